@@ -1,0 +1,106 @@
+/*
+ * Events to figures: statistics, blame, the longest stalls and findings. Feed it the stream, from
+ * a file or live, then finish it and read the fields. For a rolling view, use one per period.
+ */
+#pragma once
+
+#include "analysis/histogram.h"
+#include "analysis/spans.h"
+#include "trace/catalog.h"
+
+struct gil_figures {
+	bool seen;
+	uint32_t interval_us; /* the last one */
+	uint32_t min_interval_us, max_interval_us;
+	uint64_t start, end;
+	uint64_t takes, requests;
+	uint64_t switches, interpreter_switches;
+	uint64_t handover_ns, lost_events, lost_ns;
+	struct histogram holds, waits;
+	uint64_t contended_ns; /* held while somebody waited */
+	uint64_t moved_takes;  /* after a wait, on another CPU than the one before */
+	uint64_t ticks;
+};
+
+struct thread_figures {
+	bool seen;
+	bool has_cpu_time, has_runqueue, has_switches;
+	uint32_t gil; /* the last that it used; 0 for a thread that runs no Python */
+	uint64_t start, end;
+	uint64_t takes, requested_drops, ticks;
+	struct histogram holds, waits; /* their sums are the time held and waiting */
+	uint64_t cpu_ns, runqueue_ns, migrations;
+	/* Exact with switch records. Without them, the least that the counters prove. */
+	uint64_t held_off_cpu_ns;
+	uint64_t held_preempted_ns, held_throttled_ns, held_blocked_ns; /* its three causes */
+	GArray *cpus;      /* of uint32_t, sorted; NULL when none is known */
+	uint32_t affinity; /* its last, as a text in the catalog */
+};
+
+struct blame {
+	uint32_t site;   /* a frame; 0 when the holder's stack is unknown */
+	uint32_t stack;  /* the one through that site that caused most */
+	uint32_t thread; /* likewise */
+	uint64_t wait_ns;
+	uint64_t max_hold_ns; /* the longest hold there that somebody waited for */
+};
+
+struct stall {
+	uint32_t thread, gil, stack;
+	uint64_t start, wait_ns;
+	/* Who held the GIL for most of it, and where; 0 when unknown. */
+	uint32_t culprit_thread, culprit_stack;
+	uint32_t culprit_native; /* the native frame most often sampled */
+	uint64_t culprit_ns;
+	bool collecting;
+};
+
+struct finding {
+	const char *kind;
+	char *text, *advice;
+	uint64_t cost_ns;       /* the waiting behind it */
+	uint32_t thread, stack; /* at fault; 0 when it has none */
+	uint64_t start, end;    /* its worst instance; both 0 when it is spread out */
+};
+
+enum {
+	STALLS_KEPT = 20
+};
+
+struct analysis {
+	const struct catalog *catalog;
+	uint64_t start, end;
+	uint64_t events, lost_events, lost_switches;
+	uint64_t faults; /* takes and drops that did not alternate */
+	uint64_t wait_ns, handover_ns, throttled_ns;
+	GArray *gils;     /* of gil_figures, by id */
+	GArray *threads;  /* of thread_figures, by id */
+	GArray *blame;    /* of blame, largest first */
+	GArray *stalls;   /* of stall, longest first */
+	GArray *findings; /* of finding, most serious first */
+	struct analysis_state *state;
+};
+
+struct analysis_options {
+	struct window window;
+	const char *threads; /* a glob: only these threads' waits count. NULL for all */
+	span_sink *spans;    /* if set, also gets every span */
+	void *context;
+	void (*progress)(double fraction);
+};
+
+struct analysis *analysis_create(const struct catalog *catalog,
+                                 const struct analysis_options *options);
+void analysis_destroy(struct analysis *analysis);
+/* An event_sink. Events before the window only set up who holds and waits. */
+void analysis_feed(void *analysis, const struct event *events, size_t count);
+void analysis_finish(struct analysis *analysis, uint64_t end);
+
+/* All three steps, for a file. */
+struct analysis *analyse_trace(struct trace *trace, const struct analysis_options *options);
+
+/* The recording ended cleanly, nothing was lost and the self-checks hold. */
+bool analysis_is_complete(const struct analysis *analysis, const struct trace_info *info);
+
+typedef struct analysis analysis_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(analysis_t, analysis_destroy)

@@ -1,0 +1,54 @@
+#include "base/text.h"
+
+#include <glib.h>
+#include <string.h>
+
+char *text_printable(const char *text)
+{
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
+	GString *safe = g_string_new(NULL);
+
+	for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
+		gunichar c = g_utf8_get_char(at);
+		GUnicodeType type = g_unichar_type(c);
+		if (type == G_UNICODE_CONTROL || type == G_UNICODE_FORMAT ||
+		    type == G_UNICODE_LINE_SEPARATOR || type == G_UNICODE_PARAGRAPH_SEPARATOR)
+			g_string_append_printf(safe, c < 0x100 ? "\\x%02x" : "\\u%04x", c);
+		else
+			g_string_append_unichar(safe, c);
+	}
+	return g_string_free(safe, FALSE);
+}
+
+static size_t character_width(const char *at)
+{
+	gunichar c = g_utf8_get_char(at);
+	return g_unichar_iszerowidth(c) ? 0 : g_unichar_iswide(c) ? 2 : 1;
+}
+
+size_t text_width(const char *text)
+{
+	size_t width = 0;
+	for (; *text; text = g_utf8_next_char(text))
+		width += character_width(text);
+	return width;
+}
+
+char *text_fit(const char *text, size_t columns)
+{
+	g_autofree char *safe = text_printable(text);
+	if (text_width(safe) <= columns)
+		return g_steal_pointer(&safe);
+
+	/* Both ends matter: thread names and paths differ most at the end. */
+	int dots = MIN(columns, 3);
+	size_t room = columns - dots, used = 0;
+	const char *head = safe, *tail = safe + strlen(safe);
+	for (; used + character_width(head) <= room / 2; head = g_utf8_next_char(head))
+		used += character_width(head);
+	while (used + character_width(g_utf8_prev_char(tail)) <= room) {
+		tail = g_utf8_prev_char(tail);
+		used += character_width(tail);
+	}
+	return g_strdup_printf("%.*s%.*s%s", (int)(head - safe), safe, dots, "...", tail);
+}

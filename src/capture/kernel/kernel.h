@@ -1,0 +1,32 @@
+/*
+ * What the kernel did with the watched processes and all their descendants, as events: switch
+ * records where perf_event_open is allowed, and counters from /proc and the cgroup everywhere.
+ * Nothing here fails: what cannot be had is left out, and the catalog's facts say so.
+ */
+#pragma once
+
+#include "capture/roster.h"
+#include "trace/event.h"
+
+struct kernel_options {
+	uint64_t epoch;         /* the CLOCK_MONOTONIC time that events count from */
+	uint64_t sample_period; /* of /proc; longer when there are too many threads to afford it */
+	bool switches;          /* ask for switch records */
+	bool native;            /* ask for samples of native code */
+};
+
+struct kernel;
+
+struct kernel *kernel_create(struct roster *roster, const struct kernel_options *options);
+void kernel_destroy(struct kernel *kernel);
+
+/* `fresh`: a child of ours with one thread, stopped before its exec. A repeated call is cheap. */
+void kernel_watch(struct kernel *kernel, int pid, bool fresh);
+
+/*
+ * Gathers what is due; call it every 5 to 50 ms. With `last`, reads every counter now, while the
+ * program's zombie can still be asked, and completes the facts.
+ */
+void kernel_poll(struct kernel *kernel, uint64_t now, bool last);
+/* The gathered events up to `until`, in order of time; 0 when there are no more. */
+size_t kernel_read(struct kernel *kernel, uint64_t until, struct event *events, size_t max);

@@ -1,0 +1,40 @@
+/* One recording: gathers every GIL's ring and the kernel's records into one ordered stream. */
+#pragma once
+
+#include "capture/launch.h"
+#include "trace/catalog.h"
+#include "trace/event.h"
+
+struct session_options {
+	uint64_t period;        /* between steps */
+	uint64_t kernel_period; /* between readings of /proc */
+	uint64_t sample_after;  /* a hold this old has its stack read from outside, at each step */
+	bool sample_alone;      /* even when nobody waits for it */
+	bool switches, native;  /* as in kernel_options */
+	bool ticks;
+};
+
+struct session;
+
+struct session *session_create(struct catalog *catalog, const struct session_options *options,
+                               event_sink *sink, void *context, GError **error);
+void session_destroy(struct session *session);
+
+/* What a probe needs to report to this session: the value of WIRE_RECORDER_VARIABLE. */
+const char *session_address(const struct session *session);
+/* Follows a process and its descendants in the kernel; `fresh` as in kernel_watch(). */
+void session_watch(struct session *session, int pid, bool fresh);
+/* Takes over a ring's memory file that reached treadle some other way than by its socket. */
+void session_adopt(struct session *session, int pid, int ring_fd);
+
+/* The time on the events' clock. */
+uint64_t session_now(const struct session *session);
+/* Gives the sink everything up to now, and returns that time. */
+uint64_t session_step(struct session *session);
+/* Processes whose GIL is being recorded, or is about to be after a fork. */
+size_t session_pythons(const struct session *session);
+/* A last step; then ends every GIL and tells the probes to stop. Returns the time. */
+uint64_t session_finish(struct session *session);
+
+/* Reads a thread's current Python stack from outside; 0 when it cannot. */
+uint32_t session_stack(struct session *session, uint32_t thread);

@@ -1,0 +1,20 @@
+/* Turns Python frames into catalog entries: tells the user's code apart and adds source lines. */
+#pragma once
+
+#include "cpython/cpython.h"
+#include "trace/catalog.h"
+
+struct stacks;
+
+struct stacks *stacks_create(struct catalog *catalog);
+void stacks_destroy(struct stacks *stacks);
+
+/* The frame for a place in process `pid`. Its source is read with that process's own rights. */
+uint32_t stacks_frame(struct stacks *stacks, int pid, const struct cpy_place *place);
+
+/*
+ * The stack of a thread state in another process, which may be running. 0 when that process cannot
+ * be read or the stack did not hold still.
+ */
+uint32_t stacks_sample(struct stacks *stacks, int pid, const struct cpy_layout *layout,
+                       uint64_t state);

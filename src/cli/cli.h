@@ -1,0 +1,57 @@
+/* What every command shares: options, messages and exit statuses. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Each takes the words after "treadle", so argv[0] is its own name, and returns its status. */
+#define COMMAND(name) __attribute__((weak)) int name(int argc, char **argv)
+COMMAND(command_record);
+COMMAND(command_report);
+COMMAND(command_view);
+COMMAND(command_export);
+COMMAND(command_diff);
+COMMAND(command_top);
+COMMAND(command_watch);
+COMMAND(command_run);
+COMMAND(command_tune);
+COMMAND(command_topo);
+COMMAND(command_pin);
+COMMAND(command_bindings);
+COMMAND(command_doctor);
+
+struct usage {
+	const char *operands; /* "FILE" */
+	const char *summary;
+	const char *examples;
+	/* Each list ends with an empty entry; unused lists are NULL. */
+	const GOptionEntry *options[6];
+	/* Options end at the first operand, which starts somebody else's command line. */
+	bool takes_command;
+};
+
+/*
+ * Returns the operands. Exits after --help, and with status 2 after a mistake. erl's +sbt, +stbt
+ * and +sct stand for --bind, --try-bind and --sct. Take text as G_OPTION_ARG_FILENAME, which
+ * passes bytes through whatever the locale.
+ */
+GStrv cli_parse(const struct usage *usage, int argc, char **argv);
+
+/* An option's value in nanoseconds, or `fallback` for NULL. Exits with status 2 on a bad one. */
+uint64_t cli_duration(const char *option, const char *text, uint64_t fallback);
+/* Exits with status 2 unless the text is a process id. */
+int cli_pid(const char *text);
+
+/* Writes "treadle: ..." and a newline to standard error, with control characters escaped. */
+G_GNUC_PRINTF(1, 2) void cli_say(const char *format, ...);
+G_GNUC_PRINTF(1, 2) G_GNUC_NORETURN void cli_usage_error(const char *format, ...);
+/* Prints the error and returns the exit status that it earns. */
+int cli_fail(const GError *error);
+
+/* Whether the descriptor is a terminal that wants colour. */
+bool cli_wants_colour(int fd);
+/* Shows a percentage on a terminal once work has taken a moment; a fraction of 1 erases it. */
+void cli_progress(double fraction);

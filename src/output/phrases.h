@@ -1,0 +1,10 @@
+/* Wording that several outputs share. Results are the caller's, and are not yet escaped. */
+#pragma once
+
+#include "analysis/analysis.h"
+
+/* "handler waited 25 ms at app.py:16 while exporter held the GIL at app.py:9, json.dumps(ROWS)" */
+char *phrase_stall(const struct catalog *catalog, const struct stall *stall);
+
+/* A sentence for each thing that is missing from the trace; every output shows them. */
+GStrv phrase_gaps(const struct analysis *analysis, const struct trace_info *info);

@@ -1,0 +1,118 @@
+/*
+ * What the ids in events stand for. Ids count from 1; id 0 and any id that was never defined give
+ * a blank entry, so a look-up cannot fail. Strings are never NULL, are valid UTF-8 and belong to
+ * the catalog, but may hold any character: escape them for the output at hand. A pointer to an
+ * entry lasts until the next change to the catalog.
+ */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The numbers are part of the file format. */
+enum catalog_table {
+	TABLE_PROCESS = 1,
+	TABLE_GIL = 2,
+	TABLE_THREAD = 3,
+	TABLE_FRAME = 4,
+	TABLE_STACK = 5,
+	TABLE_TEXT = 6,
+	TABLE_COUNT,
+};
+
+/* Every entry is its numbers followed by its strings, so that one routine stores them all. */
+struct process_entry {
+	uint32_t pid, parent_pid;
+	const char *name;
+};
+
+enum gil_flag {
+	GIL_SUBINTERPRETER = 1,
+	GIL_FREE_THREADED = 2,
+	GIL_OFF = 4,       /* a free-threaded build that ran without it */
+	GIL_NO_STACKS = 8, /* a version that treadle has no layout for */
+};
+
+struct gil_entry {
+	uint32_t process, flags;
+	const char *python; /* "3.12.1" */
+};
+
+struct thread_entry {
+	uint32_t process, tid;
+	const char *name;    /* its threading.Thread name, or empty */
+	const char *os_name; /* the kernel's */
+};
+
+enum frame_flag {
+	FRAME_USER = 1,   /* outside the standard library and installed packages */
+	FRAME_NATIVE = 2, /* `file` is a library and `function` a symbol */
+};
+
+struct frame_entry {
+	uint32_t line, flags;
+	const char *file, *function;
+	const char *source; /* the text of the line, or empty */
+};
+
+/* A stack is its innermost frame and the stack of its caller, whose id is always lower. */
+struct stack_entry {
+	uint32_t caller, frame;
+};
+
+struct text_entry {
+	const char *text;
+};
+
+struct catalog;
+
+struct catalog *catalog_create(void);
+void catalog_destroy(struct catalog *catalog);
+
+/* One more than the highest id. */
+uint32_t catalog_size(const struct catalog *catalog, enum catalog_table table);
+const void *catalog_get(const struct catalog *catalog, enum catalog_table table, uint32_t id);
+
+/*
+ * Adding and replacing copy the entry; a NULL string counts as empty. Past a table's limit the id
+ * is 0. catalog_intern() reuses an equal frame, stack or text; a frame's source is not compared.
+ */
+uint32_t catalog_add(struct catalog *catalog, enum catalog_table table, const void *entry);
+uint32_t catalog_intern(struct catalog *catalog, enum catalog_table table, const void *entry);
+void catalog_replace(struct catalog *catalog, enum catalog_table table, uint32_t id,
+                     const void *entry);
+/* Lets catalog_add() reuse the id of a process, GIL or thread that no kept event names. */
+void catalog_release(struct catalog *catalog, enum catalog_table table, uint32_t id);
+
+/* A JSON object about the whole recording; docs/trace-format.md lists its keys. */
+json_t *catalog_facts(const struct catalog *catalog);
+/* Adds a sentence, once, to the "notes" fact: something that could not be seen, and the remedy. */
+G_GNUC_PRINTF(2, 3) void catalog_note(struct catalog *catalog, const char *format, ...);
+
+/* Appends the entries changed since the last call, or with `all` every entry, to `out`. */
+void catalog_encode(struct catalog *catalog, bool all, GByteArray *out);
+bool catalog_decode(struct catalog *catalog, const uint8_t *data, size_t size);
+
+#define CATALOG_GETTER(name, table)                                                                \
+	static inline const struct name##_entry *catalog_##name(const struct catalog *catalog,     \
+	                                                        uint32_t id)                       \
+	{                                                                                          \
+		return catalog_get(catalog, table, id);                                            \
+	}
+CATALOG_GETTER(process, TABLE_PROCESS)
+CATALOG_GETTER(gil, TABLE_GIL)
+CATALOG_GETTER(thread, TABLE_THREAD)
+CATALOG_GETTER(frame, TABLE_FRAME)
+CATALOG_GETTER(stack, TABLE_STACK)
+CATALOG_GETTER(text, TABLE_TEXT)
+
+/* The name to show: Python's, else the kernel's, else "thread". */
+const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread);
+/* The stack's innermost frame in the user's own code, else its innermost frame; 0 for stack 0. */
+uint32_t catalog_site(const struct catalog *catalog, uint32_t stack);
+/* A frame as "app.py:9", or "an unknown line" for 0. The caller frees it. */
+char *catalog_place(const struct catalog *catalog, uint32_t frame);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)

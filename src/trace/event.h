@@ -1,0 +1,90 @@
+/*
+ * The one stream that everything reads, from a file or live. Events come in order of time.
+ * The numbers of the kinds are part of the file format (docs/trace-format.md).
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum event_kind {
+	/* A thread and a GIL. */
+	EVENT_TAKE = 1,        /* value: see take_value() */
+	EVENT_DROP = 2,        /* value: 1 when a waiter had asked for it */
+	EVENT_WAIT = 3,        /* starts to wait */
+	EVENT_RETRY = 4,       /* woke, found the GIL taken, and waits on */
+	EVENT_REQUEST = 5,     /* waited a whole interval, asks the holder to drop, and waits on */
+	EVENT_ABANDON = 6,     /* stops waiting without the GIL */
+	EVENT_HOLDING = 7,     /* after a gap: already holds it; value: since when */
+	EVENT_WAITING = 8,     /* after a gap: already waits; value: since when */
+	EVENT_HOLD_STACK = 9,  /* value: the stack that stands for its holds since its last one */
+	EVENT_WAIT_STACK = 10, /* before a take; value: likewise for its waits */
+	EVENT_COLLECTING = 11, /* the holder was seen inside the garbage collector */
+
+	/* A GIL alone. */
+	EVENT_INTERVAL = 16, /* value: the switch interval in microseconds */
+	EVENT_TICKS = 17,    /* value: ticks counted so far */
+	EVENT_LOST = 18,     /* a gap starts: nothing is known until the next event */
+	EVENT_FOUND = 19,    /* the gap ends; value: the events lost in it */
+	EVENT_GIL_END = 20,  /* the GIL, its process or its recording is gone */
+
+	/* A thread alone, from the kernel's switch records. */
+	EVENT_RUN = 32,     /* value: the CPU */
+	EVENT_PREEMPT = 33, /* leaves the CPU but could still run */
+	EVENT_SLEEP = 34,   /* leaves the CPU to wait for something */
+	EVENT_NATIVE = 35,  /* value: the native frame that a sample found it in */
+
+	/* A thread alone, from any source. Amounts are since the thread's last such event. */
+	EVENT_THREAD_START = 40, /* started, or was first seen */
+	EVENT_THREAD_END = 41,
+	EVENT_CPU_TIME = 42,      /* value: nanoseconds on a CPU */
+	EVENT_RUNQUEUE_TIME = 43, /* value: nanoseconds runnable but not running */
+	EVENT_MIGRATIONS = 44,    /* value: moves between CPUs */
+	EVENT_SEEN_ON = 45,       /* value: the CPU that it last ran on */
+	EVENT_AFFINITY = 46,      /* value: the text that lists its allowed CPUs, such as "0-3" */
+	/* value: nanoseconds that the cgroup of this thread's process was stopped by its quota */
+	EVENT_THROTTLED = 47,
+
+	/* Neither. */
+	EVENT_SWITCHES_LOST = 56, /* value: kernel records lost */
+	EVENT_BREAK = 57,         /* the file is damaged here: every state is unknown */
+	EVENT_RESUME = 58,        /* the file is sound again; the states follow */
+
+	EVENT_KINDS = 64,
+};
+
+struct event {
+	uint64_t time; /* nanoseconds since the recording began; ticks in a gil-log */
+	uint64_t value;
+	uint32_t thread; /* ids in the catalog; 0 for none */
+	uint32_t gil : 24;
+	uint32_t kind : 8;
+};
+
+/* Receives the stream, a batch at a time. */
+typedef void event_sink(void *context, const struct event *events, size_t count);
+
+/*
+ * `switched`: the thread state differs from the previous holder's. `cpu`: -1 when not noted.
+ * `counted`: how far CPython's own switch counter rose, as a check on `switched`.
+ */
+static inline uint64_t take_value(bool switched, int cpu, uint32_t counted)
+{
+	return (uint64_t)counted << 18 | (uint64_t)((cpu + 1) & 0x1ffff) << 1 | switched;
+}
+
+static inline bool take_switched(uint64_t value)
+{
+	return value & 1;
+}
+
+static inline int take_cpu(uint64_t value)
+{
+	return (int)(value >> 1 & 0x1ffff) - 1;
+}
+
+static inline uint32_t take_counted(uint64_t value)
+{
+	return value >> 18;
+}
