@@ -18,7 +18,9 @@ uint32_t roster_thread(struct roster *roster, int pid, int tid, uint64_t time);
 
 void roster_end_process(struct roster *roster, int pid, uint64_t time);
 void roster_end_thread(struct roster *roster, int tid, uint64_t time);
+/* A task is known to have been born with this id: an ended one no longer answers to it. */
+void roster_reuse(struct roster *roster, int id);
 
-/* NULL leaves that name as it is. */
+/* NULL leaves that name as it is. A process is named after its first thread's `os_name`. */
 void roster_name_thread(struct roster *roster, uint32_t thread, const char *name,
                         const char *os_name);
