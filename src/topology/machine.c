@@ -1,0 +1,117 @@
+#include "topology/machine.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "topology/cpuset.h"
+
+/* Shows the string around the fault, with a caret under it. */
+static bool explain_sct(const char *sct, const struct treadle_error *fault, GError **error)
+{
+	const size_t before = 48, after = 20;
+	size_t start = fault->offset > before ? fault->offset - before : 0;
+	const char *rest = sct + fault->offset;
+	/* All that comes before a fault is plain ASCII, so bytes are columns. */
+	g_autofree char *head = g_strdup_printf("%s%.*s", start ? "..." : "",
+	                                        (int)(fault->offset - start), sct + start);
+	g_autofree char *cut = g_strndup(rest, after);
+	g_autofree char *tail = text_printable(cut);
+
+	return error_set_code(error, ERROR_USAGE, "bad +sct string: %s\n%s%s%s\n%*s",
+	                      fault->message, head, tail, strlen(rest) > after ? "..." : "",
+	                      (int)strlen(head) + 1, "^");
+}
+
+static bool read_machine(struct machine *machine, const char *sct, const char *path, bool details,
+                         GError **error)
+{
+	struct treadle_error fault;
+
+	if (sct) {
+		machine->allowed = hwloc_bitmap_alloc_full();
+		machine->topology = treadle_topology_parse(sct, &fault);
+		return machine->topology || explain_sct(sct, &fault, error);
+	}
+
+	machine->hwloc = topology_open_hwloc(path, details, &fault);
+	if (machine->hwloc)
+		machine->topology = topology_from_hwloc(machine->hwloc, &fault);
+	if (!machine->topology && path)
+		return error_set(error,
+		                 "cannot read %s: %s\n"
+		                 "Save a machine's topology with 'lstopo machine.xml'.",
+		                 path, fault.message);
+	if (!machine->topology)
+		return error_set(error,
+		                 "cannot detect this machine's topology: %s\n"
+		                 "Describe the machine with --sct.",
+		                 fault.message);
+
+	machine->is_local = !path;
+	machine->allowed =
+		path ? hwloc_bitmap_dup(hwloc_topology_get_allowed_cpuset(machine->hwloc))
+		     : affinity_get(0);
+	return machine->allowed ||
+	       error_set(error,
+	                 "cannot tell which CPUs this process may use: %s\n"
+	                 "Allow sched_getaffinity in the sandbox's system call filter.",
+	                 g_strerror(errno));
+}
+
+struct machine *machine_create(const char *sct, const char *path, bool details, GError **error)
+{
+	g_autoptr(Machine) machine = g_new0(struct machine, 1);
+	return read_machine(machine, sct, path, details, error) ? g_steal_pointer(&machine) : NULL;
+}
+
+void machine_destroy(struct machine *machine)
+{
+	treadle_topology_destroy(machine->topology);
+	if (machine->hwloc)
+		hwloc_topology_destroy(machine->hwloc);
+	hwloc_bitmap_free(machine->allowed);
+	g_free(machine);
+}
+
+GArray *machine_order(const struct machine *machine, enum treadle_bind_type type,
+                      hwloc_const_bitmap_t within)
+{
+	g_autofree int *cpus = g_new(int, machine->topology->size);
+	int count = treadle_order(machine->topology, type, cpus);
+
+	if (count < 0)
+		g_error("cannot make a bind order: %s", g_strerror(-count));
+	GArray *order = g_array_sized_new(FALSE, FALSE, sizeof(int), count);
+	for (int i = 0; i < count; i++)
+		if (!within || hwloc_bitmap_isset(within, cpus[i]))
+			g_array_append_val(order, cpus[i]);
+	return order;
+}
+
+const struct treadle_cpu *machine_cpu(const struct machine *machine, int logical)
+{
+	for (int i = 0; i < machine->topology->size; i++)
+		if (machine->topology->cpus[i].logical == logical)
+			return &machine->topology->cpus[i];
+	return NULL;
+}
+
+int machine_count(const struct machine *machine, enum level level)
+{
+	const struct treadle_cpu *cpu = machine->topology->cpus;
+	const struct treadle_cpu *end = cpu + machine->topology->size;
+	int count = 0;
+
+	if (level == LEVEL_OUTSIDE_NODE || level == LEVEL_INSIDE_NODE) {
+		g_autoptr(CpuSet) nodes = hwloc_bitmap_alloc();
+		for (; cpu < end; cpu++)
+			if (cpu_node(cpu) >= 0)
+				hwloc_bitmap_set(nodes, cpu_node(cpu));
+		return hwloc_bitmap_weight(nodes);
+	}
+	for (; cpu < end; cpu = cpu_run_end(cpu, end, level))
+		count++;
+	return count;
+}

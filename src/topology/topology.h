@@ -1,0 +1,51 @@
+/* What the files of libtreadle share, and what the commands use beyond its public header. */
+#pragma once
+
+#include <hwloc.h>
+#include <stdbool.h>
+
+#include <treadle/treadle.h>
+
+enum {
+	TOPOLOGY_CPUS_MAX = TREADLE_ID_MAX + 1,
+	BIND_TYPE_COUNT = TREADLE_DEFAULT_BIND + 1,
+};
+
+struct treadle_topology {
+	int size;
+	struct treadle_cpu cpus[]; /* in base order */
+};
+
+/* Room for `capacity` CPUs, with a size of 0. */
+struct treadle_topology *topology_create(int capacity, struct treadle_error *error);
+/* Puts the CPUs in base order. */
+void topology_sort(struct treadle_topology *topology);
+
+/* The levels of a machine, from the top. */
+enum level {
+	LEVEL_OUTSIDE_NODE,
+	LEVEL_PROCESSOR,
+	LEVEL_INSIDE_NODE,
+	LEVEL_CORE,
+	LEVEL_THREAD,
+	LEVEL_COUNT,
+};
+
+/* "node", "processor", "core" or "thread". */
+const char *level_name(enum level level);
+int cpu_id(const struct treadle_cpu *cpu, enum level level);
+/* Whichever kind of node it has, or -1. */
+int cpu_node(const struct treadle_cpu *cpu);
+/* The first level at which two CPUs part, or LEVEL_COUNT. */
+enum level cpu_parting(const struct treadle_cpu *a, const struct treadle_cpu *b);
+/* One past the run of CPUs that share this level, and all above it, with `first`. */
+const struct treadle_cpu *cpu_run_end(const struct treadle_cpu *first,
+                                      const struct treadle_cpu *end, enum level level);
+
+/* Loads this machine, or an XML file. Without `details` it skips caches, which cost the most. */
+hwloc_topology_t topology_open_hwloc(const char *path, bool details, struct treadle_error *error);
+struct treadle_topology *topology_from_hwloc(hwloc_topology_t machine, struct treadle_error *error);
+
+/* Fills in `error`, if given. Returns false. */
+__attribute__((format(printf, 4, 5))) bool topology_fail(struct treadle_error *error, int code,
+                                                         size_t offset, const char *format, ...);
