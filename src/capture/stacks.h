@@ -9,6 +9,10 @@ struct stacks;
 struct stacks *stacks_create(struct catalog *catalog);
 void stacks_destroy(struct stacks *stacks);
 
+/* Call when a process is first met, so that its source can be read even if it ends at once. */
+void stacks_watch(struct stacks *stacks, int pid);
+void stacks_forget(struct stacks *stacks, int pid);
+
 /* The frame for a place in process `pid`. Its source is read with that process's own rights. */
 uint32_t stacks_frame(struct stacks *stacks, int pid, const struct cpy_place *place);
 

@@ -1,0 +1,69 @@
+/*
+ * Where each version keeps what the walker reads: byte offsets, named after the structure and
+ * CPython's own field. 0 stands for a field that the version lacks, unless a comment says more.
+ * tests/programs/layout.c checks every table against that interpreter's headers.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct cpy_layout {
+	/* Behaviour that no offset captures, such as the line table's format, follows `minor`. */
+	uint8_t minor;
+	bool free_threaded;
+
+	int16_t state_interp, state_thread_id;
+	int16_t state_frame;  /* on 3.11 and 3.12, the _PyCFrame */
+	int16_t cframe_frame; /* within that */
+
+	int16_t interp_builtins; /* `sysdict` is the field before it */
+	int16_t gc_collecting;   /* in the interpreter; on 3.8, in the runtime */
+
+	int16_t frame_back, frame_code, frame_builtins, frame_locals;
+	int16_t frame_position; /* f_lasti, or from 3.11 a pointer into the bytecode */
+	int16_t frame_owner, frame_tlbc_index;
+
+	int16_t code_file, code_name, code_first_line, code_lines, code_argument_count;
+	int16_t code_bytecode, code_first_traceable, code_version, code_tlbc;
+
+	int16_t object_type; /* the last field of the header that every object starts with */
+	int16_t type_basicsize, type_flags, type_dictoffset, type_cached_keys;
+	int16_t managed_dict; /* negative: it lies before the object */
+	int16_t dict_keys;    /* `ma_values` is the field after it */
+	int16_t bytes_data;
+
+	int16_t text_state, text_kind_shift; /* the `compact` and `ascii` bits follow the kind */
+	int16_t text_ascii_data, text_data;
+};
+
+/* What no supported version has moved. */
+enum {
+	/* From the end of the object header. */
+	OBJECT_SIZE = 0, /* ob_size, and a string's length */
+	TEXT_HASH = 8,
+
+	OWNER_GENERATOR = 1,
+	OWNER_FIRST_INTERNAL = 3,
+	REFERENCE_TAG_BITS = 3,
+	TLBC_ENTRIES = 8,
+
+	TYPE_INLINE_VALUES = 1 << 2,
+	TYPE_MANAGED_DICT = 1 << 4,
+	TYPE_IS_BYTES = 1 << 27,
+	TYPE_IS_TEXT = 1 << 28,
+	TYPE_IS_DICT = 1 << 29,
+
+	/* A dict's keys, up to 3.10. */
+	OLD_KEYS_SIZE = 8,
+	OLD_KEYS_COUNT = 32,
+	OLD_KEYS_INDICES = 40,
+	/* From 3.11. */
+	KEYS_LOG2_INDEX_BYTES = 9,
+	KEYS_KIND = 10,
+	KEYS_COUNT = 24,
+	KEYS_INDICES = 32,
+	/* A split dict's values, from 3.13. */
+	VALUES_VALID = 3,
+	VALUES_ITEMS = 8,
+};
