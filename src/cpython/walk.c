@@ -6,8 +6,8 @@ enum {
 	 */
 	STEPS_PER_FRAME = 4,
 	HASHED_BYTES_MAX = 1 << 16,
-	/* A 3.11 line table spends fewer bytes than this on each byte of code. */
-	TABLE_BYTES_PER_CODE_BYTE = 8,
+	/* A 3.11 line table spends fewer bytes than this, on average, on a byte of code. */
+	TABLE_BYTES_PER_CODE_BYTE = 4,
 };
 
 /* A free-threaded build gives each thread its own copy of the bytecode. */
@@ -84,25 +84,49 @@ INLINE uint64_t mix(uint64_t a, uint64_t b)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Each pair of words is mixed alone, with its position, so the multiplications overlap. */
+typedef uint64_t lanes __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t loose_word __attribute__((aligned(1), may_alias));
+
+/* Fletcher's two sums, on 32 bytes at a time. The last step overlaps the one before. */
+static uint64_t hash_local(const uint8_t *data, size_t size)
+{
+	if (size < 2 * sizeof(lanes)) {
+		uint64_t hash = size;
+		if (size < 8) {
+			while (size--)
+				hash = hash << 8 | data[size];
+			return hash;
+		}
+		for (; size > 8; size -= 8)
+			hash = mix(hash, *(const loose_word *)(data + size - 8));
+		return mix(hash, *(const loose_word *)data);
+	}
+	lanes low = { 0 }, high = { 0 }, low_sums = { size }, high_sums = { 0 };
+	const uint8_t *last = data + size - 2 * sizeof(lanes);
+	for (; data < last; data += 2 * sizeof(lanes)) {
+		low_sums += low += ((const lanes *)data)[0];
+		high_sums += high += ((const lanes *)data)[1];
+	}
+	low += ((const lanes *)last)[0];
+	high += ((const lanes *)last)[1];
+	return mix(low[0], high_sums[0]) + mix(low[1] + 1, high_sums[1]) +
+	       mix(high[0] + 2, low_sums[0]) + mix(high[1] + 3, low_sums[1]);
+}
+
 INLINE uint64_t hash_bytes(struct memory *memory, uint64_t data, uint64_t size)
 {
-	uint64_t hash = size, pair[2] = { 0 };
 	size = size < HASHED_BYTES_MAX ? size : HASHED_BYTES_MAX;
-	if (size >= sizeof(pair)) {
-		for (uint64_t at = 0; at + sizeof(pair) < size; at += sizeof(pair)) {
-			peek(memory, data + at, pair, sizeof(pair));
-			hash += mix(pair[0] + at, pair[1]);
-		}
-		peek(memory, data + size - sizeof(pair), pair, sizeof(pair));
-	} else if (size >= 8) {
-		pair[0] = peek_word(memory, data);
-		pair[1] = peek_word(memory, data + size - 8);
-	} else {
-		for (uint64_t at = 0; at < size; at++)
-			pair[0] = pair[0] << 8 | peek_byte(memory, data + at);
+	if (!memory->python.read)
+		return hash_local((const uint8_t *)data, size);
+	uint64_t hash = 0;
+	uint8_t part[256];
+	for (uint64_t at = 0; at < size; at += sizeof(part)) {
+		size_t length = size - at < sizeof(part) ? size - at : sizeof(part);
+		if (!memory->python.read(memory->python.context, data + at, part, length))
+			break;
+		hash = mix(hash, hash_local(part, length));
 	}
-	return hash + mix(pair[1], pair[0]);
+	return hash;
 }
 
 INLINE uint64_t hash_text(struct memory *memory, uint64_t text)

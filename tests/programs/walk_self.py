@@ -83,7 +83,11 @@ def odd_text():
     def top():
         return walker.stack(state(), 1).decode().split("\t")[:2]
 
-    for given, shown in [(Text("sub/é"), "sub/é"), ("a\udcffb", "a\ufffdb"), ("é" * 900, "é" * 511)]:
+    for given, shown in [
+        (Text("sub/é"), "sub/é"),
+        ("a\udcffb", "a\ufffdb"),
+        ("é" * 900, "é" * 511),
+    ]:
         top.__code__ = top.__code__.replace(co_filename=given)
         assert top() == [shown, "top"]
 
