@@ -1,0 +1,381 @@
+#include "probe/fair.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* From linux/futex.h, which musl's compiler wrapper does not see. */
+#define FUTEX_WAIT_PRIVATE 128
+#define FUTEX_WAKE_PRIVATE 129
+
+#define NS_PER_S 1000000000
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+
+/* These scale with the interval, so a program that sets a huge one is still left uninterrupted. */
+#define BUSY_LOAD(interval) ((interval) / 4)
+#define LEAST_PATIENCE(interval) ((interval) / 32)
+#define CREDIT(interval) (interval)
+#define LEAST_CREDIT(interval) ((interval) / 10)
+/* Among prompt threads, one waits this many times its own load before it interrupts. */
+#define PATIENCE_PER_LOAD 16
+
+/* These follow the cost of sleeping and being woken. */
+#ifndef ANSWER_NS
+#define ANSWER_NS 20000 /* to spin for a holder that was asked to drop */
+#define LINGER_NS 20000 /* to leave the GIL free for a prompt thread that may come straight back   \
+	                 */
+#define WATCH_NS 50000  /* to spin through one of its holds */
+#endif
+#define LOCK_TRIES 100
+
+#define WAYS 4
+
+enum {
+	AWAKE,
+	ASLEEP,
+	WOKEN
+};
+
+static int64_t clock_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+static int64_t interval_ns(const struct fair_gil *gil)
+{
+	/* Twelve days is as good as for ever, and leaves room for the sums. */
+	unsigned long us = PEEK(*gil->interval_us);
+	return (int64_t)MIN(MAX(us, 1), UINT64_C(1) << 40) * 1000;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
+/* The thread's slot, or else the stalest one that it may use. */
+static struct fair_account *account_slot(struct fair *fair, int tid)
+{
+	struct fair_account *set = &fair->accounts[(unsigned)tid % (FAIR_ACCOUNTS / WAYS) * WAYS];
+	struct fair_account *stalest = set;
+	for (struct fair_account *slot = set; slot < set + WAYS; slot++) {
+		if (slot->tid == tid)
+			return slot;
+		if (slot->dropped_at < stalest->dropped_at)
+			stalest = slot;
+	}
+	return stalest;
+}
+
+static struct fair_account account_of(struct fair *fair, int tid)
+{
+	const struct fair_account *slot = account_slot(fair, tid);
+	return slot->tid == tid ? *slot : (struct fair_account){ .tid = tid };
+}
+
+/* Links the waiter in after its `previous`. */
+static void queue_insert(struct fair_waiter *waiter)
+{
+	struct fair_queue *queue = waiter->queue;
+	struct fair_waiter **link = waiter->previous ? &waiter->previous->next : &queue->first;
+	waiter->next = *link;
+	*link = waiter;
+	*(waiter->next ? &waiter->next->previous : &queue->last) = waiter;
+}
+
+static void queue_remove(struct fair_waiter *waiter)
+{
+	struct fair_queue *queue = waiter->queue;
+	*(waiter->previous ? &waiter->previous->next : &queue->first) = waiter->next;
+	*(waiter->next ? &waiter->next->previous : &queue->last) = waiter->previous;
+}
+
+/*
+ * Brings the credit up to date. Prompt threads pay for all the time that they keep a busy one
+ * waiting, gaps included, and three units of other time earn two back.
+ */
+static void settle(struct fair *fair, int64_t now, int64_t interval)
+{
+	int64_t passed = now - fair->settled_at;
+	fair->settled_at = now;
+	if (!fair->busy_queue.first || (fair->busy && fair->held))
+		fair->spent = MAX(fair->spent - passed * 2 / 3, 0);
+	else
+		fair->spent = MIN(fair->spent + passed, 2 * CREDIT(interval));
+
+	if (fair->spent >= CREDIT(interval))
+		fair->repaying = true;
+	else if (fair->spent <= CREDIT(interval) - LEAST_CREDIT(interval))
+		fair->repaying = false;
+}
+
+/* When the first of a queue should have the GIL. */
+static int64_t due_at(const struct fair *fair, const struct fair_queue *queue, int64_t interval)
+{
+	int64_t latest = queue->since + interval, left = CREDIT(interval) - fair->spent;
+	if (queue == &fair->busy_queue) {
+		if (fair->busy)
+			return latest;
+		return MIN(latest, fair->settled_at + (fair->repaying ? 0 : left));
+	}
+	if (!fair->repaying)
+		return queue->since;
+	return MIN(latest, fair->settled_at + (LEAST_CREDIT(interval) - left) * 3 / 2);
+}
+
+/* When the first of a queue asks the holder to drop. */
+static int64_t ask_at(const struct fair *fair, const struct fair_waiter *waiter, int64_t interval)
+{
+	int64_t due = due_at(fair, waiter->queue, interval);
+	if (fair->busy || waiter->queue == &fair->busy_queue)
+		return due;
+	/* Threads that are alike gain nothing by interrupting each other. */
+	int64_t patience = MAX(waiter->account.load * PATIENCE_PER_LOAD, LEAST_PATIENCE(interval));
+	return MAX(due, waiter->queue->since + MIN(patience - fair->holder.load, interval));
+}
+
+/* The waiter that should have the GIL next, if there is any. */
+static struct fair_waiter *heir(const struct fair *fair, int64_t interval)
+{
+	const struct fair_queue *prompt = &fair->prompt_queue, *busy = &fair->busy_queue;
+	if (!prompt->first || !busy->first)
+		return prompt->first ?: busy->first;
+	return due_at(fair, prompt, interval) <= due_at(fair, busy, interval) ? prompt->first
+	                                                                      : busy->first;
+}
+
+/* The waiter cannot leave meanwhile: it needs the mutex for that. */
+static void wake(struct fair_waiter *waiter)
+{
+	if (!waiter || PEEK(waiter->state) == WOKEN ||
+	    __atomic_exchange_n(&waiter->state, WOKEN, __ATOMIC_RELAXED) != ASLEEP)
+		return;
+	int saved = errno;
+	syscall(SYS_futex, &waiter->state, FUTEX_WAKE_PRIVATE, 1);
+	errno = saved;
+}
+
+/* After a spin the mutex is about to be free, and sleeping on it would undo the gain. */
+static void lock_after_spin(pthread_mutex_t *mutex)
+{
+	for (int i = 0; i < LOCK_TRIES; i++) {
+		if (pthread_mutex_trylock(mutex) == 0)
+			return;
+		relax();
+	}
+	pthread_mutex_lock(mutex);
+}
+
+/* Lets go of the mutex until a wake-up or `until`, and stays on the CPU until `spin_until`. */
+static void doze(struct fair_waiter *self, pthread_mutex_t *mutex, int64_t now, int64_t spin_until,
+                 int64_t until)
+{
+	self->state = AWAKE;
+	pthread_mutex_unlock(mutex);
+	for (; now < MIN(spin_until, until); now = clock_ns()) {
+		if (PEEK(self->state) == WOKEN) {
+			lock_after_spin(mutex);
+			return;
+		}
+		relax();
+	}
+	int expected = AWAKE;
+	if (now < until && __atomic_compare_exchange_n(&self->state, &expected, ASLEEP, false,
+	                                               __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+		struct timespec span = { (until - now) / NS_PER_S, (until - now) % NS_PER_S };
+		syscall(SYS_futex, &self->state, FUTEX_WAIT_PRIVATE, ASLEEP, &span);
+	}
+	pthread_mutex_lock(mutex);
+}
+
+/* When a busy waiter stops expecting the prompt threads to carry on. Safe without the mutex. */
+static int64_t lull_at(const struct fair *fair, const struct fair_gil *gil)
+{
+	return PEEK(*gil->locked) ? PEEK(fair->taken_at) + WATCH_NS
+	                          : PEEK(fair->dropped_at) + LINGER_NS;
+}
+
+/*
+ * Most system calls return sooner than the GIL can change hands twice, so the next busy thread
+ * stands by through a run of them. It spins on a CPU that it would otherwise be computing on.
+ */
+static void linger(const struct fair *fair, const struct fair_gil *gil, struct fair_waiter *self,
+                   int64_t until)
+{
+	self->state = WOKEN;
+	pthread_mutex_unlock(gil->mutex);
+	/* Looking rarely leaves the GIL's cache lines with the threads that use it. */
+	for (int64_t now = clock_ns(), look = now; now < until; now = clock_ns()) {
+		if (now >= look && (look = lull_at(fair, gil)) <= now)
+			break;
+		relax();
+	}
+	lock_after_spin(gil->mutex);
+}
+
+/* Spinning on the holder's own CPU would only hold it up. */
+static bool runs_elsewhere(const struct fair_account *account)
+{
+	return account->cpu && account->cpu != sched_getcpu() + 1;
+}
+
+static void start_hold(struct fair *fair, struct fair_account account, int64_t now,
+                       int64_t interval)
+{
+	fair->holder = account;
+	fair->busy = account.load >= BUSY_LOAD(interval);
+	fair->held = true;
+	fair->asked = false;
+	__atomic_store_n(&fair->taken_at, now, __ATOMIC_RELAXED);
+}
+
+/* Finds a newcomer's place. */
+static struct fair_waiter arrive(struct fair *fair, int tid, int64_t now, int64_t interval)
+{
+	if (!fair->contended) {
+		fair->contended = true;
+		start_hold(fair, account_of(fair, fair->holder.tid), now, interval);
+	}
+	struct fair_waiter self = { .account = account_of(fair, tid),
+		                    .queue = &fair->prompt_queue };
+	/* A long absence clears the record; being slow to come back from a forced drop does not. */
+	if (now - self.account.dropped_at > 4 * interval)
+		self.account.load /= 4;
+	if (self.account.load >= BUSY_LOAD(interval))
+		self.queue = &fair->busy_queue;
+
+	self.previous = self.queue->last;
+	if (!self.previous)
+		self.queue->since = now;
+	if (self.queue == &fair->busy_queue) {
+		self.account.rank = MAX(self.account.rank, fair->rank);
+		while (self.previous && self.previous->account.rank > self.account.rank)
+			self.previous = self.previous->previous;
+	}
+	return self;
+}
+
+/* Waits in the queue until CPython should look at the GIL again; true if it should ask for it. */
+static bool await_turn(struct fair *fair, const struct fair_gil *gil, struct fair_waiter *self,
+                       int64_t now, int64_t interval)
+{
+	for (int64_t deadline = now + interval, began = now;; now = clock_ns()) {
+		settle(fair, now, interval);
+		bool first = self == self->queue->first, next = self == heir(fair, interval);
+		int64_t until = deadline, spin_until = 0;
+
+		if (next && self->queue == &fair->busy_queue && !fair->busy && !fair->asked &&
+		    now < lull_at(fair, gil) && now < due_at(fair, self->queue, interval) &&
+		    runs_elsewhere(&fair->holder)) {
+			linger(fair, gil, self, due_at(fair, self->queue, interval));
+			continue;
+		}
+		if (!PEEK(*gil->locked)) {
+			/* An heir that gets no CPU must not keep the GIL idle for ever. */
+			until = fair->dropped_at + interval;
+			if (next || now >= until)
+				return false;
+			wake(heir(fair, interval));
+		} else if (now >= deadline) {
+			return true;
+		} else if (fair->asked) {
+			if (next && runs_elsewhere(&fair->holder))
+				spin_until = began + ANSWER_NS;
+		} else if (first) {
+			until = MIN(until, ask_at(fair, self, interval));
+			if (now >= until)
+				return true;
+		}
+		doze(self, gil->mutex, now, spin_until, until);
+	}
+}
+
+int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid, bool first_slice,
+              const struct timespec *deadline)
+{
+	int saved = errno;
+	unsigned long switches = *gil->switch_number;
+	int64_t now = clock_ns(), interval = interval_ns(gil);
+	struct fair_waiter self = fair->away;
+	if (first_slice || self.account.tid != tid) {
+		settle(fair, now, interval);
+		self = arrive(fair, tid, now, interval);
+	}
+	fair->away.account.tid = 0;
+
+	queue_insert(&self);
+	bool ask = await_turn(fair, gil, &self, now, interval);
+	queue_remove(&self);
+	fair->away = self;
+
+	/* CPython ignores a time-out after a switch; it then calls again, and the next one counts.
+	 */
+	ask = ask && *gil->switch_number == switches;
+	fair->asked |= ask;
+	errno = saved;
+	return ask ? ETIMEDOUT : 0;
+}
+
+void fair_take(struct fair *fair, const struct fair_gil *gil, int tid)
+{
+	if (!fair->contended) {
+		fair->holder.tid = tid;
+		return;
+	}
+	int64_t now = clock_ns(), interval = interval_ns(gil);
+	settle(fair, now, interval);
+	if (fair->away.account.tid == tid) {
+		start_hold(fair, fair->away.account, now, interval);
+		fair->away.queue->since = now;
+		if (fair->away.queue == &fair->busy_queue)
+			fair->rank = MAX(fair->rank, fair->holder.rank);
+	} else {
+		start_hold(fair, account_of(fair, tid), now, interval);
+	}
+	fair->away.account.tid = 0;
+	fair->holder.cpu = sched_getcpu() + 1;
+	/* It may have set its timer with a prompt holder in mind. */
+	if (fair->busy)
+		wake(fair->prompt_queue.first);
+}
+
+static void end_hold(struct fair *fair, int64_t now, int64_t interval)
+{
+	struct fair_account *account = &fair->holder;
+	int64_t held = now - fair->taken_at;
+	/* The limits let a thread change its ways, and spare it a long wait after a long call. */
+	account->load =
+		MIN((account->load + held) / (fair->asked ? 1 : 2), BUSY_LOAD(interval) * 3 / 2);
+	account->rank = MIN(MAX(account->rank, fair->rank) + held, fair->rank + 2 * interval);
+	account->dropped_at = now;
+	account->cpu = sched_getcpu() + 1;
+	*account_slot(fair, account->tid) = *account;
+}
+
+int fair_drop(struct fair *fair, const struct fair_gil *gil, int tid)
+{
+	if (!fair->contended)
+		return 0;
+	int64_t now = clock_ns(), interval = interval_ns(gil);
+	settle(fair, now, interval);
+	/* When a free-threaded build turns the GIL off, each waiter signals as it leaves. */
+	if (fair->held && fair->holder.tid == tid)
+		end_hold(fair, now, interval);
+	fair->held = false;
+	fair->away.account.tid = 0;
+	__atomic_store_n(&fair->dropped_at, now, __ATOMIC_RELAXED);
+
+	struct fair_waiter *next = heir(fair, interval);
+	fair->contended = next;
+	wake(next);
+	return 0;
+}

@@ -1,0 +1,82 @@
+/*
+ * The fair GIL policy: it decides when each wait for the GIL ends, and whom a drop wakes.
+ *
+ * Threads that let go after short holds are "prompt": they wait in order of arrival, and interrupt
+ * a busy holder at once. The others are "busy": they take turns of one switch interval, least
+ * served first. While a busy thread waits, the prompt ones run on a credit that busy holds refill.
+ *
+ * Invariants, checked on the model in tests/fair.pml:
+ *  1. Nothing of CPython's is written. Its mutex and `locked` flag decide who holds the GIL, and
+ *     each result of fair_wait() is one that pthread_cond_timedwait() may give.
+ *  2. A thread is queued only while it is inside fair_wait(), so one that CPython ends or parks
+ *     leaves nothing behind.
+ *  3. While the GIL is free and threads are queued, one of them is awake.
+ *  4. A hold that lasts a whole interval times every waiter out, as it does without the policy.
+ *  5. The first of each queue is due within an interval, and then asks every holder it meets to
+ *     drop. Releasing and retaking the GIL does not put that off.
+ *
+ * `struct fair` starts as zeroes, and is zeroed again in a fork child. Every call is made under
+ * the GIL's mutex and keeps errno.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+struct fair_gil {
+	pthread_cond_t *cond;
+	pthread_mutex_t *mutex;
+	const int *locked;
+	const unsigned long *interval_us, *switch_number;
+};
+
+/* What is remembered of a thread. Times are in nanoseconds. */
+struct fair_account {
+	int tid;
+	int cpu;      /* plus one, or 0 for unknown */
+	int64_t load; /* time held, halved at each release of its own accord */
+	int64_t rank; /* time held while busy, on a scale that all busy threads share */
+	int64_t dropped_at;
+};
+
+struct fair_queue {
+	struct fair_waiter *first, *last;
+	int64_t since; /* when it was last served, or stopped being empty */
+};
+
+/* A thread's place in a queue. It lives on that thread's stack. */
+struct fair_waiter {
+	struct fair_waiter *previous, *next;
+	struct fair_queue *queue;
+	struct fair_account account;
+	int state; /* a futex */
+};
+
+#define FAIR_ACCOUNTS 128
+
+struct fair {
+	/* Whether holds are being timed: from a first wait to a drop that nobody waits for. */
+	bool contended;
+	bool asked;    /* the latest holder was asked to drop */
+	bool busy;     /* the latest holder is a busy thread */
+	bool held;     /* as of `settled_at` */
+	bool repaying; /* the credit ran out, and is not yet worth using again */
+	struct fair_account holder;
+	int64_t taken_at, dropped_at;
+	int64_t spent, settled_at; /* of the credit */
+	int64_t rank;              /* of the busy thread that was served last */
+	struct fair_queue prompt_queue, busy_queue;
+	/* The waiter that has gone back to CPython, which keeps the mutex until it calls again. */
+	struct fair_waiter away;
+	struct fair_account accounts[FAIR_ACCOUNTS];
+};
+
+/* Stands in for pthread_cond_timedwait(cond). */
+int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid, bool first_slice,
+              const struct timespec *deadline);
+/* Called when a thread has taken the GIL. */
+void fair_take(struct fair *fair, const struct fair_gil *gil, int tid);
+/* Stands in for pthread_cond_signal(cond), whether or not the caller held the GIL. */
+int fair_drop(struct fair *fair, const struct fair_gil *gil, int tid);
