@@ -1,7 +1,9 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 
@@ -66,8 +68,17 @@ static int dispatch(int argc, char **argv)
 	cli_usage_error("'%s' is not a command", argv[0]);
 }
 
+/* Otherwise a file of ours would become a closed stream. The program still finds it closed. */
+static void reserve_standard_streams(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+	reserve_standard_streams();
 	/* Characters only: numbers in JSON, SVG and metrics must keep their decimal point. */
 	setlocale(LC_CTYPE, "");
 

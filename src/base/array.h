@@ -1,0 +1,16 @@
+/* Arrays indexed by a catalog id. */
+#pragma once
+
+#include <glib.h>
+
+#define id_array_new(type) g_array_new(FALSE, TRUE, sizeof(type))
+
+/* The element for `id`, zeroed at its first use. Growing moves the others. */
+#define id_array_at(array, type, id) ((type *)(void *)id_array_reach(array, id) + (id))
+
+static inline char *id_array_reach(GArray *array, guint id)
+{
+	if (G_UNLIKELY(id >= array->len))
+		g_array_set_size(array, id + 1);
+	return array->data;
+}

@@ -1,0 +1,320 @@
+#include "trace/catalog.h"
+
+#include "trace/format.h"
+
+enum {
+	NUMBERS = 2,
+	STRINGS = 3,
+	/* Ids that a damaged chunk may have left undefined before a defined one. */
+	UNDEFINED_MAX = 1 << 16,
+};
+
+/* The shape that every kind of entry is a part of. */
+struct row {
+	uint32_t numbers[NUMBERS];
+	const char *strings[STRINGS];
+};
+
+static const struct schema {
+	int numbers, strings;
+	uint32_t limit;
+} schemas[TABLE_COUNT] = {
+	[TABLE_PROCESS] = { 2, 1, 1 << 20 }, [TABLE_GIL] = { 2, 1, 1 << 20 },
+	[TABLE_THREAD] = { 2, 2, 1 << 22 },  [TABLE_FRAME] = { 2, 3, 1 << 18 },
+	[TABLE_STACK] = { 2, 0, 1 << 21 },   [TABLE_TEXT] = { 0, 1, 1 << 16 },
+};
+
+struct table {
+	GArray *rows;
+	GArray *changed, *released; /* of ids */
+	guint encoded;              /* rows from here on are new since the last encoding */
+	GHashTable *index;          /* a copy of an interned row to its id */
+};
+
+struct catalog {
+	struct table tables[TABLE_COUNT];
+	json_t *facts;
+	uint32_t undefined;
+};
+
+static const struct row blank = { .strings = { "", "", "" } };
+
+/* The last string is a frame's source, which is no part of its identity. */
+static guint row_hash(gconstpointer key)
+{
+	const struct row *row = key;
+	return (row->numbers[0] * 0x9e3779b1U + row->numbers[1]) * 0x85ebca6bU +
+	       g_str_hash(row->strings[0]) * 31 + g_str_hash(row->strings[1]);
+}
+
+static gboolean row_equal(gconstpointer left, gconstpointer right)
+{
+	const struct row *a = left, *b = right;
+	return !memcmp(a->numbers, b->numbers, sizeof(a->numbers)) &&
+	       !strcmp(a->strings[0], b->strings[0]) && !strcmp(a->strings[1], b->strings[1]);
+}
+
+static void row_clear(gpointer data)
+{
+	struct row *row = data;
+	for (int i = 0; i < STRINGS; i++)
+		if (*row->strings[i])
+			g_ref_string_release((char *)row->strings[i]);
+}
+
+static void row_free(gpointer row)
+{
+	row_clear(row);
+	g_free(row);
+}
+
+/* Strings are shared and counted: thousands of frames name one file. */
+static struct row row_copy(struct row row)
+{
+	for (int i = 0; i < STRINGS; i++) {
+		g_autofree char *valid =
+			*row.strings[i] ? g_utf8_make_valid(row.strings[i], -1) : NULL;
+		row.strings[i] = valid ? g_ref_string_new_intern(valid) : "";
+	}
+	return row;
+}
+
+static struct row row_from_entry(enum catalog_table table, const void *entry)
+{
+	const struct schema *schema = &schemas[table];
+	const char *const *strings = (const void *)((const uint32_t *)entry + schema->numbers);
+	struct row row = blank;
+
+	memcpy(row.numbers, entry, schema->numbers * sizeof(uint32_t));
+	for (int i = 0; i < schema->strings; i++)
+		row.strings[i] = strings[i] ?: "";
+	return row;
+}
+
+struct catalog *catalog_create(void)
+{
+	struct catalog *catalog = g_new0(struct catalog, 1);
+
+	for (struct table *t = catalog->tables + 1; t < catalog->tables + TABLE_COUNT; t++) {
+		t->rows = g_array_new(FALSE, FALSE, sizeof(struct row));
+		g_array_set_clear_func(t->rows, row_clear);
+		g_array_append_val(t->rows, blank);
+		t->changed = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+		t->released = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+		t->index = g_hash_table_new_full(row_hash, row_equal, row_free, NULL);
+		t->encoded = 1;
+	}
+	catalog->facts = json_object();
+	return catalog;
+}
+
+void catalog_destroy(struct catalog *catalog)
+{
+	for (struct table *t = catalog->tables + 1; t < catalog->tables + TABLE_COUNT; t++) {
+		g_array_unref(t->rows);
+		g_array_unref(t->changed);
+		g_array_unref(t->released);
+		g_hash_table_unref(t->index);
+	}
+	json_decref(catalog->facts);
+	g_free(catalog);
+}
+
+uint32_t catalog_size(const struct catalog *catalog, enum catalog_table table)
+{
+	return catalog->tables[table].rows->len;
+}
+
+const void *catalog_get(const struct catalog *catalog, enum catalog_table table, uint32_t id)
+{
+	GArray *rows = catalog->tables[table].rows;
+	const struct row *row = id < rows->len ? &g_array_index(rows, struct row, id) : &blank;
+	return schemas[table].numbers ? (const void *)row : row->strings;
+}
+
+static void set_row(struct table *t, uint32_t id, struct row row)
+{
+	row = row_copy(row);
+	while (id >= t->rows->len)
+		g_array_append_val(t->rows, blank);
+	row_clear(&g_array_index(t->rows, struct row, id));
+	g_array_index(t->rows, struct row, id) = row;
+
+	/* Past this many changes, encoding every row again is no dearer than listing them. */
+	if (t->changed->len > t->rows->len) {
+		g_array_set_size(t->changed, 0);
+		t->encoded = 1;
+	}
+	if (id < t->encoded)
+		g_array_append_val(t->changed, id);
+}
+
+uint32_t catalog_add(struct catalog *catalog, enum catalog_table table, const void *entry)
+{
+	struct table *t = &catalog->tables[table];
+	uint32_t id = t->rows->len;
+
+	if (t->released->len) {
+		id = g_array_index(t->released, uint32_t, t->released->len - 1);
+		g_array_set_size(t->released, t->released->len - 1);
+	} else if (id >= schemas[table].limit) {
+		catalog_note(catalog,
+		             "The program had more threads or stacks than one trace holds, "
+		             "so some are unnamed. Record for a shorter time.");
+		return 0;
+	}
+	set_row(t, id, row_from_entry(table, entry));
+	return id;
+}
+
+uint32_t catalog_intern(struct catalog *catalog, enum catalog_table table, const void *entry)
+{
+	GHashTable *index = catalog->tables[table].index;
+	struct row row = row_from_entry(table, entry);
+	uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(index, &row));
+
+	if (id)
+		return id;
+	/* Text that is not UTF-8 is filed under its repaired form. */
+	row = row_copy(row);
+	id = GPOINTER_TO_UINT(g_hash_table_lookup(index, &row));
+	if (!id && (id = catalog_add(catalog, table, entry)))
+		g_hash_table_insert(index, g_memdup2(&row, sizeof(row)), GUINT_TO_POINTER(id));
+	else
+		row_clear(&row);
+	return id;
+}
+
+void catalog_replace(struct catalog *catalog, enum catalog_table table, uint32_t id,
+                     const void *entry)
+{
+	if (id && id < catalog_size(catalog, table))
+		set_row(&catalog->tables[table], id, row_from_entry(table, entry));
+}
+
+void catalog_release(struct catalog *catalog, enum catalog_table table, uint32_t id)
+{
+	if (id && id < catalog_size(catalog, table)) {
+		set_row(&catalog->tables[table], id, blank);
+		g_array_append_val(catalog->tables[table].released, id);
+	}
+}
+
+json_t *catalog_facts(const struct catalog *catalog)
+{
+	return catalog->facts;
+}
+
+void catalog_note(struct catalog *catalog, const char *format, ...)
+{
+	enum {
+		NOTES_MAX = 20
+	};
+	va_list arguments;
+	va_start(arguments, format);
+	g_autofree char *raw = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	g_autofree char *text = g_utf8_make_valid(raw, -1);
+
+	if (!json_is_array(json_object_get(catalog->facts, "notes")))
+		json_object_set_new(catalog->facts, "notes", json_array());
+	json_t *notes = json_object_get(catalog->facts, "notes");
+	for (size_t i = 0; i < json_array_size(notes); i++)
+		if (!g_strcmp0(json_string_value(json_array_get(notes, i)), text))
+			return;
+	if (json_array_size(notes) < NOTES_MAX)
+		json_array_append_new(notes, json_string(text));
+}
+
+static void encode_row(const struct catalog *catalog, int table, uint32_t id, GByteArray *out)
+{
+	const struct schema *schema = &schemas[table];
+	const struct row *row = &g_array_index(catalog->tables[table].rows, struct row, id);
+	uint8_t head[(4 + NUMBERS) * VARINT_MAX], *at = head;
+
+	at = varint_put(varint_put(at, table), id);
+	at = varint_put(varint_put(at, schema->numbers), schema->strings);
+	for (int i = 0; i < schema->numbers; i++)
+		at = varint_put(at, row->numbers[i]);
+	g_byte_array_append(out, head, at - head);
+	for (int i = 0; i < schema->strings; i++)
+		g_byte_array_append(out, (const uint8_t *)row->strings[i],
+		                    strlen(row->strings[i]) + 1);
+}
+
+void catalog_encode(struct catalog *catalog, bool all, GByteArray *out)
+{
+	for (int table = 1; table < TABLE_COUNT; table++) {
+		struct table *t = &catalog->tables[table];
+		for (guint i = 0; !all && i < t->changed->len; i++)
+			encode_row(catalog, table, g_array_index(t->changed, uint32_t, i), out);
+		for (uint32_t id = all ? 1 : t->encoded; id < t->rows->len; id++)
+			encode_row(catalog, table, id, out);
+		g_array_set_size(t->changed, 0);
+		t->encoded = t->rows->len;
+	}
+}
+
+bool catalog_decode(struct catalog *catalog, const uint8_t *data, size_t size)
+{
+	struct cursor cursor = { data, data + size, false };
+
+	while (cursor.at < cursor.end) {
+		uint64_t table = cursor_varint(&cursor), id = cursor_varint(&cursor);
+		uint64_t numbers = cursor_varint(&cursor), strings = cursor_varint(&cursor);
+		struct row row = blank;
+
+		/* A later release may add tables, and fields at the end of an entry. */
+		for (uint64_t i = 0; i < numbers && !cursor.failed; i++) {
+			uint32_t number = cursor_varint(&cursor);
+			if (i < NUMBERS)
+				row.numbers[i] = number;
+		}
+		for (uint64_t i = 0; i < strings && !cursor.failed; i++) {
+			const char *string = cursor_string(&cursor);
+			if (i < STRINGS)
+				row.strings[i] = string;
+		}
+		if (cursor.failed || !table || !id)
+			return false;
+		if (table >= TABLE_COUNT)
+			continue;
+		if (id >= schemas[table].limit || (table == TABLE_STACK && row.numbers[0] >= id))
+			return false;
+		uint32_t skipped = id - MIN(id, catalog_size(catalog, table));
+		if (catalog->undefined + skipped > UNDEFINED_MAX)
+			return false;
+		catalog->undefined += skipped;
+		set_row(&catalog->tables[table], id, row);
+	}
+	return true;
+}
+
+const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread)
+{
+	const struct thread_entry *entry = catalog_thread(catalog, thread);
+	return *entry->name ? entry->name : *entry->os_name ? entry->os_name : "thread";
+}
+
+uint32_t catalog_site(const struct catalog *catalog, uint32_t stack)
+{
+	for (uint32_t at = stack; at; at = catalog_stack(catalog, at)->caller) {
+		uint32_t frame = catalog_stack(catalog, at)->frame;
+		if (catalog_frame(catalog, frame)->flags & FRAME_USER)
+			return frame;
+	}
+	return catalog_stack(catalog, stack)->frame;
+}
+
+char *catalog_place(const struct catalog *catalog, uint32_t frame)
+{
+	const struct frame_entry *entry = catalog_frame(catalog, frame);
+	const char *slash = strrchr(entry->file, '/'), *name = slash ? slash + 1 : entry->file;
+
+	if (!frame)
+		return g_strdup("an unknown line");
+	if (!(entry->flags & FRAME_NATIVE))
+		return g_strdup_printf("%s:%u", name, entry->line);
+	return *entry->function ? g_strdup_printf("%s in %s", entry->function, name)
+	                        : g_strdup(name);
+}
