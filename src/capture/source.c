@@ -252,3 +252,14 @@ char *sources_line(struct sources *sources, int pid, const char *file, uint32_t 
 	text[MAX(got, 0)] = '\0';
 	return pick_line(text, line);
 }
+
+int source_open(int pid, const char *absolute_path)
+{
+	struct sources *sources = sources_create();
+	sources_watch(sources, pid);
+	const struct view *view = g_hash_table_lookup(sources->views, GINT_TO_POINTER(pid));
+	size_t size;
+	int fd = view ? open_as(view, absolute_path, &size) : -1;
+	sources_destroy(sources);
+	return fd;
+}

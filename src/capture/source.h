@@ -18,3 +18,6 @@ void sources_forget(struct sources *sources, int pid);
 
 /* The line as trimmed UTF-8, which the caller frees, or NULL. */
 char *sources_line(struct sources *sources, int pid, const char *file, uint32_t line);
+
+/* Opens any regular file of a living process on the same terms, for reading; -1 when it cannot. */
+int source_open(int pid, const char *absolute_path);
