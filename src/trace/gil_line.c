@@ -105,6 +105,16 @@ static bool parse_end(const struct text_line *text, struct gil_line *line)
 	return false;
 }
 
+static bool parse_gap(const struct text_line *text, struct gil_line *line)
+{
+	if (!g_str_has_prefix(text->head.text, GIL_GAP_LINE))
+		return false;
+	uint64_t lost = g_ascii_strtoull(text->head.text + strlen(GIL_GAP_LINE), NULL, 10);
+	line->verb = GIL_TORN;
+	line->lost = CLAMP(lost, 1, UINT32_MAX);
+	return true;
+}
+
 static bool starts_with_verb(const struct text_line *text)
 {
 	const char *at = text->head.text;
@@ -168,7 +178,7 @@ static bool mend(const struct sifter *sifter, struct gil_line *line)
 
 static bool settle(struct sifter *sifter)
 {
-	struct gil_line line = { .number = sifter->first.number };
+	struct gil_line line = { .number = sifter->first.number, .lost = 1 };
 
 	if (!line.number)
 		return true;
@@ -186,7 +196,7 @@ static bool sift(struct sifter *sifter, const struct text_line *text)
 {
 	struct gil_line line = { .number = text->number };
 
-	if (parse_end(text, &line)) {
+	if (parse_end(text, &line) || parse_gap(text, &line)) {
 		sifter->found = true;
 		return settle(sifter) && sifter->reader->accept(sifter->reader->context, &line);
 	}

@@ -10,11 +10,14 @@
 #include <stdint.h>
 #include <stdio.h>
 
+/* treadle's own logs mark a gap with this and the number of events lost. */
+#define GIL_GAP_LINE "# a gap ends here; events lost = "
+
 enum gil_verb {
 	GIL_TAKE,
 	GIL_DROP,
 	GIL_BUSY,
-	GIL_TORN, /* the start of a line whose rest was not found */
+	GIL_TORN, /* the start of a line whose rest was not found, or a marked gap */
 };
 
 struct gil_line {
@@ -22,6 +25,7 @@ struct gil_line {
 	uint64_t number; /* in the file, from 1 */
 	int64_t thread, tick;
 	int64_t interval; /* 0 when the line has none */
+	uint32_t lost; /* the lines that a torn one stands for */
 	bool spliced;     /* joined from two pieces */
 };
 

@@ -63,13 +63,15 @@ static bool is_in_order(const struct converter *log, const struct gil_line *line
 	return !log->started || ticks_between(log->printed, line->tick) >= 0;
 }
 
-static void lose_line(struct converter *log)
+static void lose_lines(struct converter *log, uint32_t count)
 {
-	if (log->started && !log->lost++) {
+	if (!log->started)
+		return;
+	if (!log->lost)
 		emit(log, EVENT_LOST, 0, 0);
-		log->holder = 0;
-		log->stretch++;
-	}
+	log->lost += count;
+	log->holder = 0;
+	log->stretch++;
 }
 
 static void end_gap(struct converter *log)
@@ -168,7 +170,7 @@ static bool release_pending(struct converter *log, const struct gil_line *next)
 	if (is_in_order(log, line) && (!next || !next_is_sound || !log->started ||
 	                               ticks_between(line->tick, next->tick) >= 0))
 		return apply(log, line);
-	lose_line(log);
+	lose_lines(log, 1);
 	return true;
 }
 
@@ -181,7 +183,7 @@ static bool accept_line(void *context, const struct gil_line *line)
 	if (!release_pending(log, line->verb == GIL_TORN ? NULL : line))
 		return false;
 	if (line->verb == GIL_TORN) {
-		lose_line(log);
+		lose_lines(log, line->lost);
 		log->has_taker = false;
 		return true;
 	}

@@ -1,0 +1,194 @@
+/* One JSON object a line: the recording, its GILs and threads, then every event. */
+#include <stdlib.h>
+
+#include "output/export/export.h"
+#include "output/export/line.h"
+#include "output/report_json.h"
+
+/* What each kind is called, and its value; the kinds with a richer value have no name for it. */
+static const struct {
+	const char *kind, *value;
+} names[EVENT_KINDS] = {
+	[EVENT_TAKE] = { "take", NULL },
+	[EVENT_DROP] = { "drop", NULL },
+	[EVENT_WAIT] = { "wait", NULL },
+	[EVENT_RETRY] = { "retry", NULL },
+	[EVENT_REQUEST] = { "request", NULL },
+	[EVENT_ABANDON] = { "abandon", NULL },
+	[EVENT_HOLDING] = { "holding", "since_ns" },
+	[EVENT_WAITING] = { "waiting", "since_ns" },
+	[EVENT_HOLD_STACK] = { "hold-stack", "stack" },
+	[EVENT_WAIT_STACK] = { "wait-stack", "stack" },
+	[EVENT_COLLECTING] = { "collecting", NULL },
+	[EVENT_INTERVAL] = { "interval", "interval_us" },
+	[EVENT_TICKS] = { "ticks", "ticks" },
+	[EVENT_LOST] = { "lost", NULL },
+	[EVENT_FOUND] = { "found", "lost_events" },
+	[EVENT_GIL_END] = { "gil-end", NULL },
+	[EVENT_RUN] = { "run", "cpu" },
+	[EVENT_PREEMPT] = { "preempt", NULL },
+	[EVENT_SLEEP] = { "sleep", NULL },
+	[EVENT_NATIVE] = { "native", NULL },
+	[EVENT_THREAD_START] = { "thread-start", NULL },
+	[EVENT_THREAD_END] = { "thread-end", NULL },
+	[EVENT_CPU_TIME] = { "cpu-time", "cpu_ns" },
+	[EVENT_RUNQUEUE_TIME] = { "runqueue-time", "runqueue_ns" },
+	[EVENT_MIGRATIONS] = { "migrations", "migrations" },
+	[EVENT_SEEN_ON] = { "seen-on", "cpu" },
+	[EVENT_AFFINITY] = { "affinity", NULL },
+	[EVENT_THROTTLED] = { "throttled", "throttled_ns" },
+	[EVENT_SWITCHES_LOST] = { "switches-lost", "lost_switches" },
+	[EVENT_BREAK] = { "break", NULL },
+	[EVENT_RESUME] = { "resume", NULL },
+};
+
+/* ASCII, so that no name can reach a terminal as a control or direction character. */
+enum {
+	STYLE = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY
+};
+
+struct jsonl {
+	const struct export_job *job;
+	bool ticks_only;
+	char **threads; /* by id: the fields that name each */
+	bool *stack_written;
+};
+
+static void write_object(const struct jsonl *jsonl, json_t *object)
+{
+	json_dumpf(object, jsonl->job->out, STYLE);
+	fputc('\n', jsonl->job->out);
+	json_decref(object);
+}
+
+static json_t *id_json(uint32_t id)
+{
+	return id ? json_integer(id) : json_null();
+}
+
+static void write_heading(const struct jsonl *jsonl)
+{
+	const struct export_job *job = jsonl->job;
+	json_t *notes = json_array();
+
+	for (const char *const *note = job->notes; *note; note++)
+		json_array_append_new(notes, json_string(*note));
+	write_object(jsonl, json_pack("{ss sb sI sI so sO}", "kind", "trace", "complete",
+	                              analysis_is_complete(job->analysis, trace_info(job->trace)),
+	                              jsonl->ticks_only ? "from_tick" : "from_ns",
+	                              (json_int_t)job->window.from,
+	                              jsonl->ticks_only ? "to_tick" : "to_ns",
+	                              (json_int_t)job->window.to, "notes", notes, "facts",
+	                              catalog_facts(job->catalog)));
+
+	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_GIL); id++) {
+		const struct gil_entry *gil = catalog_gil(job->catalog, id);
+		const struct process_entry *process = catalog_process(job->catalog, gil->process);
+		write_object(jsonl, json_pack("{ss so so ss ss}", "kind", "gil", "gil", id_json(id),
+		                              "pid", id_json(process->pid), "process",
+		                              process->name, "python", gil->python));
+	}
+}
+
+static const char *thread_fields(const struct jsonl *jsonl, uint32_t id)
+{
+	if (!jsonl->threads[id]) {
+		const struct catalog *catalog = jsonl->job->catalog;
+		const struct thread_entry *thread = catalog_thread(catalog, id);
+		g_autoptr(json_t) fields = json_pack(
+			"{so so ss}", "pid", id_json(catalog_process(catalog, thread->process)->pid),
+			"tid", id_json(thread->tid), "thread", catalog_thread_name(catalog, id));
+		jsonl->threads[id] = json_dumps(fields, STYLE | JSON_EMBED);
+	}
+	return jsonl->threads[id];
+}
+
+static void define_stack(const struct jsonl *jsonl, uint32_t stack)
+{
+	const struct catalog *catalog = jsonl->job->catalog;
+
+	if (!stack || jsonl->stack_written[stack])
+		return;
+	jsonl->stack_written[stack] = true;
+	write_object(jsonl, json_pack("{ss so so so}", "kind", "stack", "stack", id_json(stack),
+	                              "site", frame_json(catalog, catalog_site(catalog, stack)),
+	                              "frames", stack_json(catalog, stack)));
+}
+
+static char *add_field(char *at, const char *key, uint64_t value)
+{
+	return line_number(line_text(line_text(line_text(at, ",\""), key), "\":"), value);
+}
+
+static char *add_value(char *at, const struct event *event)
+{
+	if (names[event->kind].value)
+		return add_field(at, names[event->kind].value, event->value);
+	if (event->kind == EVENT_DROP && event->value)
+		return line_text(at, ",\"requested\":true");
+	if (event->kind == EVENT_TAKE && take_switched(event->value))
+		at = line_text(at, ",\"switched\":true");
+	if (event->kind == EVENT_TAKE && take_cpu(event->value) >= 0)
+		at = add_field(at, "cpu", take_cpu(event->value));
+	return at;
+}
+
+static void write_looked_up_value(const struct jsonl *jsonl, const struct event *event)
+{
+	const struct catalog *catalog = jsonl->job->catalog;
+	bool native = event->kind == EVENT_NATIVE;
+	g_autoptr(json_t) value = native ? frame_json(catalog, event->value)
+	                                 : json_string(catalog_text(catalog, event->value)->text);
+
+	fputs(native ? ",\"frame\":" : ",\"cpus\":", jsonl->job->out);
+	json_dumpf(value, jsonl->job->out, STYLE);
+}
+
+static void write_events(void *context, const struct event *events, size_t count)
+{
+	const struct jsonl *jsonl = context;
+	FILE *out = jsonl->job->out;
+
+	if (ferror(out))
+		return;
+	for (const struct event *event = events; event < events + count; event++) {
+		char line[192], *at = line;
+
+		if (event->kind >= EVENT_KINDS || !names[event->kind].kind)
+			continue;
+		if (event->kind == EVENT_HOLD_STACK || event->kind == EVENT_WAIT_STACK)
+			define_stack(jsonl, event->value);
+		at = line_text(line_text(at, "{\"kind\":\""), names[event->kind].kind);
+		at = add_field(line_text(at, "\""), jsonl->ticks_only ? "tick" : "time_ns",
+		               event->time);
+		if (event->gil)
+			at = add_field(at, "gil", event->gil);
+		at = add_value(at, event);
+		if (event->thread)
+			*at++ = ',';
+		fwrite_unlocked(line, 1, at - line, out);
+		if (event->thread)
+			fputs_unlocked(thread_fields(jsonl, event->thread), out);
+		if (event->kind == EVENT_NATIVE || event->kind == EVENT_AFFINITY)
+			write_looked_up_value(jsonl, event);
+		fputs_unlocked("}\n", out);
+	}
+}
+
+void export_jsonl(const struct export_job *job)
+{
+	uint32_t threads = catalog_size(job->catalog, TABLE_THREAD);
+	struct jsonl jsonl = {
+		.job = job,
+		.ticks_only = trace_info(job->trace)->ticks_only,
+		.threads = g_new0(char *, threads),
+		.stack_written = g_new0(bool, catalog_size(job->catalog, TABLE_STACK)),
+	};
+
+	write_heading(&jsonl);
+	export_replay(job, NULL, write_events, &jsonl);
+	for (uint32_t id = 0; id < threads; id++)
+		free(jsonl.threads[id]);
+	g_free(jsonl.threads);
+	g_free(jsonl.stack_written);
+}
