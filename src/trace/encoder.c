@@ -38,8 +38,9 @@ struct encoder {
 	size_t capacity;
 };
 
-static void put(struct encoder *encoder, const struct event *events, size_t count)
+static void put(void *context, const struct event *events, size_t count)
 {
+	struct encoder *encoder = context;
 	uint8_t *ops = encoder->columns[COLUMN_OPS] + encoder->header.count;
 	uint8_t *low = encoder->columns[COLUMN_LOW] + encoder->header.count;
 	uint8_t *middle = encoder->columns[COLUMN_MIDDLE] + encoder->header.count;
@@ -74,37 +75,38 @@ static void put(struct encoder *encoder, const struct event *events, size_t coun
 	encoder->header.count += count;
 }
 
-static void restate(struct encoder *encoder, int kind, uint32_t thread, uint32_t gil,
-                    uint64_t value)
+static void restate(const struct encoder *encoder, event_sink *sink, void *context, int kind,
+                    uint32_t thread, uint32_t gil, uint64_t value)
 {
-	put(encoder, &(struct event){ encoder->time, value, thread, gil, kind }, 1);
+	sink(context, &(struct event){ encoder->time, value, thread, gil, kind }, 1);
 }
 
-static void restate_all(struct encoder *encoder)
+void encoder_restate(const struct encoder *encoder, event_sink *sink, void *context)
 {
 	for (uint32_t id = 1; id < encoder->threads->len; id++) {
 		const struct thread_state *thread =
 			id_array_at(encoder->threads, struct thread_state, id);
 		if (thread->live)
-			restate(encoder, EVENT_THREAD_START, id, 0, 0);
+			restate(encoder, sink, context, EVENT_THREAD_START, id, 0, 0);
 		if (thread->affinity)
-			restate(encoder, EVENT_AFFINITY, id, 0, thread->affinity);
+			restate(encoder, sink, context, EVENT_AFFINITY, id, 0, thread->affinity);
 		if (thread->cpu_state)
-			restate(encoder, thread->cpu_state, id, 0, thread->cpu);
+			restate(encoder, sink, context, thread->cpu_state, id, 0, thread->cpu);
 		if (thread->waits_for)
-			restate(encoder, EVENT_WAITING, id, thread->waits_for,
+			restate(encoder, sink, context, EVENT_WAITING, id, thread->waits_for,
 			        thread->waiting_since);
 	}
 	for (uint32_t id = 1; id < encoder->gils->len; id++) {
 		const struct gil_state *gil = id_array_at(encoder->gils, struct gil_state, id);
 		if (gil->live)
-			restate(encoder, EVENT_INTERVAL, 0, id, gil->interval);
+			restate(encoder, sink, context, EVENT_INTERVAL, 0, id, gil->interval);
 		if (gil->ticks)
-			restate(encoder, EVENT_TICKS, 0, id, gil->ticks);
+			restate(encoder, sink, context, EVENT_TICKS, 0, id, gil->ticks);
 		if (gil->holder)
-			restate(encoder, EVENT_HOLDING, gil->holder, id, gil->held_since);
+			restate(encoder, sink, context, EVENT_HOLDING, gil->holder, id,
+			        gil->held_since);
 		if (gil->lost)
-			restate(encoder, EVENT_LOST, 0, id, 0);
+			restate(encoder, sink, context, EVENT_LOST, 0, id, 0);
 	}
 }
 
@@ -123,7 +125,7 @@ static void start_chunk(struct encoder *encoder)
 	encoder->header = (struct chunk_header){ .kind = CHUNK_EVENTS, .start = encoder->time };
 	encoder->operands = encoder->columns[COLUMN_OPERANDS];
 	encoder->thread = encoder->gil = 0;
-	restate_all(encoder);
+	encoder_restate(encoder, put, encoder);
 	encoder->header.restated = encoder->header.count;
 }
 

@@ -19,6 +19,8 @@ void encoder_destroy(struct encoder *encoder);
 void encoder_add(struct encoder *encoder, const struct event *events, size_t count);
 /* Finishes the current chunk at `now`; no later event may be earlier. */
 void encoder_flush(struct encoder *encoder, uint64_t now);
+/* Gives the events that a chunk starting here would begin with: who holds, waits and runs. */
+void encoder_restate(const struct encoder *encoder, event_sink *sink, void *context);
 
 struct writer;
 
