@@ -15,9 +15,17 @@ struct member {
 	uint64_t end;
 };
 
+struct departure {
+	enum catalog_table table;
+	uint32_t id;
+	uint64_t time;
+};
+
 struct roster {
 	struct catalog *catalog;
 	GHashTable *processes, *threads; /* of struct member, by the kernel's id */
+	GQueue newcomers;                /* of thread ids */
+	GArray *departures;              /* oldest first */
 	uint64_t swept;
 };
 
@@ -28,6 +36,7 @@ struct roster *roster_create(struct catalog *catalog)
 	roster->catalog = catalog;
 	roster->processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	roster->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	roster->departures = g_array_new(false, false, sizeof(struct departure));
 	return roster;
 }
 
@@ -35,6 +44,8 @@ void roster_destroy(struct roster *roster)
 {
 	g_hash_table_unref(roster->processes);
 	g_hash_table_unref(roster->threads);
+	g_queue_clear(&roster->newcomers);
+	g_array_unref(roster->departures);
 	g_free(roster);
 }
 
@@ -80,6 +91,7 @@ uint32_t roster_thread(struct roster *roster, int pid, int tid, uint64_t time)
 	struct task_stat stat = { 0 };
 	procfs_stat(pid, tid, &stat);
 	struct thread_entry entry = { roster_process(roster, pid, time), tid, "", stat.name };
+	g_queue_push_tail(&roster->newcomers, GINT_TO_POINTER(tid));
 	return enrol(roster->threads, tid, pid, catalog_add(roster->catalog, TABLE_THREAD, &entry));
 }
 
@@ -95,6 +107,11 @@ static void end(struct roster *roster, GHashTable *table, int key, uint64_t time
 	struct member *member = g_hash_table_lookup(table, GINT_TO_POINTER(key));
 
 	if (member && !member->ended) {
+		struct departure departure = { table == roster->threads ? TABLE_THREAD
+			                                                : TABLE_PROCESS,
+			                       member->id, time };
+
+		g_array_append_val(roster->departures, departure);
 		member->ended = true;
 		member->end = time;
 	}
@@ -125,6 +142,31 @@ void roster_reuse(struct roster *roster, int id)
 		if (member && member->ended)
 			g_hash_table_remove(tables[i], GINT_TO_POINTER(id));
 	}
+}
+
+void roster_forget(struct roster *roster, uint64_t before)
+{
+	const struct departure *departures = (struct departure *)roster->departures->data;
+	guint count = 0;
+
+	for (; count < roster->departures->len && departures[count].time < before; count++)
+		catalog_release(roster->catalog, departures[count].table, departures[count].id);
+	g_array_remove_range(roster->departures, 0, count);
+}
+
+bool roster_next_newcomer(struct roster *roster, int *pid, int *tid)
+{
+	while (!g_queue_is_empty(&roster->newcomers)) {
+		void *key = g_queue_pop_head(&roster->newcomers);
+		const struct member *member = g_hash_table_lookup(roster->threads, key);
+
+		if (member && !member->ended) {
+			*pid = member->pid;
+			*tid = GPOINTER_TO_INT(key);
+			return true;
+		}
+	}
+	return false;
 }
 
 void roster_name_thread(struct roster *roster, uint32_t thread, const char *name,

@@ -1,0 +1,22 @@
+/* A process's CPU quota, and the time that it has cost, in cgroup v1 and v2. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct cgroups;
+/* One group together with its ancestors, whose limits bind it too. */
+struct cgroup;
+
+/* `proc` is "/proc", or a copy of it. */
+struct cgroups *cgroups_create(const char *proc);
+void cgroups_destroy(struct cgroups *cgroups);
+
+/* The group that limits the process's CPU time, or NULL. Release it with cgroup_put(). */
+struct cgroup *cgroup_get(struct cgroups *cgroups, int pid);
+void cgroup_put(struct cgroups *cgroups, struct cgroup *cgroup);
+
+/* The tightest quota, in CPUs; 0 for none. `now` is any clock: readings are reused briefly. */
+double cgroup_quota(struct cgroup *cgroup, uint64_t now);
+/* Nanoseconds stopped since the group was first asked about, summed over CPUs by the kernel. */
+uint64_t cgroup_throttled(struct cgroup *cgroup, uint64_t now);

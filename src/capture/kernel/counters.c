@@ -1,0 +1,315 @@
+#include "capture/kernel/counters.h"
+
+#include <hwloc/bitmap.h>
+#include <sched.h>
+#include <time.h>
+
+#include "base/units.h"
+
+/* A thread that has not run for this long is read after those that have. */
+#define IDLE_AFTER NS_PER_S
+/* Each of the two queues may take this part of a core, and save up this much. */
+#define SHARE 64
+#define CREDIT_MAX ((int64_t)(2 * NS_PER_MS))
+
+enum {
+	CPUS_MAX = 8192
+};
+
+void counters_init(struct counters *counters, struct tasks *tasks, uint64_t period)
+{
+	*counters = (struct counters){
+		.tasks = tasks,
+		.period = period,
+		.busy_credit = CREDIT_MAX,
+		.idle_credit = CREDIT_MAX,
+	};
+}
+
+void counters_deinit(struct counters *counters)
+{
+	g_queue_clear(&counters->relist);
+}
+
+static void want_relist(struct counters *counters, struct process *process)
+{
+	if (!process->relist)
+		g_queue_push_tail(&counters->relist, GINT_TO_POINTER(process->pid));
+	process->relist = true;
+}
+
+struct task *counters_find(struct counters *counters, int pid, int tid, uint64_t time)
+{
+	struct task *task = task_find(counters->tasks, tid);
+	struct task_stat stat;
+
+	if (task && task->process->pid == pid)
+		return task;
+	if (!procfs_stat(pid, tid, &stat))
+		return NULL;
+	task = task_add(counters->tasks, pid, tid, &stat, time);
+	if (stat.threads > task->process->tasks)
+		want_relist(counters, task->process);
+	return task;
+}
+
+/* The text that lists the allowed CPUs, such as "0-3,8"; 0 when the thread is gone. */
+static uint32_t read_affinity(struct catalog *catalog, int tid)
+{
+	cpu_set_t mask[CPUS_MAX / CPU_SETSIZE];
+	char text[4096];
+
+	if (sched_getaffinity(tid, sizeof(mask), mask))
+		return 0;
+
+	hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+	for (int cpu = 0, left = CPU_COUNT_S(sizeof(mask), mask); left; cpu++)
+		if (CPU_ISSET_S(cpu, sizeof(mask), mask) && left--)
+			hwloc_bitmap_set(cpus, cpu);
+	hwloc_bitmap_list_snprintf(text, sizeof(text), cpus);
+	hwloc_bitmap_free(cpus);
+	return catalog_intern(catalog, TABLE_TEXT, &(struct text_entry){ text });
+}
+
+static void read_throttling(struct counters *counters, struct process *process, uint32_t thread,
+                            uint64_t now)
+{
+	struct tasks *tasks = counters->tasks;
+
+	if (process->cgroup) {
+		uint64_t total = cgroup_throttled(process->cgroup, now);
+		double quota = cgroup_quota(process->cgroup, now);
+
+		if (total > process->throttled)
+			tasks_emit(tasks, EVENT_THROTTLED, thread, now, total - process->throttled);
+		process->throttled = total;
+		if (quota > 0 && (counters->quota == 0 || quota < counters->quota))
+			counters->quota = quota;
+	}
+	if (now < process->examine_at)
+		return;
+
+	/* A launcher moves a process to its group soon after starting it; later moves are rare. */
+	process->examine_at = now + MIN((now - process->seen) / 2, NS_PER_S);
+	struct cgroup *cgroup = cgroup_get(tasks->cgroups, process->pid);
+	if (cgroup && cgroup != process->cgroup)
+		process->throttled = cgroup_throttled(cgroup, now);
+	cgroup_put(tasks->cgroups, process->cgroup);
+	process->cgroup = cgroup;
+}
+
+static bool read_schedstat(const struct task *task, struct counts *counts)
+{
+	char text[96], *at = text;
+
+	if (!procfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", task->process->pid,
+	                 task->tid))
+		return false;
+	counts->cpu_ns = strtoull(at, &at, 10);
+	counts->runqueue_ns = strtoull(at, &at, 10);
+	counts->slices = strtoull(at, &at, 10);
+	return true;
+}
+
+static void emit_counts(struct tasks *tasks, struct task *task, struct counts counts, uint64_t now)
+{
+	struct counts before = task->counts;
+	char text[512];
+
+	/* A thread can only have moved if it was switched in. */
+	counts.migrations = before.migrations;
+	if (counts.slices != before.slices &&
+	    procfs_read(text, sizeof(text), "/proc/%d/task/%d/sched", task->process->pid,
+	                task->tid))
+		procfs_field(text, "se.nr_migrations", &counts.migrations);
+
+	/* Counts fall when another thread calls exec and takes over the first thread's id. */
+	if ((task->old && !task->sampled) || counts.cpu_ns < before.cpu_ns ||
+	    counts.runqueue_ns < before.runqueue_ns || counts.migrations < before.migrations)
+		before = counts;
+	tasks_emit(tasks, EVENT_CPU_TIME, task->id, now, counts.cpu_ns - before.cpu_ns);
+	tasks_emit(tasks, EVENT_RUNQUEUE_TIME, task->id, now,
+	           counts.runqueue_ns - before.runqueue_ns);
+	if (counts.migrations > before.migrations)
+		tasks_emit(tasks, EVENT_MIGRATIONS, task->id, now,
+		           counts.migrations - before.migrations);
+	task->ran_unrecorded = task->followed && task->sampled_at > task->followed_at &&
+	                       counts.cpu_ns > before.cpu_ns && counts.slices == before.slices;
+	task->counts = counts;
+	task->unsampled = (struct counts){ 0 };
+}
+
+static void read_affinity_change(struct tasks *tasks, struct task *task, uint64_t now)
+{
+	uint32_t affinity = read_affinity(roster_catalog(tasks->roster), task->tid);
+
+	if (affinity && affinity != task->affinity) {
+		task->affinity = affinity;
+		tasks_emit(tasks, EVENT_AFFINITY, task->id, now, affinity);
+	}
+}
+
+static void find_children(struct counters *counters, const struct task *task, uint64_t now)
+{
+	g_autoptr(GArray) children = procfs_children(task->process->pid, task->tid);
+
+	for (guint i = 0; i < children->len; i++) {
+		int pid = g_array_index(children, int, i);
+
+		counters_find(counters, pid, pid, now);
+	}
+}
+
+static void read_task(struct counters *counters, struct task *task, uint64_t now, bool last)
+{
+	struct tasks *tasks = counters->tasks;
+	struct process *process = task->process;
+	struct counts counts = { 0 };
+	struct task_stat stat;
+	bool counted = read_schedstat(task, &counts);
+	bool ran = !task->sampled || counts.cpu_ns != task->counts.cpu_ns ||
+	           counts.slices != task->counts.slices;
+
+	/* All else that is asked about changes only when the thread runs. */
+	if (counted && !ran && !last) {
+		/* One reading of nothing tells a live view that it has stopped. */
+		if (task->changed_at == task->sampled_at && !task->ended)
+			emit_counts(tasks, task, counts, now);
+		task->sampled_at = now;
+		task_requeue(tasks, task, task->ended || now > task->changed_at + IDLE_AFTER);
+		return;
+	}
+	if (!procfs_stat(process->pid, task->tid, &stat)) {
+		/* The number of threads cannot show that another has taken its place. */
+		if (!task->followed)
+			want_relist(counters, process);
+		task_remove(tasks, task, now);
+		return;
+	}
+	if ((task->start_ticks && stat.start_ticks != task->start_ticks) ||
+	    (task->ended && !stat.ending)) {
+		/* Its id has passed to another task, which is ours only if its process is. */
+		if (process->tasks > 1)
+			task_add(tasks, process->pid, task->tid, &stat, now);
+		else
+			task_remove(tasks, task, now);
+		return;
+	}
+
+	task->start_ticks = stat.start_ticks;
+	if (stat.threads > process->tasks)
+		want_relist(counters, process);
+	if (task->ended) {
+		task->counts = counts;
+	} else {
+		roster_name_thread(tasks->roster, task->id, NULL, stat.name);
+		read_affinity_change(tasks, task, now);
+		/* A thread older than the recording may not have run during it. */
+		if (ran && counts.slices && stat.cpu != task->cpu &&
+		    (task->sampled || !task->old)) {
+			task->cpu = stat.cpu;
+			tasks_emit(tasks, EVENT_SEEN_ON, task->id, now, stat.cpu);
+		}
+		if (ran)
+			read_throttling(counters, process, task->id, now);
+		if (counted && ran)
+			emit_counts(tasks, task, counts, now);
+		if (!task->followed || task->sampled_at <= task->followed_at || last)
+			find_children(counters, task, now);
+		if (stat.state == 'Z')
+			task_end(tasks, task, now);
+	}
+	task->sampled = true;
+	task->sampled_at = task->changed_at = now;
+	task_requeue(tasks, task, task->ended);
+}
+
+void counters_read(struct counters *counters, struct task *task, uint64_t time)
+{
+	read_task(counters, task, time, true);
+}
+
+static void relist(struct counters *counters, int pid, uint64_t now)
+{
+	struct process *process =
+		g_hash_table_lookup(counters->tasks->processes, GINT_TO_POINTER(pid));
+	if (!process)
+		return;
+
+	g_autoptr(GArray) tids = procfs_threads(pid);
+	for (guint i = 0; i < tids->len; i++)
+		counters_find(counters, pid, g_array_index(tids, int, i), now);
+	process->relist = false;
+}
+
+static int64_t spent_ns(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * (int64_t)NS_PER_S + time.tv_nsec;
+}
+
+static bool is_due(const struct counters *counters, const struct task *task, uint64_t now)
+{
+	return task && (!task->sampled || task->sampled_at + counters->period <= now);
+}
+
+static void serve(struct counters *counters, GQueue *queue, int64_t *credit, uint64_t now)
+{
+	bool lists = queue == &counters->tasks->busy;
+	int64_t before = 0;
+
+	*credit = MIN(*credit + (int64_t)((now - counters->polled) / SHARE), CREDIT_MAX);
+	while (*credit > 0) {
+		struct task *task = g_queue_peek_head(queue);
+		bool listing = lists && !g_queue_is_empty(&counters->relist);
+
+		if (!listing && !is_due(counters, task, now))
+			break;
+		before = before ?: spent_ns();
+		if (listing)
+			relist(counters, GPOINTER_TO_INT(g_queue_pop_head(&counters->relist)), now);
+		else
+			read_task(counters, task, now, false);
+
+		int64_t after = spent_ns();
+		*credit -= after - before;
+		before = after;
+	}
+}
+
+static void read_all(struct counters *counters, uint64_t now)
+{
+	struct tasks *tasks = counters->tasks;
+	g_autoptr(GList) tids = g_hash_table_get_keys(tasks->threads);
+
+	for (GList *tid = tids; tid; tid = tid->next) {
+		struct task *task = g_hash_table_lookup(tasks->threads, tid->data);
+
+		if (task)
+			read_task(counters, task, now, true);
+	}
+	/* Then those just found, who stand first in line; a program may start more for ever. */
+	for (guint left = 4096; left; left--) {
+		struct task *task = g_queue_peek_head(&tasks->busy);
+
+		if (task && !task->sampled)
+			read_task(counters, task, now, true);
+		else if (!g_queue_is_empty(&counters->relist))
+			relist(counters, GPOINTER_TO_INT(g_queue_pop_head(&counters->relist)), now);
+		else
+			break;
+	}
+}
+
+void counters_poll(struct counters *counters, uint64_t now, bool all)
+{
+	if (all) {
+		read_all(counters, now);
+	} else {
+		serve(counters, &counters->tasks->busy, &counters->busy_credit, now);
+		serve(counters, &counters->tasks->idle, &counters->idle_credit, now);
+	}
+	counters->polled = now;
+}

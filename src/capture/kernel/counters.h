@@ -1,0 +1,23 @@
+/* Finding tasks in /proc and reading their counters, within a fixed share of a core. */
+#pragma once
+
+#include "capture/kernel/tasks.h"
+
+struct counters {
+	struct tasks *tasks;
+	uint64_t period;
+	uint64_t polled;
+	int64_t busy_credit, idle_credit; /* CPU time that may yet be spent on each queue */
+	GQueue relist;                    /* of process ids */
+	double quota;                     /* the tightest seen, in CPUs; 0 for none */
+};
+
+void counters_init(struct counters *counters, struct tasks *tasks, uint64_t period);
+void counters_deinit(struct counters *counters);
+
+/* Adds a thread unless it is known, and with an unknown process all of its threads. */
+struct task *counters_find(struct counters *counters, int pid, int tid, uint64_t time);
+/* Reads one task now. It is freed if it has gone. */
+void counters_read(struct counters *counters, struct task *task, uint64_t time);
+/* Reads what is due, or with `all` everything. */
+void counters_poll(struct counters *counters, uint64_t now, bool all);

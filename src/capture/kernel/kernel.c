@@ -1,0 +1,138 @@
+#include "capture/kernel/kernel.h"
+
+#include "capture/kernel/counters.h"
+#include "capture/kernel/switches.h"
+#include "capture/kernel/unprobed.h"
+
+struct kernel {
+	struct tasks tasks;
+	struct counters counters;
+	struct switches switches;
+	struct perf *perf; /* NULL when refused or not wanted */
+	struct native *native;
+	struct unprobed *unprobed;
+	int refusal;
+	guint handed; /* of the gathered events */
+};
+
+static void set_fact(struct kernel *kernel, const char *key, json_t *value)
+{
+	json_t *facts = catalog_facts(roster_catalog(kernel->tasks.roster));
+
+	if (value)
+		json_object_set_new(facts, key, value);
+	else
+		json_object_del(facts, key);
+}
+
+static void set_facts(struct kernel *kernel, bool last)
+{
+	const struct switches *switches = &kernel->switches;
+	int failure = kernel->refusal ?: switches->failure;
+	bool perf = switches->recorded || (switches->wanted && !failure && !last);
+	g_autofree char *reason = NULL;
+
+	if (failure)
+		reason = perf_explain(failure);
+	else if (!switches->wanted)
+		reason = g_strdup("switch records were not asked for");
+	else if (!perf)
+		reason = g_strdup(
+			"the program ended before the kernel was ready to record switches");
+	else if (switches->fastest_rate)
+		reason = g_strdup("switch records were paused while threads switched so often that "
+		                  "recording them would have slowed the program");
+	set_fact(kernel, "cpu_source", json_string(perf ? "perf" : "proc"));
+	set_fact(kernel, "cpu_source_reason", reason ? json_string(reason) : NULL);
+	if (kernel->counters.quota > 0)
+		set_fact(kernel, "cpu_quota", json_real(kernel->counters.quota));
+}
+
+struct kernel *kernel_create(struct roster *roster, const struct kernel_options *options)
+{
+	struct kernel *kernel = g_new0(struct kernel, 1);
+
+	tasks_init(&kernel->tasks, roster, options->epoch);
+	counters_init(&kernel->counters, &kernel->tasks, options->sample_period);
+	kernel->unprobed = unprobed_create(&kernel->tasks);
+	if ((options->switches || options->native) && !(kernel->refusal = perf_refusal()))
+		kernel->perf = perf_create(options->epoch);
+	if (kernel->perf && options->native)
+		kernel->native = native_create(&kernel->tasks, kernel->perf);
+	switches_init(&kernel->switches, &kernel->counters, kernel->perf, kernel->native,
+	              options->epoch);
+	kernel->switches.wanted = kernel->perf && options->switches;
+	set_facts(kernel, false);
+	return kernel;
+}
+
+void kernel_destroy(struct kernel *kernel)
+{
+	switches_deinit(&kernel->switches);
+	if (kernel->native)
+		native_destroy(kernel->native);
+	if (kernel->perf)
+		perf_destroy(kernel->perf);
+	unprobed_destroy(kernel->unprobed);
+	counters_deinit(&kernel->counters);
+	tasks_deinit(&kernel->tasks);
+	g_free(kernel);
+}
+
+void kernel_watch(struct kernel *kernel, int pid, bool fresh)
+{
+	struct task *task = counters_find(&kernel->counters, pid, pid, kernel->tasks.latest);
+
+	if (task && fresh && !task->followed) {
+		task->old = false;
+		switches_follow_fresh(&kernel->switches, task);
+	}
+}
+
+/* The probe may name a thread first, or one that came and went between two readings. */
+static void adopt_newcomers(struct kernel *kernel, uint64_t now)
+{
+	struct tasks *tasks = &kernel->tasks;
+
+	for (int pid, tid; roster_next_newcomer(tasks->roster, &pid, &tid);) {
+		if (counters_find(&kernel->counters, pid, tid, now))
+			continue;
+		tasks_emit(tasks, EVENT_THREAD_END, roster_thread(tasks->roster, pid, tid, now),
+		           now, 0);
+		roster_end_thread(tasks->roster, tid, now);
+		if (!counters_find(&kernel->counters, pid, pid, now))
+			roster_end_process(tasks->roster, pid, now);
+	}
+}
+
+void kernel_poll(struct kernel *kernel, uint64_t now, bool last)
+{
+	double quota = kernel->counters.quota;
+	int failure = kernel->switches.failure;
+
+	g_array_remove_range(kernel->tasks.events, 0, kernel->handed);
+	kernel->handed = 0;
+	if (kernel->perf)
+		switches_poll(&kernel->switches, now, last);
+	else
+		g_queue_clear(&kernel->tasks.arrivals);
+	adopt_newcomers(kernel, now);
+	counters_poll(&kernel->counters, now, last);
+	if (kernel->native && !last)
+		native_poll(kernel->native, now);
+	unprobed_poll(kernel->unprobed, now, last);
+	if (last || quota != kernel->counters.quota || failure != kernel->switches.failure)
+		set_facts(kernel, last);
+}
+
+size_t kernel_read(struct kernel *kernel, uint64_t until, struct event *events, size_t max)
+{
+	const GArray *gathered = kernel->tasks.events;
+	size_t count = 0;
+
+	while (count < max && kernel->handed < gathered->len &&
+	       g_array_index(gathered, struct event, kernel->handed).time <= until)
+		events[count++] = g_array_index(gathered, struct event, kernel->handed++);
+	kernel->tasks.latest = MAX(kernel->tasks.latest, MIN(until, kernel->counters.polled));
+	return count;
+}

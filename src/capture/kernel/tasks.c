@@ -1,0 +1,161 @@
+#include "capture/kernel/tasks.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#include "base/units.h"
+
+#define TICK (NS_PER_S / sysconf(_SC_CLK_TCK))
+
+/* /proc dates a task in clock ticks since boot. */
+static uint64_t boot_ticks(uint64_t monotonic)
+{
+	struct timespec boot;
+
+	clock_gettime(CLOCK_BOOTTIME, &boot);
+	uint64_t ns = boot.tv_sec * NS_PER_S + boot.tv_nsec - (monotonic_ns() - monotonic);
+	return ns / TICK;
+}
+
+void tasks_init(struct tasks *tasks, struct roster *roster, uint64_t epoch)
+{
+	*tasks = (struct tasks){
+		.roster = roster,
+		.cgroups = cgroups_create("/proc"),
+		.epoch_ticks = boot_ticks(epoch),
+		.threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.processes = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.events = g_array_new(false, false, sizeof(struct event)),
+	};
+}
+
+void tasks_deinit(struct tasks *tasks)
+{
+	GHashTableIter each;
+	void *process;
+
+	g_hash_table_iter_init(&each, tasks->processes);
+	while (g_hash_table_iter_next(&each, NULL, &process))
+		cgroup_put(tasks->cgroups, ((struct process *)process)->cgroup);
+	cgroups_destroy(tasks->cgroups);
+	g_hash_table_unref(tasks->threads);
+	g_hash_table_unref(tasks->processes);
+	g_queue_clear(&tasks->arrivals);
+	g_array_unref(tasks->events);
+}
+
+void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint64_t time,
+                uint64_t value)
+{
+	tasks->latest = MAX(tasks->latest, time);
+
+	struct event event = {
+		.time = tasks->latest, .value = value, .thread = thread, .kind = kind
+	};
+	g_array_append_val(tasks->events, event);
+}
+
+bool process_has_gil(const struct tasks *tasks, struct process *process)
+{
+	const struct catalog *catalog = roster_catalog(tasks->roster);
+
+	for (uint32_t id = catalog_size(catalog, TABLE_GIL); !process->has_gil && id > 1; id--)
+		process->has_gil = catalog_gil(catalog, id - 1)->process == process->id;
+	return process->has_gil;
+}
+
+struct task *task_find(const struct tasks *tasks, int tid)
+{
+	return g_hash_table_lookup(tasks->threads, GINT_TO_POINTER(tid));
+}
+
+static struct process *get_process(struct tasks *tasks, int pid, uint64_t time)
+{
+	struct process *process = g_hash_table_lookup(tasks->processes, GINT_TO_POINTER(pid));
+
+	if (!process) {
+		process = g_new0(struct process, 1);
+		process->pid = pid;
+		process->seen = time;
+		g_hash_table_insert(tasks->processes, GINT_TO_POINTER(pid), process);
+	}
+	process->id = roster_process(tasks->roster, pid, time);
+	return process;
+}
+
+struct task *task_add(struct tasks *tasks, int pid, int tid, const struct task_stat *stat,
+                      uint64_t time)
+{
+	struct task *task = task_find(tasks, tid);
+
+	if (task)
+		task_remove(tasks, task, time);
+	if (task || !stat)
+		roster_reuse(tasks->roster, tid);
+
+	task = g_new0(struct task, 1);
+	task->tid = tid;
+	task->process = get_process(tasks, pid, time);
+	task->id = roster_thread(tasks->roster, pid, tid, time);
+	task->born = task->changed_at = time;
+	task->start_ticks = stat ? stat->start_ticks : 0;
+	task->old = stat && stat->start_ticks < tasks->epoch_ticks;
+	if (stat)
+		task->born = task->old ? 0 : (stat->start_ticks - tasks->epoch_ticks) * TICK;
+	task->cpu = task->placed_on = -1;
+	task->link.data = task;
+	task->process->tasks++;
+	task->process->running++;
+	g_hash_table_insert(tasks->threads, GINT_TO_POINTER(tid), task);
+	g_queue_push_head_link(&tasks->busy, &task->link);
+	g_queue_push_tail(&tasks->arrivals, GINT_TO_POINTER(tid));
+	tasks_emit(tasks, EVENT_THREAD_START, task->id, time, 0);
+	return task;
+}
+
+/* /proc forgets a thread as it ends, but switch records tell what it did since its last reading. */
+static void emit_unsampled(struct tasks *tasks, const struct task *task, uint64_t time)
+{
+	uint64_t cpu_ns = task->unsampled.cpu_ns;
+
+	/* A reading can be a timer tick behind the truth. */
+	if (task->followed_from_birth && task->ran_ns > task->counts.cpu_ns + cpu_ns)
+		cpu_ns = MIN(task->ran_ns - task->counts.cpu_ns, cpu_ns + TICK);
+	tasks_emit(tasks, EVENT_CPU_TIME, task->id, time, cpu_ns);
+	tasks_emit(tasks, EVENT_RUNQUEUE_TIME, task->id, time, task->unsampled.runqueue_ns);
+	if (task->unsampled.migrations)
+		tasks_emit(tasks, EVENT_MIGRATIONS, task->id, time, task->unsampled.migrations);
+}
+
+void task_end(struct tasks *tasks, struct task *task, uint64_t time)
+{
+	if (task->ended)
+		return;
+	if (task->unsampled.cpu_ns)
+		emit_unsampled(tasks, task, time);
+	tasks_emit(tasks, EVENT_THREAD_END, task->id, time, 0);
+	roster_end_thread(tasks->roster, task->tid, time);
+	task->ended = true;
+	task->process->running--;
+}
+
+void task_remove(struct tasks *tasks, struct task *task, uint64_t time)
+{
+	struct process *process = task->process;
+
+	task_end(tasks, task, time);
+	g_queue_unlink(task->idle ? &tasks->idle : &tasks->busy, &task->link);
+	g_hash_table_remove(tasks->threads, GINT_TO_POINTER(task->tid));
+	if (--process->tasks)
+		return;
+	roster_end_process(tasks->roster, process->pid, time);
+	cgroup_put(tasks->cgroups, process->cgroup);
+	g_hash_table_remove(tasks->processes, GINT_TO_POINTER(process->pid));
+}
+
+void task_requeue(struct tasks *tasks, struct task *task, bool idle)
+{
+	g_queue_unlink(task->idle ? &tasks->idle : &tasks->busy, &task->link);
+	task->idle = idle;
+	g_queue_push_tail_link(idle ? &tasks->idle : &tasks->busy, &task->link);
+}

@@ -1,0 +1,94 @@
+/*
+ * The threads and processes being watched, and the events gathered about them. Private to this
+ * folder: counters.c fills it from /proc, and switches.c from the kernel's records.
+ */
+#pragma once
+
+#include "base/procfs.h"
+#include "capture/kernel/cgroup.h"
+#include "capture/roster.h"
+#include "trace/event.h"
+
+struct process {
+	int pid;
+	uint32_t id;        /* in the catalog */
+	int tasks, running; /* those in the table, and those of them that have not ended */
+	bool relist;        /* it has threads that are not in the table */
+	struct cgroup *cgroup;
+	uint64_t throttled; /* the group's count at the last reading */
+	uint64_t seen, examine_at;
+	bool has_gil;
+	uint64_t judge_at; /* when to look whether it lacks a probe */
+	bool judged;
+};
+
+struct counts {
+	uint64_t cpu_ns, runqueue_ns, slices, migrations;
+};
+
+enum place {
+	PLACE_UNKNOWN,
+	PLACE_ON_CPU,
+	PLACE_PREEMPTED,
+	PLACE_ASLEEP,
+};
+
+struct task {
+	int tid;
+	uint32_t id; /* in the catalog */
+	struct process *process;
+	uint64_t born;        /* to within a clock tick; 0 for one older than the recording */
+	uint64_t start_ticks; /* tells it from a later task with its id; 0 until read */
+	/* An ended task stays in the table for as long as /proc lists it, lest it be found again.
+	 */
+	bool ended;
+	bool old; /* born before the recording, so its first counts are only a base line */
+
+	GList link; /* in the busy or the idle queue */
+	bool idle, sampled;
+	uint64_t sampled_at, changed_at;
+	struct counts counts;
+	int cpu;
+	uint32_t affinity;
+
+	/* What switch records say. */
+	bool followed, followed_from_birth;
+	uint64_t followed_at;
+	enum place place;
+	uint64_t placed_at;
+	int placed_on;
+	struct counts unsampled; /* since `sampled_at` */
+	uint64_t ran_ns;
+	bool ran_unrecorded; /* its counters rose over a time in which it was followed */
+
+	/* Its counts when it was last considered for native samples. */
+	struct counts weighed;
+};
+
+struct tasks {
+	struct roster *roster;
+	struct cgroups *cgroups;
+	uint64_t epoch_ticks;
+	GHashTable *threads, *processes; /* by the kernel's id */
+	GQueue busy, idle;               /* of tasks, the longest unread first */
+	GQueue arrivals;                 /* of the ids of tasks added since it was last emptied */
+	GArray *events;
+	uint64_t latest; /* no later event may be earlier than this */
+};
+
+void tasks_init(struct tasks *tasks, struct roster *roster, uint64_t epoch);
+void tasks_deinit(struct tasks *tasks);
+
+void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint64_t time,
+                uint64_t value);
+
+bool process_has_gil(const struct tasks *tasks, struct process *process);
+
+struct task *task_find(const struct tasks *tasks, int tid);
+/* Adds a task, in place of any other with its id. `stat` is NULL for one seen being born. */
+struct task *task_add(struct tasks *tasks, int pid, int tid, const struct task_stat *stat,
+                      uint64_t time);
+void task_end(struct tasks *tasks, struct task *task, uint64_t time);
+void task_remove(struct tasks *tasks, struct task *task, uint64_t time);
+/* Puts it last in line for a reading. */
+void task_requeue(struct tasks *tasks, struct task *task, bool idle);

@@ -1,0 +1,156 @@
+#include "capture/kernel/unprobed.h"
+
+#include "base/units.h"
+#include "capture/guest.h"
+
+#define LOOK_EVERY (10 * NS_PER_MS)
+#define LONGEST_PAUSE (10 * NS_PER_S)
+/* A probe has long made itself known by then, one that treadle attached included. */
+#define GRACE (2 * NS_PER_S)
+
+enum {
+	LOOKS_MAX = 8
+};
+
+struct suspect {
+	struct process process; /* a copy, as the process may end first */
+	uint64_t since;
+	char *note;
+};
+
+struct unprobed {
+	struct tasks *tasks;
+	GArray *suspects; /* oldest first */
+	uint64_t look_at;
+};
+
+static void suspect_clear(void *suspect)
+{
+	g_free(((struct suspect *)suspect)->note);
+}
+
+struct unprobed *unprobed_create(struct tasks *tasks)
+{
+	struct unprobed *unprobed = g_new0(struct unprobed, 1);
+
+	unprobed->tasks = tasks;
+	unprobed->suspects = g_array_new(false, false, sizeof(struct suspect));
+	g_array_set_clear_func(unprobed->suspects, suspect_clear);
+	return unprobed;
+}
+
+void unprobed_destroy(struct unprobed *unprobed)
+{
+	g_array_unref(unprobed->suspects);
+	g_free(unprobed);
+}
+
+static bool file_holds(int pid, const char *name, const char *words)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+	g_autofree char *text = NULL;
+	size_t size;
+
+	/* A process in the middle of its exec has empty files, which prove nothing. */
+	return !g_file_get_contents(path, &text, &size, NULL) || !size ||
+	       memmem(text, size, words, strlen(words));
+}
+
+static const char *linkage_obstacle(enum linkage linkage)
+{
+	switch (linkage) {
+	case LINKAGE_STATIC:
+		return "it is linked statically, so no library can be loaded into it. Use a "
+		       "dynamically linked Python";
+	case LINKAGE_PRIVILEGED:
+		return "it runs with other rights than treadle's, so treadle's library is kept "
+		       "out. Run treadle as that user, or as root";
+	case LINKAGE_FOREIGN:
+		return "it is built for another processor or word size. Use a treadle built for "
+		       "the same";
+	default:
+		return NULL;
+	}
+}
+
+/* NULL when nothing is known to stand in the probe's way. */
+static const char *find_cause(int pid, const char *program, const char *version)
+{
+	char *rest;
+	long major = strtol(version, &rest, 10);
+	const char *obstacle = linkage_obstacle(program_linkage(program));
+
+	if (major == 2 || (major == 3 && *rest == '.' && strtol(rest + 1, NULL, 10) < 7))
+		return "treadle sees the GIL of CPython 3.7 and later. Run the program on a newer "
+		       "Python";
+	if (obstacle)
+		return obstacle;
+	if (!file_holds(pid, "environ", "libtreadle-probe") && !file_holds(pid, "maps", "treadle"))
+		return "it was started without treadle's LD_PRELOAD, as after `env -i` or `sudo`. "
+		       "Put "
+		       "`treadle record --` directly before that command, or attach to it with -p";
+	return NULL;
+}
+
+static void look(struct unprobed *unprobed, struct process *process, uint64_t now)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%d/exe", process->pid);
+	g_autofree char *target = g_file_read_link(link, NULL);
+	const char *known =
+		catalog_process(roster_catalog(unprobed->tasks->roster), process->id)->name;
+	g_autofree char *name = g_path_get_basename(target ?: known);
+	struct task_stat stat;
+	const char *cause = NULL;
+
+	if (!g_regex_match_simple("^python([23][0-9.]*[a-z]{0,2})?$", name, 0, 0))
+		return;
+	if (target)
+		cause = find_cause(process->pid, link, name + strlen("python"));
+	else if (procfs_stat(process->pid, process->pid, &stat) && !stat.ending)
+		cause = linkage_obstacle(LINKAGE_PRIVILEGED);
+	if (cause) {
+		struct suspect suspect = { *process, now,
+			                   g_strdup_printf("The GIL of %s was not recorded: %s.",
+			                                   name, cause) };
+
+		g_array_append_val(unprobed->suspects, suspect);
+		process->judged = true;
+	}
+}
+
+static void look_around(struct unprobed *unprobed, uint64_t now)
+{
+	GHashTableIter each;
+	void *value;
+
+	g_hash_table_iter_init(&each, unprobed->tasks->processes);
+	for (int looks = 0; looks < LOOKS_MAX && g_hash_table_iter_next(&each, NULL, &value);) {
+		struct process *process = value;
+
+		if (process->judged || process->has_gil || !process->running ||
+		    now < process->judge_at)
+			continue;
+		/* Any process may yet become a Python by exec, but that grows less likely. */
+		process->judge_at = now + MIN((now - process->seen) / 2, LONGEST_PAUSE);
+		if (!process_has_gil(unprobed->tasks, process))
+			look(unprobed, process, now);
+		looks++;
+	}
+}
+
+void unprobed_poll(struct unprobed *unprobed, uint64_t now, bool last)
+{
+	if (now >= unprobed->look_at && !last) {
+		unprobed->look_at = now + LOOK_EVERY;
+		look_around(unprobed, now);
+	}
+	while (unprobed->suspects->len) {
+		struct suspect *suspect = &g_array_index(unprobed->suspects, struct suspect, 0);
+
+		if (!last && now < suspect->since + GRACE)
+			break;
+		if (!process_has_gil(unprobed->tasks, &suspect->process))
+			catalog_note(roster_catalog(unprobed->tasks->roster), "%s", suspect->note);
+		g_array_remove_index(unprobed->suspects, 0);
+	}
+}
