@@ -18,8 +18,8 @@
 enum {
 	/* Opening more events than this takes longer than a start may wait. */
 	FRESH_CPUS_MAX = 32,
-	/* Switches a second, for each CPU's worth of running, at which records cost about 2%. */
-	RATE_MAX = 20000,
+	/* The switches a second at which recording them takes about 2% of one core. */
+	RATE_MAX = 40000,
 };
 
 void switches_init(struct switches *switches, struct counters *counters, struct perf *perf,
