@@ -215,8 +215,11 @@ static void linger(const struct fair *fair, const struct fair_gil *gil, struct f
 	pthread_mutex_unlock(gil->mutex);
 	/* Looking rarely leaves the GIL's cache lines with the threads that use it. */
 	for (int64_t now = clock_ns(), look = now; now < until; now = clock_ns()) {
-		if (now >= look && (look = lull_at(fair, gil)) <= now)
-			break;
+		if (now >= look) {
+			look = MIN(lull_at(fair, gil), now + LINGER_NS);
+			if (look <= now)
+				break;
+		}
 		relax();
 	}
 	lock_after_spin(gil->mutex);
@@ -352,9 +355,13 @@ static void end_hold(struct fair *fair, int64_t now, int64_t interval)
 {
 	struct fair_account *account = &fair->holder;
 	int64_t held = now - fair->taken_at;
-	/* The limits let a thread change its ways, and spare it a long wait after a long call. */
-	account->load =
-		MIN((account->load + held) / (fair->asked ? 1 : 2), BUSY_LOAD(interval) * 3 / 2);
+	/* One long hold proves nothing: the kernel may have taken the CPU away. */
+	int64_t limit = BUSY_LOAD(interval) * 3 / 4;
+	if (fair->asked)
+		account->load = MIN(account->load + MIN(held, limit), 2 * limit);
+	else
+		account->load = account->load / 2 + MIN(held / 2, limit);
+	/* The cap spares a thread a long wait after a long native call. */
 	account->rank = MIN(MAX(account->rank, fair->rank) + held, fair->rank + 2 * interval);
 	account->dropped_at = now;
 	account->cpu = sched_getcpu() + 1;
