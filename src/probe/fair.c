@@ -17,18 +17,18 @@
 /* These scale with the interval, so a program that sets a huge one is still left uninterrupted. */
 #define BUSY_LOAD(interval) ((interval) / 4)
 #define LEAST_PATIENCE(interval) ((interval) / 32)
+#define LONG_ABSENCE(interval) ((interval)*4)
 #define CREDIT(interval) (interval)
 #define LEAST_CREDIT(interval) ((interval) / 10)
 /* Among prompt threads, one waits this many times its own load before it interrupts. */
 #define PATIENCE_PER_LOAD 16
 
 /* These follow the cost of sleeping and being woken. */
-#ifndef ANSWER_NS
 #define ANSWER_NS 20000 /* to spin for a holder that was asked to drop */
-#define LINGER_NS 20000 /* to leave the GIL free for a prompt thread that may come straight back   \
-	                 */
-#define WATCH_NS 50000  /* to spin through one of its holds */
-#endif
+#define LINGER_NS                                                                                  \
+	20000          /* to leave the GIL free for a prompt thread that may come straight back    \
+	                */
+#define WATCH_NS 50000 /* to spin through one of its holds */
 #define LOCK_TRIES 100
 
 #define WAYS 4
@@ -82,6 +82,17 @@ static struct fair_account account_of(struct fair *fair, int tid)
 	return slot->tid == tid ? *slot : (struct fair_account){ .tid = tid };
 }
 
+/* The account of a thread that wants the GIL back. */
+static struct fair_account account_on_return(struct fair *fair, int tid, int64_t now,
+                                             int64_t interval)
+{
+	struct fair_account account = account_of(fair, tid);
+	account.returned = now - account.dropped_at < BUSY_LOAD(interval);
+	if (now - account.dropped_at > LONG_ABSENCE(interval))
+		account.load /= 4;
+	return account;
+}
+
 /* Links the waiter in after its `previous`. */
 static void queue_insert(struct fair_waiter *waiter)
 {
@@ -107,6 +118,8 @@ static void settle(struct fair *fair, int64_t now, int64_t interval)
 {
 	int64_t passed = now - fair->settled_at;
 	fair->settled_at = now;
+	if (now >= fair->busy_queue.since + interval)
+		fair->resuming = 0;
 	if (!fair->busy_queue.first || (fair->busy && fair->held))
 		fair->spent = MAX(fair->spent - passed * 2 / 3, 0);
 	else
@@ -118,37 +131,44 @@ static void settle(struct fair *fair, int64_t now, int64_t interval)
 		fair->repaying = false;
 }
 
-/* When the first of a queue should have the GIL. */
+/* When the first of a queue should have the GIL rather than a thread of the other kind. */
 static int64_t due_at(const struct fair *fair, const struct fair_queue *queue, int64_t interval)
 {
-	int64_t latest = queue->since + interval, left = CREDIT(interval) - fair->spent;
-	if (queue == &fair->busy_queue) {
-		if (fair->busy)
-			return latest;
-		return MIN(latest, fair->settled_at + (fair->repaying ? 0 : left));
-	}
+	int64_t left = CREDIT(interval) - fair->spent;
+	if (queue == &fair->busy_queue)
+		return MIN(queue->since + 2 * interval,
+		           fair->settled_at + (fair->repaying ? 0 : left));
 	if (!fair->repaying)
 		return queue->since;
-	return MIN(latest, fair->settled_at + (LEAST_CREDIT(interval) - left) * 3 / 2);
+	return MIN(queue->since + interval,
+	           fair->settled_at + (LEAST_CREDIT(interval) - left) * 3 / 2);
+}
+
+/* Threads that are alike gain nothing by interrupting each other. */
+static int64_t patience(const struct fair_account *account, int64_t interval)
+{
+	return MIN(MAX(account->load * PATIENCE_PER_LOAD, LEAST_PATIENCE(interval)), interval);
 }
 
 /* When the first of a queue asks the holder to drop. */
 static int64_t ask_at(const struct fair *fair, const struct fair_waiter *waiter, int64_t interval)
 {
-	int64_t due = due_at(fair, waiter->queue, interval);
-	if (fair->busy || waiter->queue == &fair->busy_queue)
+	int64_t due = due_at(fair, waiter->queue, interval), since = waiter->queue->since;
+	if (waiter->queue == &fair->busy_queue)
+		return fair->busy ? since + interval : due;
+	if (fair->busy)
 		return due;
-	/* Threads that are alike gain nothing by interrupting each other. */
-	int64_t patience = MAX(waiter->account.load * PATIENCE_PER_LOAD, LEAST_PATIENCE(interval));
-	return MAX(due, waiter->queue->since + MIN(patience - fair->holder.load, interval));
+	return MAX(due, since + patience(&waiter->account, interval) - fair->holder.load);
 }
 
 /* The waiter that should have the GIL next, if there is any. */
 static struct fair_waiter *heir(const struct fair *fair, int64_t interval)
 {
 	const struct fair_queue *prompt = &fair->prompt_queue, *busy = &fair->busy_queue;
-	if (!prompt->first || !busy->first)
-		return prompt->first ?: busy->first;
+	if (fair->resuming || !busy->first)
+		return prompt->first;
+	if (!prompt->first)
+		return busy->first;
 	return due_at(fair, prompt, interval) <= due_at(fair, busy, interval) ? prompt->first
 	                                                                      : busy->first;
 }
@@ -248,22 +268,24 @@ static struct fair_waiter arrive(struct fair *fair, int tid, int64_t now, int64_
 		fair->contended = true;
 		start_hold(fair, account_of(fair, fair->holder.tid), now, interval);
 	}
-	struct fair_waiter self = { .account = account_of(fair, tid),
-		                    .queue = &fair->prompt_queue };
-	/* A long absence clears the record; being slow to come back from a forced drop does not. */
-	if (now - self.account.dropped_at > 4 * interval)
-		self.account.load /= 4;
-	if (self.account.load >= BUSY_LOAD(interval))
+	struct fair_waiter self = { .account = account_on_return(fair, tid, now, interval),
+		                    .resumes = fair->resuming == tid };
+	if (self.resumes) {
+		fair->resuming = 0;
 		self.queue = &fair->busy_queue;
+	} else if (self.account.load >= BUSY_LOAD(interval)) {
+		self.queue = &fair->busy_queue;
+		self.rank = self.account.rank = MAX(self.account.rank, fair->rank);
+	} else {
+		self.queue = &fair->prompt_queue;
+		self.rank = now + patience(&self.account, interval);
+	}
 
 	self.previous = self.queue->last;
 	if (!self.previous)
 		self.queue->since = now;
-	if (self.queue == &fair->busy_queue) {
-		self.account.rank = MAX(self.account.rank, fair->rank);
-		while (self.previous && self.previous->account.rank > self.account.rank)
-			self.previous = self.previous->previous;
-	}
+	while (self.previous && (self.resumes || self.previous->rank > self.rank))
+		self.previous = self.previous->previous;
 	return self;
 }
 
@@ -285,6 +307,8 @@ static bool await_turn(struct fair *fair, const struct fair_gil *gil, struct fai
 		if (!PEEK(*gil->locked)) {
 			/* An heir that gets no CPU must not keep the GIL idle for ever. */
 			until = fair->dropped_at + interval;
+			if (first && fair->resuming)
+				until = MIN(until, fair->busy_queue.since + interval);
 			if (next || now >= until)
 				return false;
 			wake(heir(fair, interval));
@@ -336,15 +360,17 @@ void fair_take(struct fair *fair, const struct fair_gil *gil, int tid)
 	}
 	int64_t now = clock_ns(), interval = interval_ns(gil);
 	settle(fair, now, interval);
-	if (fair->away.account.tid == tid) {
-		start_hold(fair, fair->away.account, now, interval);
-		fair->away.queue->since = now;
-		if (fair->away.queue == &fair->busy_queue)
-			fair->rank = MAX(fair->rank, fair->holder.rank);
-	} else {
-		start_hold(fair, account_of(fair, tid), now, interval);
+	const struct fair_waiter *waited = fair->away.account.tid == tid ? &fair->away : NULL;
+	start_hold(fair, waited ? waited->account : account_on_return(fair, tid, now, interval),
+	           now, interval);
+	if (waited && !waited->resumes) {
+		waited->queue->since = now;
+		if (waited->queue == &fair->busy_queue)
+			fair->rank = MAX(fair->rank, waited->rank);
 	}
 	fair->away.account.tid = 0;
+	if (fair->resuming == tid)
+		fair->resuming = 0;
 	fair->holder.cpu = sched_getcpu() + 1;
 	/* It may have set its timer with a prompt holder in mind. */
 	if (fair->busy)
@@ -363,6 +389,10 @@ static void end_hold(struct fair *fair, int64_t now, int64_t interval)
 		account->load = account->load / 2 + MIN(held / 2, limit);
 	/* The cap spares a thread a long wait after a long native call. */
 	account->rank = MIN(MAX(account->rank, fair->rank) + held, fair->rank + 2 * interval);
+	/* Passing the turn on at each interruption would move the work from CPU to CPU. */
+	if (fair->asked && fair->busy && account->returned && fair->prompt_queue.first &&
+	    fair->busy_queue.first && now < fair->busy_queue.since + interval)
+		fair->resuming = account->tid;
 	account->dropped_at = now;
 	account->cpu = sched_getcpu() + 1;
 	*account_slot(fair, account->tid) = *account;
@@ -381,8 +411,7 @@ int fair_drop(struct fair *fair, const struct fair_gil *gil, int tid)
 	fair->away.account.tid = 0;
 	__atomic_store_n(&fair->dropped_at, now, __ATOMIC_RELAXED);
 
-	struct fair_waiter *next = heir(fair, interval);
-	fair->contended = next;
-	wake(next);
+	fair->contended = fair->prompt_queue.first || fair->busy_queue.first;
+	wake(heir(fair, interval));
 	return 0;
 }

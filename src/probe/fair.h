@@ -1,18 +1,19 @@
 /*
  * The fair GIL policy: it decides when each wait for the GIL ends, and whom a drop wakes.
  *
- * Threads that let go after short holds are "prompt": they wait in order of arrival, and interrupt
- * a busy holder at once. The others are "busy": they take turns of one switch interval, least
- * served first. While a busy thread waits, the prompt ones run on a credit that busy holds refill.
+ * Threads that let go after short holds are "prompt": they interrupt a busy holder at once. The
+ * others are "busy": they take turns of one switch interval, least served first. While a busy
+ * thread waits, the prompt ones run on a credit that busy holds refill.
  *
  * Invariants, checked on the model in tests/fair.pml:
  *  1. Nothing of CPython's is written. Its mutex and `locked` flag decide who holds the GIL, and
  *     each result of fair_wait() is one that pthread_cond_timedwait() may give.
  *  2. A thread is queued only while it is inside fair_wait(), so one that CPython ends or parks
  *     leaves nothing behind.
- *  3. While the GIL is free and threads are queued, one of them is awake.
+ *  3. While the GIL is free and threads are queued, one of them is awake, unless the rest of
+ *     a turn is being kept for the busy thread that was interrupted.
  *  4. A hold that lasts a whole interval times every waiter out, as it does without the policy.
- *  5. The first of each queue is due within an interval, and then asks every holder it meets to
+ *  5. The first of each queue is due within two intervals, and then asks every holder it meets to
  *     drop. Releasing and retaking the GIL does not put that off.
  *
  * `struct fair` starts as zeroes, and is zeroed again in a fork child. Every call is made under
@@ -39,6 +40,7 @@ struct fair_account {
 	int64_t load; /* time held, halved at each release of its own accord */
 	int64_t rank; /* time held while busy, on a scale that all busy threads share */
 	int64_t dropped_at;
+	bool returned; /* it came straight back after its last drop */
 };
 
 struct fair_queue {
@@ -51,7 +53,9 @@ struct fair_waiter {
 	struct fair_waiter *previous, *next;
 	struct fair_queue *queue;
 	struct fair_account account;
-	int state; /* a futex */
+	int64_t rank; /* queues are sorted by this */
+	bool resumes; /* to finish a turn that was interrupted */
+	int state;    /* a futex */
 };
 
 #define FAIR_ACCOUNTS 128
@@ -64,6 +68,7 @@ struct fair {
 	bool held;     /* as of `settled_at` */
 	bool repaying; /* the credit ran out, and is not yet worth using again */
 	struct fair_account holder;
+	int resuming; /* the interrupted thread, while its turn is kept for it */
 	int64_t taken_at, dropped_at;
 	int64_t spent, settled_at; /* of the credit */
 	int64_t rank;              /* of the busy thread that was served last */
