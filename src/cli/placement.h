@@ -3,10 +3,19 @@
 
 #include <jansson.h>
 
+#include "capture/bind/seating.h"
 #include "capture/launch.h"
 
 /* --bind, --try-bind and the placement options. */
 extern const GOptionEntry bind_options[];
+
+/* The placement options alone, for `pin`. */
+extern const GOptionEntry *const placement_options;
+
+/* Each exits with status 2 on a bad value. The placement lives as long as the process. */
+enum treadle_bind_type placement_parse_type(const char *name);
+CpuSet *placement_parse_cpus(const char *list);
+const struct placement *placement_read(const char *type);
 
 struct binding;
 
@@ -15,7 +24,10 @@ struct binding;
  * "binding" to `facts`, if given. Exits on a bad value.
  */
 bool binding_create(struct launch *launch, json_t *facts, struct binding **binding, GError **error);
-/* Called after launch_spawn(), and then every few milliseconds. Both take NULL. */
-void binding_step(struct binding *binding, int pid);
+/*
+ * Called between launch_spawn() and launch_release(), and then every few milliseconds. Returns the
+ * milliseconds for which it has nothing to do. Both take NULL.
+ */
+int binding_step(struct binding *binding, int pid);
 /* Says so when nothing got bound. */
 void binding_destroy(struct binding *binding);

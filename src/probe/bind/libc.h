@@ -1,0 +1,43 @@
+/*
+ * What the bind guest needs to run under any C library. It is linked against none, so its imports
+ * carry no symbol version, and one file loads under glibc from 2.17 on and under musl.
+ */
+#pragma once
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stddef.h>
+
+#define HOOK __attribute__((visibility("default")))
+/* The other models may allocate on a thread's first use. */
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+/* The function that a hook stands in front of. */
+#define NEXT(name)                                                                                 \
+	({                                                                                         \
+		static void *_Atomic found;                                                        \
+		(__typeof__(&(name)))(found ?: (found = dlsym(RTLD_NEXT, #name)));                 \
+	})
+
+static inline void restore_errno(const int *saved)
+{
+	errno = *saved;
+}
+
+/* Until the end of the scope. */
+#define KEEP_ERRNO __attribute__((cleanup(restore_errno), unused)) const int saved_errno = errno
+
+typedef void fork_handler(void);
+
+/* glibc exports the first, and musl the second. */
+int __register_atfork(fork_handler *, fork_handler *, fork_handler *, void *) __attribute__((weak));
+int musl_atfork(fork_handler *, fork_handler *, fork_handler *) __asm__("pthread_atfork")
+	__attribute__((weak));
+
+static inline void libc_at_fork(fork_handler *before, fork_handler *parent, fork_handler *child)
+{
+	if (__register_atfork)
+		__register_atfork(before, parent, child, NULL);
+	else
+		musl_atfork(before, parent, child);
+}

@@ -1,0 +1,28 @@
+/*
+ * The bind guest's side of the seating plan. Every function keeps errno, takes no lock and does
+ * nothing in a process that could not join a run.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Joins the run named in the environment. Hooks call it too: they may run before constructors. */
+void seat_start(void);
+
+/* Called before a thread is made. False when it needs no seat of its own. */
+bool seat_expect_thread(void);
+/* By its creator, while the new thread waits. `name` is NULL unless its runtime has one for it. */
+void seat_place_thread(int tid, const char *name);
+/* By the new thread, before its first instruction. */
+void seat_enter_thread(void);
+
+bool seat_goes_by_name(void);
+void seat_rename_thread(int tid, const char *name);
+
+/*
+ * Whatever a bound thread starts would inherit its one CPU. So it steps out to the mask that it
+ * would have had, starts the thread or process, and steps back in with the value that it got.
+ * Safe in the child of a vfork.
+ */
+int seat_step_out(void);
+void seat_step_in(int seat);

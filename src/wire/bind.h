@@ -1,0 +1,154 @@
+/*
+ * The seating plan that all processes of one run share.
+ *
+ * Seat k stands for the k-th CPU of the bind order; with --wrap there are more seats, which go
+ * round the order again. A thread takes the first free seat with one compare-and-swap, so a
+ * process that is killed at any point leaves no lock behind, only seats that the next thread frees.
+ *
+ * The table is a System V segment, already marked for removal: it needs no descriptor and no file,
+ * can be found again after an exec, and goes when its last user does.
+ */
+#pragma once
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* "SEGMENT:TOKEN:CPUS", where CPUS is the mask that the run started with. */
+#define BIND_VARIABLE "TREADLE_BIND"
+#define BIND_PID_NAMESPACE "/proc/self/ns/pid"
+
+enum {
+	BIND_CPUS_MAX = 8192, /* the most that Linux can be built for */
+	BIND_SEATS_MAX = 65536,
+	BIND_WORD_BITS = 8 * sizeof(long),
+	BIND_NAME_MAX = 15, /* the kernel cuts thread names here */
+	BIND_NO_SEAT = -1,
+};
+
+struct bind_mask {
+	unsigned long words[BIND_CPUS_MAX / BIND_WORD_BITS];
+};
+
+struct bind_table {
+	uint64_t token;         /* segment ids are reused */
+	char pid_namespace[64]; /* the ids in the seats mean nothing in another */
+	char pattern[256];      /* empty for every thread */
+	bool per_process, main, local_memory;
+	int cpu_count, seat_count, mask_words;
+
+	_Atomic int root;  /* the process that treadle started */
+	_Atomic int reach; /* no seat from here on was ever taken */
+	/* Counts of threads, for treadle to explain a run in which little got bound. */
+	_Atomic uint64_t started, bound, seatless, refused;
+	_Atomic int refusal; /* an errno value */
+
+	uint16_t order[BIND_CPUS_MAX];
+	_Atomic uint64_t seats[BIND_SEATS_MAX]; /* an owner, or 0 */
+	/* For each seat, the `mask_words` of the mask that its thread would have had. */
+	unsigned long homes[];
+};
+
+/* A whole process sits down under the name of its main thread. */
+static inline uint64_t bind_owner(int pid, int tid)
+{
+	return (uint64_t)pid << 32 | (uint32_t)tid;
+}
+
+static inline int bind_owner_pid(uint64_t owner)
+{
+	return owner >> 32;
+}
+
+static inline int bind_owner_tid(uint64_t owner)
+{
+	return (uint32_t)owner;
+}
+
+static inline int bind_seat_cpu(const struct bind_table *table, int seat)
+{
+	return table->order[seat % table->cpu_count];
+}
+
+static inline unsigned long *bind_seat_home(struct bind_table *table, int seat)
+{
+	return table->homes + (size_t)seat * table->mask_words;
+}
+
+static inline int bind_find(struct bind_table *table, uint64_t owner)
+{
+	for (int seat = 0, reach = table->reach; owner && seat < reach; seat++)
+		if (table->seats[seat] == owner)
+			return seat;
+	return BIND_NO_SEAT;
+}
+
+static inline void bind_release(struct bind_table *table, int seat, uint64_t owner)
+{
+	atomic_compare_exchange_strong(&table->seats[seat], &owner, 0);
+}
+
+static inline void bind_release_process(struct bind_table *table, int pid)
+{
+	for (int seat = 0, reach = table->reach; seat < reach; seat++) {
+		uint64_t owner = table->seats[seat];
+		if (bind_owner_pid(owner) == pid)
+			bind_release(table, seat, owner);
+	}
+}
+
+/* Takes the first free seat whose CPU is in `home`. Changes errno. */
+static inline int bind_claim(struct bind_table *table, uint64_t owner, const unsigned long *home)
+{
+	int alive = bind_owner_pid(owner);
+
+	for (int seat = 0; seat < table->seat_count; seat++) {
+		uint64_t holder = table->seats[seat];
+		int pid = bind_owner_pid(holder);
+		/* Only the first round is worth a system call; treadle sweeps the others. */
+		if (holder && (pid == alive || seat >= table->cpu_count))
+			continue;
+		if (holder && (!kill(pid, 0) || errno != ESRCH)) {
+			alive = pid;
+			continue;
+		}
+		int cpu = bind_seat_cpu(table, seat);
+		if (!(home[cpu / BIND_WORD_BITS] >> cpu % BIND_WORD_BITS & 1) ||
+		    !atomic_compare_exchange_strong(&table->seats[seat], &holder, owner))
+			continue;
+
+		memcpy(bind_seat_home(table, seat), home, table->mask_words * sizeof(*home));
+		int reach = table->reach;
+		while (reach <= seat &&
+		       !atomic_compare_exchange_weak(&table->reach, &reach, seat + 1))
+			continue;
+		return seat;
+	}
+	table->seatless++;
+	return BIND_NO_SEAT;
+}
+
+/* Counts an attempt to bind a seat's owner, and frees the seat if it failed with `code`. */
+static inline void bind_count(struct bind_table *table, int seat, uint64_t owner, int code)
+{
+	if (!code) {
+		table->bound++;
+		return;
+	}
+	bind_release(table, seat, owner);
+	if (code != ESRCH) {
+		table->refused++;
+		table->refusal = code;
+	}
+}
+
+/* A name that the kernel cut short matches a pattern that spells all of it out. */
+static inline bool bind_name_matches(const struct bind_table *table, const char *name)
+{
+	return !*table->pattern || !fnmatch(table->pattern, name, 0) ||
+	       (strlen(name) == BIND_NAME_MAX && !strncmp(table->pattern, name, BIND_NAME_MAX));
+}
