@@ -25,7 +25,7 @@ struct gil_line {
 	uint64_t number; /* in the file, from 1 */
 	int64_t thread, tick;
 	int64_t interval; /* 0 when the line has none */
-	uint32_t lost; /* the lines that a torn one stands for */
+	uint32_t lost;    /* the lines that a torn one stands for */
 	bool spliced;     /* joined from two pieces */
 };
 

@@ -25,6 +25,7 @@ struct converter {
 	GError *error;
 	struct catalog *catalog;
 	struct encoder *encoder;
+	struct writer *writer;
 	uint32_t process, gil;
 	GHashTable *threads;
 
@@ -103,10 +104,12 @@ static void advance(struct converter *log, int64_t tick)
 {
 	uint64_t before = log->now;
 
-	if (log->started)
+	if (log->started) {
 		log->now += ticks_between(log->printed, tick);
-	else
+	} else {
 		log->now = tick < 0 ? (uint32_t)tick : (uint64_t)tick;
+		encoder_flush(log->encoder, log->now);
+	}
 	end_gap(log);
 	if (!log->started || log->now != before)
 		emit(log, EVENT_TICKS, 0, log->now);
@@ -126,7 +129,7 @@ static bool apply(struct converter *log, const struct gil_line *line)
 	struct log_thread *thread = find_thread(log, line->thread);
 
 	advance(log, line->tick);
-	if (!thread->id || log->now > INT64_MAX / 2)
+	if (!thread->id || log->now >> 56)
 		return error_set(&log->error,
 		                 "%s, line %" PRIu64 ": more threads or ticks than a trace holds\n"
 		                 "Split the log, and open one part.",
@@ -204,10 +207,17 @@ static bool is_plausible(void *context, const struct gil_line *line)
 	return (known || !line->spliced) && is_in_order(log, line);
 }
 
+/* The chunk before the first line is left out, so that the trace starts at that line's tick. */
+static void keep_chunk(void *context, GBytes *chunk, uint64_t start, uint64_t end)
+{
+	const struct converter *log = context;
+	if (log->started)
+		writer_add(log->writer, chunk, start, end);
+}
+
 static bool convert(FILE *text, FILE *out, struct converter *log, GError **error)
 {
 	g_autofree char *name = g_path_get_basename(log->path);
-	struct writer *writer = writer_create(out, "a temporary file", log->catalog);
 
 	json_object_set_new(catalog_facts(log->catalog), "axis", json_string("ticks"));
 	catalog_note(log->catalog,
@@ -217,7 +227,8 @@ static bool convert(FILE *text, FILE *out, struct converter *log, GError **error
 		catalog_add(log->catalog, TABLE_PROCESS, &(struct process_entry){ .name = name });
 	log->gil = catalog_add(log->catalog, TABLE_GIL,
 	                       &(struct gil_entry){ .process = log->process });
-	log->encoder = encoder_create(writer_add, writer);
+	log->writer = writer_create(out, "a temporary file", log->catalog);
+	log->encoder = encoder_create(keep_chunk, log);
 
 	gil_lines_read(text, &(struct gil_line_reader){ accept_line, is_plausible, log });
 	if (ferror(text) && !log->error)
@@ -228,7 +239,7 @@ static bool convert(FILE *text, FILE *out, struct converter *log, GError **error
 		encoder_flush(log->encoder, log->now);
 	}
 	encoder_destroy(log->encoder);
-	bool written = writer_finish(writer, log->error ? NULL : error);
+	bool written = writer_finish(log->writer, log->error ? NULL : error);
 	if (log->error)
 		g_propagate_error(error, log->error);
 	return written && !log->error && log->started;

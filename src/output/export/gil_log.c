@@ -137,7 +137,8 @@ void export_gil_log(const struct export_job *job)
 
 	write_notes(job);
 	trace_seek(job->trace, job->window.from);
-	for (size_t count; !past && !ferror(job->out) && (count = trace_read(job->trace, &events));) {
+	for (size_t count;
+	     !past && !ferror(job->out) && (count = trace_read(job->trace, &events));) {
 		for (const struct event *event = events; event < events + count; event++) {
 			if (!log.inside && event->time >= job->window.from)
 				enter_window(&log);

@@ -73,13 +73,13 @@ static void write_heading(const struct jsonl *jsonl)
 
 	for (const char *const *note = job->notes; *note; note++)
 		json_array_append_new(notes, json_string(*note));
-	write_object(jsonl, json_pack("{ss sb sI sI so sO}", "kind", "trace", "complete",
-	                              analysis_is_complete(job->analysis, trace_info(job->trace)),
-	                              jsonl->ticks_only ? "from_tick" : "from_ns",
-	                              (json_int_t)job->window.from,
-	                              jsonl->ticks_only ? "to_tick" : "to_ns",
-	                              (json_int_t)job->window.to, "notes", notes, "facts",
-	                              catalog_facts(job->catalog)));
+	write_object(jsonl,
+	             json_pack("{ss sb sI sI so sO}", "kind", "trace", "complete",
+	                       analysis_is_complete(job->analysis, trace_info(job->trace)),
+	                       jsonl->ticks_only ? "from_tick" : "from_ns",
+	                       (json_int_t)job->window.from,
+	                       jsonl->ticks_only ? "to_tick" : "to_ns", (json_int_t)job->window.to,
+	                       "notes", notes, "facts", catalog_facts(job->catalog)));
 
 	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_GIL); id++) {
 		const struct gil_entry *gil = catalog_gil(job->catalog, id);
@@ -95,9 +95,10 @@ static const char *thread_fields(const struct jsonl *jsonl, uint32_t id)
 	if (!jsonl->threads[id]) {
 		const struct catalog *catalog = jsonl->job->catalog;
 		const struct thread_entry *thread = catalog_thread(catalog, id);
-		g_autoptr(json_t) fields = json_pack(
-			"{so so ss}", "pid", id_json(catalog_process(catalog, thread->process)->pid),
-			"tid", id_json(thread->tid), "thread", catalog_thread_name(catalog, id));
+		g_autoptr(json_t) fields =
+			json_pack("{so so ss}", "pid",
+		                  id_json(catalog_process(catalog, thread->process)->pid), "tid",
+		                  id_json(thread->tid), "thread", catalog_thread_name(catalog, id));
 		jsonl->threads[id] = json_dumps(fields, STYLE | JSON_EMBED);
 	}
 	return jsonl->threads[id];

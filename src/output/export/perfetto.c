@@ -37,14 +37,10 @@ enum {
 };
 
 static const char *const fixed_names[FIXED_NAMES] = {
-	[SPAN_HOLD] = "holds the GIL",
-	[SPAN_WAIT] = "waits for the GIL",
-	[SPAN_RUNNABLE] = "waits for a CPU",
-	[SPAN_HELD_OFF_CPU] = "holds the GIL off the CPU",
-	[SPAN_COLLECT] = "collects garbage",
-	[SPAN_GAP] = "events were lost",
-	[NAME_REQUEST] = "asks for the GIL",
-	[NAME_NOTE] = "note",
+	[SPAN_HOLD] = "holds the GIL",       [SPAN_WAIT] = "waits for the GIL",
+	[SPAN_RUNNABLE] = "waits for a CPU", [SPAN_HELD_OFF_CPU] = "holds the GIL off the CPU",
+	[SPAN_COLLECT] = "collects garbage", [SPAN_GAP] = "events were lost",
+	[NAME_REQUEST] = "asks for the GIL", [NAME_NOTE] = "note",
 };
 
 enum argument {
@@ -282,10 +278,14 @@ static void write_event(struct perfetto *perfetto, Perfetto__Event__Type type, u
 static void write_span(struct perfetto *perfetto, const struct span *span)
 {
 	static const enum track_kind tracks[SPAN_KINDS] = {
-		[SPAN_HOLD] = TRACK_THREAD,          [SPAN_WAIT] = TRACK_THREAD,
-		[SPAN_RUN] = TRACK_CPU,              [SPAN_RUNNABLE] = TRACK_RUNNABLE,
-		[SPAN_HELD_OFF_CPU] = TRACK_OFF_CPU, [SPAN_COLLECT] = TRACK_COLLECTOR,
-		[SPAN_GAP] = TRACK_GAPS,             [SPAN_BLAME] = TRACK_BLAME,
+		[SPAN_HOLD] = TRACK_THREAD,
+		[SPAN_WAIT] = TRACK_THREAD,
+		[SPAN_RUN] = TRACK_CPU,
+		[SPAN_RUNNABLE] = TRACK_RUNNABLE,
+		[SPAN_HELD_OFF_CPU] = TRACK_OFF_CPU,
+		[SPAN_COLLECT] = TRACK_COLLECTOR,
+		[SPAN_GAP] = TRACK_GAPS,
+		[SPAN_BLAME] = TRACK_BLAME,
 	};
 	uint32_t owner = span->thread, name = span->kind;
 	struct arguments arguments;

@@ -26,7 +26,7 @@ struct profile {
 	const struct export_job *job;
 	z_stream zip;
 	GHashTable *strings, *functions, *sums;
-	bool *located;             /* by frame; a frame's location has the same id */
+	bool *located;            /* by frame; a frame's location has the same id */
 	uint64_t unknown, nobody; /* the ids of two locations that are no frame */
 };
 
@@ -132,7 +132,8 @@ static void write_sample(struct profile *profile, struct sum *sum)
 	if (!locations->len)
 		g_array_append_vals(locations, thread ? &profile->unknown : &profile->nobody, 1);
 	if (thread) {
-		uint32_t pid = catalog_process(catalog, catalog_thread(catalog, thread)->process)->pid;
+		uint32_t pid =
+			catalog_process(catalog, catalog_thread(catalog, thread)->process)->pid;
 		g_autofree char *digits = g_strdup_printf("%u", pid);
 		name.key = string_index(profile, "thread");
 		name.text = string_index(profile, catalog_thread_name(catalog, thread));
@@ -237,7 +238,8 @@ void export_pprof(const struct export_job *job)
 	export_replay(job, add_spans, NULL, &profile);
 	g_hash_table_foreach_remove(profile.sums, write_sum, &profile);
 	if (job->analysis->handover_ns)
-		write_sample(&profile, &(struct sum){ .values[CAUSED] = job->analysis->handover_ns });
+		write_sample(&profile,
+		             &(struct sum){ .values[CAUSED] = job->analysis->handover_ns });
 	write_zipped(&profile, NULL, 0, Z_FINISH);
 
 	deflateEnd(&profile.zip);
