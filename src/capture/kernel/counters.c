@@ -1,20 +1,15 @@
 #include "capture/kernel/counters.h"
 
-#include <hwloc/bitmap.h>
-#include <sched.h>
 #include <time.h>
 
 #include "base/units.h"
+#include "topology/cpuset.h"
 
 /* A thread that has not run for this long is read after those that have. */
 #define IDLE_AFTER NS_PER_S
 /* Each of the two queues may take this part of a core, and save up this much. */
 #define SHARE 64
 #define CREDIT_MAX ((int64_t)(2 * NS_PER_MS))
-
-enum {
-	CPUS_MAX = 8192
-};
 
 void counters_init(struct counters *counters, struct tasks *tasks, uint64_t period)
 {
@@ -51,24 +46,6 @@ struct task *counters_find(struct counters *counters, int pid, int tid, uint64_t
 	if (stat.threads > task->process->tasks)
 		want_relist(counters, task->process);
 	return task;
-}
-
-/* The text that lists the allowed CPUs, such as "0-3,8"; 0 when the thread is gone. */
-static uint32_t read_affinity(struct catalog *catalog, int tid)
-{
-	cpu_set_t mask[CPUS_MAX / CPU_SETSIZE];
-	char text[4096];
-
-	if (sched_getaffinity(tid, sizeof(mask), mask))
-		return 0;
-
-	hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
-	for (int cpu = 0, left = CPU_COUNT_S(sizeof(mask), mask); left; cpu++)
-		if (CPU_ISSET_S(cpu, sizeof(mask), mask) && left--)
-			hwloc_bitmap_set(cpus, cpu);
-	hwloc_bitmap_list_snprintf(text, sizeof(text), cpus);
-	hwloc_bitmap_free(cpus);
-	return catalog_intern(catalog, TABLE_TEXT, &(struct text_entry){ text });
 }
 
 static void read_throttling(struct counters *counters, struct process *process, uint32_t thread,
@@ -141,9 +118,14 @@ static void emit_counts(struct tasks *tasks, struct task *task, struct counts co
 
 static void read_affinity_change(struct tasks *tasks, struct task *task, uint64_t now)
 {
-	uint32_t affinity = read_affinity(roster_catalog(tasks->roster), task->tid);
+	g_autoptr(CpuSet) cpus = affinity_get(task->tid);
+	if (!cpus)
+		return;
 
-	if (affinity && affinity != task->affinity) {
+	g_autofree char *list = cpuset_text(cpus);
+	uint32_t affinity = catalog_intern(roster_catalog(tasks->roster), TABLE_TEXT,
+	                                   &(struct text_entry){ list });
+	if (affinity != task->affinity) {
 		task->affinity = affinity;
 		tasks_emit(tasks, EVENT_AFFINITY, task->id, now, affinity);
 	}

@@ -73,23 +73,33 @@ static const char *linkage_obstacle(enum linkage linkage)
 	}
 }
 
-/* NULL when nothing is known to stand in the probe's way. */
-static const char *find_cause(int pid, const char *program, const char *version)
+char *unprobed_python_name(const char *path)
+{
+	g_autofree char *name = g_path_get_basename(path);
+
+	return g_regex_match_simple("^python([23][0-9.]*[a-z]{0,2})?$", name, 0, 0)
+	               ? g_steal_pointer(&name)
+	               : NULL;
+}
+
+const char *unprobed_obstacle(const char *path, const char *python)
 {
 	char *rest;
-	long major = strtol(version, &rest, 10);
-	const char *obstacle = linkage_obstacle(program_linkage(program));
+	long major = strtol(python ? python + strlen("python") : "", &rest, 10);
 
 	if (major == 2 || (major == 3 && *rest == '.' && strtol(rest + 1, NULL, 10) < 7))
 		return "treadle sees the GIL of CPython 3.7 and later. Run the program on a newer "
 		       "Python";
-	if (obstacle)
-		return obstacle;
-	if (!file_holds(pid, "environ", "libtreadle-probe") && !file_holds(pid, "maps", "treadle"))
-		return "it was started without treadle's LD_PRELOAD, as after `env -i` or `sudo`. "
-		       "Put "
-		       "`treadle record --` directly before that command, or attach to it with -p";
-	return NULL;
+	return linkage_obstacle(program_linkage(path));
+}
+
+static const char *environment_obstacle(int pid)
+{
+	if (file_holds(pid, "environ", "libtreadle-probe") ||
+	    file_holds(pid, "maps", "libtreadle-probe"))
+		return NULL;
+	return "it was started without treadle's LD_PRELOAD, as after `env -i` or `sudo`. Put "
+	       "`treadle record --` directly before that command, or attach to it with -p";
 }
 
 static void look(struct unprobed *unprobed, struct process *process, uint64_t now)
@@ -98,14 +108,14 @@ static void look(struct unprobed *unprobed, struct process *process, uint64_t no
 	g_autofree char *target = g_file_read_link(link, NULL);
 	const char *known =
 		catalog_process(roster_catalog(unprobed->tasks->roster), process->id)->name;
-	g_autofree char *name = g_path_get_basename(target ?: known);
+	g_autofree char *name = unprobed_python_name(target ?: known);
 	struct task_stat stat;
 	const char *cause = NULL;
 
-	if (!g_regex_match_simple("^python([23][0-9.]*[a-z]{0,2})?$", name, 0, 0))
+	if (!name)
 		return;
 	if (target)
-		cause = find_cause(process->pid, link, name + strlen("python"));
+		cause = unprobed_obstacle(link, name) ?: environment_obstacle(process->pid);
 	else if (procfs_stat(process->pid, process->pid, &stat) && !stat.ending)
 		cause = linkage_obstacle(LINKAGE_PRIVILEGED);
 	if (cause) {
