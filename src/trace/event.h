@@ -16,11 +16,11 @@ enum event_kind {
 	EVENT_RETRY = 4,       /* woke, found the GIL taken, and waits on */
 	EVENT_REQUEST = 5,     /* waited a whole interval, asks the holder to drop, and waits on */
 	EVENT_ABANDON = 6,     /* stops waiting without the GIL */
-	EVENT_HOLDING = 7,     /* after a gap: already holds it; value: since when */
-	EVENT_WAITING = 8,     /* after a gap: already waits; value: since when */
+	EVENT_HOLDING = 7,     /* already holds it (thread 0: somebody does); value: since when */
+	EVENT_WAITING = 8,     /* already waits; value: since when, if that is known */
 	EVENT_HOLD_STACK = 9,  /* value: the stack that stands for its holds since its last one */
 	EVENT_WAIT_STACK = 10, /* before a take; value: likewise for its waits */
-	EVENT_COLLECTING = 11, /* the holder was seen inside the garbage collector */
+	EVENT_COLLECTING = 11, /* value: 1 when the holder is seen collecting, 0 when no longer */
 
 	/* A GIL alone. */
 	EVENT_INTERVAL = 16, /* value: the switch interval in microseconds */

@@ -1,0 +1,106 @@
+/* The GILs of this process, and what the probe keeps for each. */
+#pragma once
+
+#include <pthread.h>
+
+#include "probe/fair.h"
+#include "probe/python.h"
+#include "probe/ring.h"
+
+#pragma GCC visibility push(hidden)
+
+/* CPython's struct _gil_runtime_state, the same from 3.7 on. */
+struct python_gil {
+	unsigned long interval;
+	uintptr_t last_holder;
+	int locked;
+	unsigned long switch_number;
+	pthread_cond_t cond; /* signalled by every drop; every wait is on it */
+	pthread_mutex_t mutex;
+	pthread_cond_t switch_cond; /* signalled by every take */
+	pthread_mutex_t switch_mutex;
+};
+
+/* A free-threaded build keeps this just before: 0 when off, INT_MAX when on for good. */
+static inline int python_gil_enabled(const struct python_gil *lock)
+{
+	return *(const volatile int *)((const char *)lock - sizeof(long));
+}
+
+enum {
+	THREAD_NOTES = 256,
+	FRAMES_MAX = 2048
+};
+
+/* What is remembered of a thread. Losing it to another thread only costs a second look. */
+struct thread_note {
+	int tid, depth;
+	unsigned name_checks;
+	uint64_t name_due, name_hash;
+	uintptr_t state;
+	uint64_t held, waited; /* time that no stack stands for yet */
+};
+
+/* A thread between two slices of a wait, or between its last slice and its take. */
+struct waiter {
+	int tid;
+	unsigned gaps; /* the ring's, when its wait was last recorded */
+	uint64_t since;
+};
+
+/* All zeroes until its first hook, and again in a fork child. The GIL's mutex guards it. */
+struct gil {
+	/* An uncontended take or drop reads this far. */
+	uint64_t quick_limit; /* the ring's limit while one-word items will do; else 0 */
+	uintptr_t state;      /* these three are as CPython's were at the latest hook */
+	unsigned long switch_number, interval;
+	int holder; /* the latest; 0 when not known */
+	bool held;
+	struct ring ring;
+
+	bool started;
+	struct python_gil *lock;
+	const struct python *python;
+	unsigned waiters;
+	struct waiter resuming;
+	bool requested;
+	uint64_t contended_since;
+	bool in_gap;
+	unsigned gaps;
+	uint64_t lost;
+	uint64_t ticks, ticks_recorded;
+
+	const volatile int *collecting;
+	int collector;        /* the thread that set that flag */
+	bool seen_collecting; /* as last recorded in this hold */
+
+	struct fair_gil fair_gil;
+	struct fair fair;
+	struct thread_note notes[THREAD_NOTES];
+	uint64_t stacks[RING_STACKS]; /* fingerprints that the recorder knows, by slot */
+	/* Here, because a thread's own stack may be small. */
+	struct cpy_place place;
+	struct cpy_frame frames[FRAMES_MAX];
+};
+
+/* This outlives a fork, and the GIL too: a subinterpreter's is freed without notice. */
+struct gil_slot {
+	struct python_gil *lock;
+	const struct python *python;
+	struct gil *gil;
+};
+
+/* The first GIL, which in most programs is the only one. */
+extern struct gil_slot main_slot;
+
+/* Remembers a GIL, or returns NULL when there is no room for it. */
+struct gil_slot *gil_register(struct python_gil *lock, const struct python *python);
+/* CPython has just created this GIL, or created it again. */
+void gil_created(struct python_gil *lock, const struct python *python);
+
+/* The GIL at `lock`, started, if `caller` is in its Python; else NULL. `lock` is not read. */
+struct gil *gil_find(const void *lock, uintptr_t caller);
+/* The GIL that this thread holds and that is being recorded, or NULL. */
+struct gil *gil_held_by(int tid);
+
+#pragma GCC visibility pop

@@ -1,0 +1,123 @@
+/*
+ * The libc functions that CPython's GIL calls. A take signals `switch_cond`, a drop signals `cond`
+ * and a wait is a timed wait on `cond`, all under the GIL's mutex. Other callers pass through.
+ */
+#include <errno.h>
+
+#include "probe/inspect.h"
+#include "probe/record.h"
+
+#define HOOK __attribute__((visibility("default")))
+#define CALLER ((uintptr_t)__builtin_return_address(0))
+#define LOCK_OF(pointer, field)                                                                    \
+	((struct python_gil *)((uintptr_t)(pointer)-offsetof(struct python_gil, field)))
+
+HOOK int pthread_cond_init(pthread_cond_t *cond, const pthread_condattr_t *attributes)
+{
+	/* Several, so that a thread that creates one meanwhile does not hide a GIL. */
+	static const pthread_cond_t *recent[16];
+	static unsigned next;
+	enum {
+		RECENT = sizeof(recent) / sizeof(*recent)
+	};
+	struct python_gil *lock = LOCK_OF(cond, switch_cond);
+	bool paired = false;
+
+	real_need();
+	int result = real.cond_init(cond, attributes);
+	for (int i = 0; i < RECENT; i++)
+		paired |= __atomic_load_n(&recent[i], __ATOMIC_RELAXED) == &lock->cond;
+	__atomic_store_n(&recent[__atomic_fetch_add(&next, 1, __ATOMIC_RELAXED) % RECENT], cond,
+	                 __ATOMIC_RELAXED);
+
+	/* A program that embeds Python shares its image, so check the fields as well. */
+	const struct python *python = paired && !result ? python_at(CALLER) : NULL;
+	if (python && (lock == main_slot.lock || (lock->locked == -1 && lock->interval == 5000)))
+		gil_created(lock, python);
+	return result;
+}
+
+static inline bool same_holder(const struct gil *gil, const struct python_gil *lock)
+{
+	return gil->state == lock->last_holder && gil->interval == lock->interval;
+}
+
+static inline bool take_quickly(struct gil *gil, const struct python_gil *lock)
+{
+	return same_holder(gil, lock) && gil->switch_number == lock->switch_number &&
+	       gil->holder == thread_id(pthread_self()) && record_quickly(gil, TAG_TAKE);
+}
+
+static inline bool drop_quickly(struct gil *gil, const struct python_gil *lock)
+{
+	return same_holder(gil, lock) && record_quickly(gil, TAG_DROP);
+}
+
+static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, uintptr_t caller)
+{
+	struct gil *gil;
+
+	real_need();
+	if ((gil = gil_find(LOCK_OF(cond, switch_cond), caller))) {
+		int tid = thread_id(pthread_self());
+		if (!take_quickly(gil, gil->lock))
+			record_take(gil, tid);
+		if (settings.fair)
+			fair_take(&gil->fair, &gil->fair_gil, tid);
+	} else if ((gil = gil_find(LOCK_OF(cond, cond), caller))) {
+		int tid = thread_id(pthread_self());
+		if (!drop_quickly(gil, gil->lock))
+			record_drop(gil, tid);
+		if (settings.fair)
+			return fair_drop(&gil->fair, &gil->fair_gil, tid);
+	}
+	return real.cond_signal(cond);
+}
+
+HOOK int pthread_cond_signal(pthread_cond_t *cond)
+{
+	struct python_gil *lock = main_slot.lock;
+	struct gil *gil = main_slot.gil;
+
+	if (gil && !settings.fair) {
+		if (LOCK_OF(cond, cond) == lock && drop_quickly(gil, lock))
+			return real.cond_signal(cond);
+		if (LOCK_OF(cond, switch_cond) == lock && take_quickly(gil, lock))
+			return real.cond_signal(cond);
+	}
+	return signal_slowly(cond, CALLER);
+}
+
+HOOK int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
+                                const struct timespec *deadline)
+{
+	real_need();
+	struct gil *gil = gil_find(LOCK_OF(cond, cond), CALLER);
+	if (!gil)
+		return real.cond_timedwait(cond, mutex, deadline);
+
+	/* CPython keeps the mutex between slices, so no other hook can have run since the last. */
+	struct waiter waiter = { .tid = thread_id(pthread_self()) };
+	bool first_slice = gil->resuming.tid != waiter.tid;
+	unsigned long switch_number = gil->lock->switch_number;
+
+	record_wait(gil, &waiter, first_slice);
+	int result = settings.fair ? fair_wait(&gil->fair, &gil->fair_gil, waiter.tid, first_slice,
+	                                       deadline)
+	                           : real.cond_timedwait(cond, mutex, deadline);
+	/* The very test by which take_gil() decides to ask for a drop. */
+	record_wake(gil, &waiter,
+	            result == ETIMEDOUT && gil->lock->locked &&
+	                    gil->lock->switch_number == switch_number);
+	return result;
+}
+
+HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                        void *argument)
+{
+	real_need();
+	int result = real.create(thread, attributes, run, argument);
+	if (!result && main_slot.gil)
+		inspect_new_thread(*thread);
+	return result;
+}

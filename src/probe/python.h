@@ -1,0 +1,30 @@
+/* A copy of CPython in this process: the executable or a libpython. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "cpython/cpython.h"
+
+struct python {
+	uintptr_t start, size; /* of its image */
+	unsigned major, minor;
+	bool free_threaded;
+	char version[16];
+	struct cpy cpy; /* its layout is NULL when stacks cannot be read */
+	uintptr_t runtime;
+	int (*is_finalizing)(void);
+	void *(*own_state)(void);     /* PyGILState_GetThisThreadState */
+	void *(*current_state)(void); /* valid while the caller holds the GIL, outside the hooks */
+};
+
+/* The Python whose image holds `address`, or NULL. Calls neither the allocator nor dlopen. */
+const struct python *python_at(uintptr_t address);
+
+/* A symbol that it exports, or NULL. */
+void *python_symbol(const struct python *python, const char *name);
+
+static inline bool python_holds(const struct python *python, uintptr_t address)
+{
+	return address - python->start < python->size;
+}

@@ -1,0 +1,35 @@
+/* Writing what the hooks see to a GIL's ring. Every call is made under that GIL's mutex. */
+#pragma once
+
+#include "probe/gil.h"
+#include "probe/real.h"
+
+/* After this long a full record comes, which bounds a one-word item's time and refreshes names. */
+#define QUICK_SPAN (UINT64_C(1) << 25)
+
+void record_start(struct gil *gil);
+/* CPython created the GIL again, for a new interpreter. */
+void record_restart(struct gil *gil);
+
+void record_take(struct gil *gil, int tid);
+void record_drop(struct gil *gil, int tid);
+
+/* Around one slice of a wait. `*waiter` says who, and is kept by the caller meanwhile. */
+void record_wait(struct gil *gil, struct waiter *waiter, bool first_slice);
+void record_wake(struct gil *gil, struct waiter *waiter, bool requests_drop);
+
+/* The uncontended path. False when the event needs a full record. */
+static inline bool record_quickly(struct gil *gil, enum ring_tag tag)
+{
+	struct ring *ring = &gil->ring;
+
+	if (ring->head >= gil->quick_limit)
+		return false;
+	uint64_t elapsed = ring_clock(settings.cycles) - ring->base;
+	if (elapsed >= QUICK_SPAN)
+		return false;
+	ring->words[ring->head] = elapsed << TAG_BITS | tag;
+	gil->held = tag == TAG_TAKE;
+	ring_advance(ring, 1);
+	return true;
+}
