@@ -1,0 +1,81 @@
+/*
+ * Two analyses side by side. Amounts stay raw here; divide by a side's `duration` to compare them.
+ * A diff borrows both analyses.
+ */
+#pragma once
+
+#include "analysis/analysis.h"
+
+enum side {
+	BEFORE,
+	AFTER,
+	SIDES,
+};
+
+struct totals {
+	uint32_t threads;
+	struct histogram holds, waits;
+};
+
+struct diff_side {
+	const struct analysis *analysis;
+	uint64_t duration;
+	struct totals totals;
+	uint64_t recurring_wait; /* the third longest wait in as long as the shorter side lasted */
+	double slowdown;         /* how far a lack of CPUs stretched its threads' work; 1 or more */
+};
+
+/* Threads whose names differ only in their numbers are one pool. */
+struct pool_pair {
+	char *name;
+	struct totals totals[SIDES];
+};
+
+/* NULL on a side that lacks it. */
+struct site_pair {
+	const struct blame *blame[SIDES];
+};
+
+/* The most serious of its kind, or NULL. */
+struct finding_pair {
+	const char *kind;
+	const struct finding *finding[SIDES];
+};
+
+struct diff {
+	struct diff_side sides[SIDES];
+	GArray *pools;    /* of pool_pair, largest change in waiting first */
+	GArray *sites;    /* of site_pair, likewise */
+	GArray *findings; /* of finding_pair */
+};
+
+/* `threads` is the glob that both analyses were given, or NULL. */
+struct diff *diff_create(const struct analysis *before, const struct analysis *after,
+                         const char *threads);
+void diff_destroy(struct diff *diff);
+
+/* An amount for each second of that side; for each 10^9 ticks in a gil-log. */
+double diff_rate(const struct diff *diff, enum side side, uint64_t amount);
+
+/* Appends a site_pair for every blamed line, joining those that are one line before and after. */
+void diff_match_sites(const struct analysis *before, const struct analysis *after, GArray *pairs);
+
+enum measure {
+	MEASURE_WAITING,        /* nanoseconds a second */
+	MEASURE_RECURRING_WAIT, /* nanoseconds */
+	MEASURES,
+};
+
+struct verdict {
+	bool regressed;
+	struct check {
+		double values[SIDES];
+		double limit; /* for the value after */
+	} checks[MEASURES];
+};
+
+/* `tolerance` is 0.25 to let waiting rise by a quarter. Only for traces with times. */
+struct verdict diff_judge(const struct diff *diff, double tolerance);
+
+typedef struct diff diff_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(diff_t, diff_destroy)
