@@ -30,8 +30,11 @@ def main() -> None:
         paths = [Path(folder, f"{number}.txt") for number in range(options.jobs)]
         started = time.perf_counter()
         with ThreadPoolExecutor(options.jobs, thread_name_prefix="writer") as pool:
-            each = map if options.without_threads else pool.map
-            list(each(rewrite, paths, [options.rounds] * options.jobs))
+            if options.without_threads:
+                for path in paths:
+                    rewrite(path, options.rounds)
+            else:
+                list(pool.map(rewrite, paths, [options.rounds] * options.jobs))
         print(json.dumps({"seconds": time.perf_counter() - started}))
 
 
