@@ -89,10 +89,9 @@ char *guest_path(const char *name, enum linkage linkage, GError **error)
 		if (!access(path, R_OK))
 			return g_canonicalize_filename(path, NULL);
 	}
-	(void)error_set(
-		error, "cannot find %s in %s/%s\n%s", file, home, folders[0],
-		linkage == LINKAGE_MUSL
-			? "The program uses musl: install musl-tools and build treadle again."
-			: "Install treadle again: the command does not work when copied alone.");
+	(void)error_set(error,
+	                "cannot find %s in %s/%s\n"
+	                "Install treadle again: the command does not work when copied alone.",
+	                file, home, folders[0]);
 	return NULL;
 }

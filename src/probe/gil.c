@@ -73,8 +73,8 @@ static void start(const struct gil_slot *slot)
 	gil->started = true;
 	gil->lock = lock;
 	gil->python = slot->python;
-	gil->fair_gil = (struct fair_gil){ &lock->cond, &lock->mutex, &lock->locked,
-		                           &lock->interval, &lock->switch_number };
+	gil->fair_gil = (struct fair_gil){ &lock->cond, (pthread_mutex_t *)&lock->mutex,
+		                           &lock->locked, &lock->interval, &lock->switch_number };
 	if (settings.record)
 		record_start(gil);
 }
@@ -130,7 +130,7 @@ static void announce_fork(void)
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-	pthread_atfork(NULL, announce_fork, forget_parent);
+	libc_at_fork(NULL, announce_fork, forget_parent);
 }
 
 /* Up to 3.11 the last hold has no drop. */

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "probe/fair.h"
+#include "probe/libc.h"
 #include "probe/python.h"
 #include "probe/ring.h"
 
@@ -16,9 +17,9 @@ struct python_gil {
 	int locked;
 	unsigned long switch_number;
 	pthread_cond_t cond; /* signalled by every drop; every wait is on it */
-	pthread_mutex_t mutex;
+	union libc_mutex mutex;
 	pthread_cond_t switch_cond; /* signalled by every take */
-	pthread_mutex_t switch_mutex;
+	union libc_mutex switch_mutex;
 };
 
 /* A free-threaded build keeps this just before: 0 when off, INT_MAX when on for good. */

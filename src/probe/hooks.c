@@ -7,7 +7,6 @@
 #include "probe/inspect.h"
 #include "probe/record.h"
 
-#define HOOK __attribute__((visibility("default")))
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 #define LOCK_OF(pointer, field)                                                                    \
 	((struct python_gil *)((uintptr_t)(pointer)-offsetof(struct python_gil, field)))

@@ -178,11 +178,11 @@ void inspect_new_thread(pthread_t thread)
 		return;
 
 	/* The new thread cannot end before it has had the GIL, so its id is still there to read. */
-	pthread_mutex_lock(&gil->lock->mutex);
+	pthread_mutex_lock((pthread_mutex_t *)&gil->lock->mutex);
 	if (gil->ring.open && !gil->in_gap) {
 		gil->quick_limit = 0;
 		gil->ring.base = ring_clock(settings.cycles);
 		ring_put_text(&gil->ring, RECORD_NAME, thread_id(thread), 0, name, NULL);
 	}
-	pthread_mutex_unlock(&gil->lock->mutex);
+	pthread_mutex_unlock((pthread_mutex_t *)&gil->lock->mutex);
 }

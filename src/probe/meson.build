@@ -13,14 +13,25 @@ probe_sources = files(
   'ring.c',
 )
 
-shared_module(
-  'treadle-probe', probe_sources,
-  include_directories: includes,
-  gnu_symbol_visibility: 'hidden',
-  c_args: ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS'],
-  # Before glibc 2.34 the thread and loader functions lived in libraries of their own.
-  link_args: ['-Wl,-z,now,-z,nodelete,-z,defs', '-Wl,--no-as-needed', '-l:libdl.so.2', '-l:libpthread.so.0'],
-  override_options: ['b_sanitize=none', 'optimization=2'],
-  install: true,
-  install_dir: guest_dir,
-)
+# libc.h says why no C library is linked. An old glibc keeps dlsym and threads in these two.
+guest_link_args = ['-nostdlib', '-Wl,-z,now,-z,nodelete']
+if cc.get_define('__GLIBC__', prefix: '#include <features.h>') != ''
+  guest_link_args += ['-Wl,--no-as-needed', '-l:libdl.so.2', '-l:libpthread.so.0']
+endif
+guest_args = ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS']
+guest_args += cc.get_supported_arguments('-mno-outline-atomics')
+guest_options = ['b_sanitize=none', 'b_coverage=false', 'optimization=2']
+guest_kinds = {'': [], '-musl': ['-DGUEST_OF_MUSL']}
+
+foreach suffix, libc_args : guest_kinds
+  shared_module(
+    'treadle-probe' + suffix, probe_sources,
+    include_directories: includes,
+    gnu_symbol_visibility: 'hidden',
+    c_args: guest_args + libc_args,
+    link_args: guest_link_args,
+    override_options: guest_options,
+    install: true,
+    install_dir: guest_dir,
+  )
+endforeach

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probe/old_glibc.h"
+#include "probe/libc.h"
 
 struct real real;
 struct settings settings;
@@ -13,10 +13,10 @@ struct settings settings;
 static void *next_condvar_function(const char *name)
 {
 	void *next = dlsym(RTLD_NEXT, name);
-#if defined(__GLIBC__) && defined(__x86_64__)
+#ifdef __x86_64__
 	/* Before 2.36, dlsym gives the function for the condition variables of 2002. */
-	if (next == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
-		return dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+	if (glibc_dlvsym && next == glibc_dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+		return glibc_dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
 #endif
 	return next;
 }

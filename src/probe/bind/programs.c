@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "probe/bind/libc.h"
+#include "probe/libc.h"
 #include "probe/bind/seat.h"
 
 #define STEPPED_OUT(call)                                                                          \
@@ -18,8 +18,6 @@
 		seat_step_in(seat);                                                                \
 		result;                                                                            \
 	})
-
-void *glibc_dlvsym(void *, const char *, const char *) __asm__("dlvsym") __attribute__((weak));
 
 /* Looked up ahead of time, because the child of a vfork must not enter the loader. */
 static struct {

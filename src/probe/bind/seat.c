@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "probe/bind/libc.h"
+#include "probe/libc.h"
 #include "wire/bind.h"
 
 /* From the kernel's headers, which musl does not ship. */

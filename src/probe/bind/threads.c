@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "probe/bind/libc.h"
+#include "probe/libc.h"
 #include "probe/bind/seat.h"
 #include "wire/bind.h"
 

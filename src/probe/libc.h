@@ -1,11 +1,12 @@
 /*
- * What the bind guest needs to run under any C library. It is linked against none, so its imports
- * carry no symbol version, and one file loads under glibc from 2.17 on and under musl.
+ * What the guests need to run under any C library. They are linked against none, so their imports
+ * carry no symbol version, and they load under glibc from 2.17 on and under musl.
  */
 #pragma once
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stddef.h>
 
 #define HOOK __attribute__((visibility("default")))
@@ -18,6 +19,19 @@
 		static void *_Atomic found;                                                        \
 		(__typeof__(&(name)))(found ?: (found = dlsym(RTLD_NEXT, #name)));                 \
 	})
+
+/* NULL under musl, which has no versions. */
+void *glibc_dlvsym(void *, const char *, const char *) __asm__("dlvsym") __attribute__((weak));
+
+/* The one type that the guests need in which the libraries differ: on aarch64 musl's is smaller. */
+union libc_mutex {
+	long alignment;
+#ifdef GUEST_OF_MUSL
+	char bytes[40];
+#else
+	char bytes[sizeof(pthread_mutex_t)];
+#endif
+};
 
 static inline void restore_errno(const int *saved)
 {
