@@ -47,6 +47,8 @@ core_dep = declare_dependency(link_with: core, include_directories: includes, de
 
 treadle = executable('treadle', run_command('sh', '-c', 'ls src/cli/*.c', check: true).stdout().split(), dependencies: core_dep, install: true)
 
+subdir('packaging')
+
 if get_option('tests')
   subdir('tests/unit')
 endif
