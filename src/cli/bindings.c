@@ -1,0 +1,71 @@
+#include "base/units.h"
+#include "cli/cli.h"
+#include "output/machine/views.h"
+
+static struct {
+	char *pid, *format, *duration, *sct;
+	gboolean json;
+} given;
+
+static const GOptionEntry options[] = {
+	{ "pid", 'p', 0, G_OPTION_ARG_FILENAME, &given.pid, "The process to show", "PID" },
+	{ "json", 0, 0, G_OPTION_ARG_NONE, &given.json, "Print JSON", NULL },
+	{ "format", 0, 0, G_OPTION_ARG_FILENAME, &given.format,
+	  "table, json, or erlang (scheduler_bindings)", "FORMAT" },
+	{ "duration", 0, 0, G_OPTION_ARG_FILENAME, &given.duration,
+	  "Measure the loads for this long (500ms)", "T" },
+	{ "sct", 0, 0, G_OPTION_ARG_FILENAME, &given.sct, "Name places by this topology",
+	  "STRING" },
+	{ 0 },
+};
+
+static const struct usage usage = {
+	.operands = "-p PID",
+	.summary = "Shows on which CPUs each thread of a process may run, how busy threads and\n"
+		   "CPUs are, and which other processes are bound to the same CPUs.",
+	.examples = "  treadle bindings -p 4242\n"
+		    "  treadle bindings --format erlang -p $(pgrep -n beam)",
+	.options = { options },
+};
+
+static bool wants(const char *format)
+{
+	return !g_ascii_strcasecmp(given.format ?: given.json ? "json" : "table", format);
+}
+
+int command_bindings(int argc, char **argv)
+{
+	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
+	if (operands[0] || !given.pid)
+		cli_usage_error("name one process, with -p PID");
+	if (!wants("table") && !wants("json") && !wants("erlang"))
+		cli_usage_error("'%s' is not a format\nUse table, json or erlang.", given.format);
+	if (given.json && !wants("json"))
+		cli_usage_error("give --json or --format, not both");
+	int pid = cli_pid(given.pid);
+	uint64_t duration = cli_duration("--duration", given.duration, 500 * NS_PER_MS);
+	if (duration < 100 * NS_PER_MS)
+		cli_usage_error("--duration is at least 100ms: the kernel counts load in ticks");
+
+	g_autoptr(GError) error = NULL;
+	g_autoptr(Machine) machine = machine_create(given.sct, NULL, false, &error);
+	g_autoptr(Survey) survey =
+		machine ? survey_create(pid, wants("erlang") ? 0 : duration, &error) : NULL;
+	if (!survey)
+		return cli_fail(error);
+
+	if (wants("erlang")) {
+		survey_print_erlang(stdout, survey);
+	} else if (wants("json")) {
+		json_auto_t *json = survey_json(survey, machine);
+		json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(3));
+		putchar('\n');
+	} else {
+		survey_print(stdout, survey, machine);
+	}
+
+	g_autofree char *warning = survey_warning(survey);
+	if (warning && !fflush(stdout))
+		cli_say("%s", warning);
+	return 0;
+}

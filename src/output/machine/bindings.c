@@ -1,0 +1,194 @@
+/* Where a process's threads may run, as text, as JSON and as erl's tuple. */
+#include <math.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "output/machine/grid.h"
+#include "output/machine/views.h"
+
+/* A thread is bound when it may run on one CPU only. */
+static const struct treadle_cpu *place_of(const struct surveyed_thread *thread,
+                                          const struct machine *machine)
+{
+	return machine_cpu(machine, cpuset_only(thread->mask));
+}
+
+static void add_share(struct libscols_line *row, double share)
+{
+	grid_add_cell(row, isnan(share) ? "-" : "%.0f%%", 100 * share);
+}
+
+static void add_place(struct libscols_line *row, const struct treadle_cpu *cpu)
+{
+	g_autoptr(GString) place = g_string_new(NULL);
+
+	for (enum level level = 0; cpu && level < LEVEL_COUNT; level++)
+		if (cpu_id(cpu, level) >= 0)
+			g_string_append_printf(place, "%s%s %d", place->len ? ", " : "",
+			                       level_name(level), cpu_id(cpu, level));
+	grid_add_cell(row, "%s", cpu ? place->str : "unbound");
+}
+
+static void print_threads(FILE *out, const struct survey *survey, const struct machine *machine)
+{
+	g_autoptr(Grid) grid =
+		grid_create(">TID", "NAME", "CPUS", ">LOAD", ">QUEUED", "PLACE", NULL);
+
+	for (guint i = 0; i < survey->threads->len; i++) {
+		const struct surveyed_thread *thread = survey_thread(survey, i);
+		struct libscols_line *row = scols_table_new_line(grid, NULL);
+		g_autofree char *cpus = cpuset_text(thread->mask);
+		grid_add_cell(row, "%d", thread->tid);
+		grid_add_cell(row, "%s", thread->name);
+		grid_add_cell(row, "%s", cpus);
+		add_share(row, thread->load);
+		add_share(row, thread->queued);
+		add_place(row, place_of(thread, machine));
+	}
+	grid_print(out, grid);
+}
+
+static int count_bound_to(const struct survey *survey, int cpu)
+{
+	int count = 0;
+	for (guint i = 0; i < survey->threads->len; i++)
+		count += cpuset_only(survey_thread(survey, i)->mask) == cpu;
+	return count;
+}
+
+static struct cpu_load load_of(const struct survey *survey, int cpu)
+{
+	struct cpu_load load = { NAN, NAN, NAN, NAN, NAN, NAN, NAN };
+	load_meter_get(survey->meter, cpu, &load);
+	return load;
+}
+
+static void print_cpus(FILE *out, const struct survey *survey, const struct machine *machine)
+{
+	g_autoptr(Grid) grid = grid_create(">CPU", ">BOUND", ">USER", ">SYSTEM", ">IRQ", ">IOWAIT",
+	                                   ">STEAL", ">IDLE", NULL);
+
+	for (int i = 0; i < machine->topology->size; i++) {
+		int cpu = machine->topology->cpus[i].logical;
+		struct cpu_load load = load_of(survey, cpu);
+		double shares[] = { load.user,   load.system, load.interrupts,
+			            load.iowait, load.steal,  load.idle };
+		struct libscols_line *row = scols_table_new_line(grid, NULL);
+		grid_add_cell(row, "%d", cpu);
+		grid_add_cell(row, "%d", count_bound_to(survey, cpu));
+		for (size_t share = 0; share < G_N_ELEMENTS(shares); share++)
+			add_share(row, shares[share]);
+	}
+	grid_print(out, grid);
+}
+
+void survey_print(FILE *out, const struct survey *survey, const struct machine *machine)
+{
+	g_autofree char *name = text_printable(survey_thread(survey, 0)->name);
+	int unbound = count_bound_to(survey, -1), count = survey->threads->len;
+
+	fprintf(out, "%s (%d): %d of %d thread%s bound; loads over %s\n", name, survey->pid,
+	        count - unbound, count, count == 1 ? "" : "s",
+	        format_duration(survey->duration_ns).text);
+	print_threads(out, survey, machine);
+	print_cpus(out, survey, machine);
+}
+
+static json_t *share_json(double share)
+{
+	return isnan(share) ? json_null() : json_real(round(share * 1000) / 1000);
+}
+
+static json_t *cpu_list_json(const CpuSet *set)
+{
+	json_t *list = json_array();
+	for (int cpu = -1; (cpu = hwloc_bitmap_next(set, cpu)) >= 0;)
+		json_array_append_new(list, json_integer(cpu));
+	return list;
+}
+
+static json_t *name_json(const char *name)
+{
+	g_autofree char *valid = g_utf8_make_valid(name, -1);
+	return json_string(valid);
+}
+
+static json_t *thread_json(const struct surveyed_thread *thread, const struct machine *machine)
+{
+	const struct treadle_cpu *cpu = place_of(thread, machine);
+	json_t *place = NULL;
+
+	if (cpu)
+		place = json_pack("{si si si si so?}", "cpu", cpu->logical, "thread", cpu->thread,
+		                  "core", cpu->core, "package", cpu->processor, "node",
+		                  cpu_node(cpu) < 0 ? NULL : json_integer(cpu_node(cpu)));
+	return json_pack("{si so so so? si so so}", "tid", thread->tid, "name",
+	                 name_json(thread->name), "cpus", cpu_list_json(thread->mask), "place",
+	                 place, "last_cpu", thread->last_cpu, "load", share_json(thread->load),
+	                 "queued", share_json(thread->queued));
+}
+
+static json_t *load_json(const struct survey *survey, int cpu)
+{
+	struct cpu_load load = load_of(survey, cpu);
+
+	return json_pack("{si si so so so so so so so}", "cpu", cpu, "bound_threads",
+	                 count_bound_to(survey, cpu), "busy", share_json(load.busy), "user",
+	                 share_json(load.user), "system", share_json(load.system), "irq",
+	                 share_json(load.interrupts), "iowait", share_json(load.iowait), "steal",
+	                 share_json(load.steal), "idle", share_json(load.idle));
+}
+
+json_t *survey_json(const struct survey *survey, const struct machine *machine)
+{
+	json_t *threads = json_array(), *cpus = json_array(), *overlaps = json_array();
+
+	for (guint i = 0; i < survey->threads->len; i++)
+		json_array_append_new(threads, thread_json(survey_thread(survey, i), machine));
+	for (int i = 0; i < machine->topology->size; i++)
+		json_array_append_new(cpus, load_json(survey, machine->topology->cpus[i].logical));
+	for (guint i = 0; i < survey->rivals->len; i++) {
+		const struct rival *rival = &g_array_index(survey->rivals, struct rival, i);
+		json_array_append_new(overlaps, json_pack("{si so so}", "pid", rival->pid, "name",
+		                                          name_json(rival->name), "cpus",
+		                                          cpu_list_json(rival->cpus)));
+	}
+	return json_pack("{si sI so so so}", "pid", survey->pid, "duration_ns",
+	                 (json_int_t)survey->duration_ns, "threads", threads, "cpus", cpus,
+	                 "overlaps", overlaps);
+}
+
+/* erl names a normal scheduler "3_scheduler" up to OTP 25, and "erts_sched_3" since. */
+static bool is_scheduler(const char *name)
+{
+	return g_regex_match_simple("^([0-9]+_scheduler|erts_sched_[0-9]+)$", name, G_REGEX_RAW, 0);
+}
+
+void survey_print_erlang(FILE *out, const struct survey *survey)
+{
+	bool is_erl = false;
+	for (guint i = 0; i < survey->threads->len; i++)
+		is_erl |= is_scheduler(survey_thread(survey, i)->name);
+
+	/*
+	 * When a whole process has one CPU, masks cannot tell bound from unbound. erl then calls
+	 * its first scheduler bound, if it was asked to bind, and the others unbound.
+	 */
+	int main_cpu = cpuset_only(survey_thread(survey, 0)->mask), shown = 0;
+	bool confined =
+		main_cpu >= 0 && count_bound_to(survey, main_cpu) == (int)survey->threads->len;
+
+	fputc('{', out);
+	for (guint i = 0; i < survey->threads->len; i++) {
+		const struct surveyed_thread *thread = survey_thread(survey, i);
+		int cpu = cpuset_only(thread->mask);
+		if (is_erl ? !is_scheduler(thread->name)
+		           : !i && cpu < 0 && survey->threads->len > 1)
+			continue;
+		if (is_erl && confined && (shown || !survey->erl_binds))
+			cpu = -1;
+		fputs(shown++ ? "," : "", out);
+		fprintf(out, cpu < 0 ? "unbound" : "%d", cpu);
+	}
+	fputs("}\n", out);
+}

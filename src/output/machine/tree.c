@@ -1,0 +1,277 @@
+/* A machine and its bind orders as text and as JSON. */
+#include "base/text.h"
+#include "output/machine/details.h"
+#include "output/machine/grid.h"
+#include "output/machine/views.h"
+#include "topology/facts.h"
+
+static void append_count(GString *text, int count, const char *thing)
+{
+	if (count)
+		g_string_append_printf(text, "%s%d %s%s", text->len ? ", " : "", count, thing,
+		                       count == 1 ? "" : "s");
+}
+
+char *machine_summary(const struct machine *machine)
+{
+	GString *text = g_string_new(NULL);
+
+	append_count(text, machine_count(machine, LEVEL_PROCESSOR), "processor");
+	append_count(text, machine_count(machine, LEVEL_OUTSIDE_NODE), "node");
+	append_count(text, machine_count(machine, LEVEL_CORE), "core");
+	append_count(text, machine->topology->size, "CPU");
+	return g_string_free(text, FALSE);
+}
+
+static const char *text_of(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static json_int_t number_of(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static void add_cpus(struct libscols_line *row, const CpuSet *cpus)
+{
+	g_autofree char *text = cpuset_text(cpus);
+	grid_add_cell(row, "%s", *text ? text : "-");
+}
+
+static void add_size(struct libscols_line *row, json_int_t bytes)
+{
+	static const char *const units[] = { "KiB", "MiB", "GiB", "TiB" };
+	double size = bytes / 1024.0;
+	size_t unit = 0;
+
+	for (; size >= 1000 && unit + 1 < G_N_ELEMENTS(units); unit++)
+		size /= 1024;
+	if (bytes)
+		grid_add_cell(row, "%.3g %s", size, units[unit]);
+	else
+		grid_add_cell(row, "-");
+}
+
+struct tree {
+	Grid *grid;
+	const CpuSet *allowed; /* NULL when all are */
+};
+
+static void add_parts(const struct tree *tree, struct libscols_line *parent,
+                      const struct treadle_cpu *first, const struct treadle_cpu *end,
+                      enum level level)
+{
+	for (const struct treadle_cpu *next; level < LEVEL_THREAD && first < end; first = next) {
+		struct libscols_line *row = parent;
+		next = cpu_run_end(first, end, level);
+		if (cpu_id(first, level) >= 0) {
+			g_autoptr(CpuSet) cpus = hwloc_bitmap_alloc();
+			for (const struct treadle_cpu *cpu = first; cpu < next; cpu++)
+				hwloc_bitmap_set(cpus, cpu->logical);
+
+			row = scols_table_new_line(tree->grid, parent);
+			grid_add_cell(row, "%s %d", level_name(level), cpu_id(first, level));
+			add_cpus(row, cpus);
+			if (tree->allowed) {
+				hwloc_bitmap_and(cpus, cpus, tree->allowed);
+				add_cpus(row, cpus);
+			}
+		}
+		add_parts(tree, row, first, next, level + 1);
+	}
+}
+
+static void print_parts(FILE *out, const struct machine *machine)
+{
+	const struct treadle_cpu *cpus = machine->topology->cpus;
+	g_autoptr(Grid) grid = grid_create("+PART", "CPUS", NULL);
+	struct tree tree = { .grid = grid };
+
+	for (int i = 0; i < machine->topology->size; i++)
+		if (!hwloc_bitmap_isset(machine->allowed, cpus[i].logical))
+			tree.allowed = machine->allowed;
+	if (tree.allowed)
+		grid_add_column(grid, "ALLOWED");
+	add_parts(&tree, NULL, cpus, cpus + machine->topology->size, 0);
+	grid_print(out, grid);
+}
+
+static void print_nodes(FILE *out, const struct machine *machine)
+{
+	json_auto_t *nodes = details_nodes(machine);
+	g_autoptr(Grid) grid = grid_create(">NODE", "CPUS", ">MEMORY", NULL);
+	json_t *node, *distance;
+	size_t i, to;
+
+	json_array_foreach(nodes, i, node)
+	{
+		g_autofree char *heading = g_strdup_printf(">%s%lld", i ? "" : "DISTANCE TO ",
+		                                           number_of(node, "node"));
+		if (json_array_size(json_object_get(node, "distances")))
+			grid_add_column(grid, heading);
+	}
+	json_array_foreach(nodes, i, node)
+	{
+		struct libscols_line *row = scols_table_new_line(grid, NULL);
+		const char *cpus = text_of(node, "cpus"), *type = text_of(node, "type");
+		grid_add_cell(row, "%lld", number_of(node, "node"));
+		grid_add_cell(row, *type ? "%s (%s)" : "%s", *cpus ? cpus : "-", type);
+		add_size(row, number_of(node, "memory_bytes"));
+		json_array_foreach(json_object_get(node, "distances"), to, distance) grid_add_cell(
+			row, json_is_null(distance) ? "-" : "%lld", json_integer_value(distance));
+	}
+	grid_print(out, grid);
+}
+
+static void print_caches(FILE *out, const struct machine *machine)
+{
+	const size_t list_width = 52;
+	json_auto_t *caches = details_caches(machine);
+	g_autoptr(Grid) grid = grid_create("CACHE", ">SIZE", ">COUNT", "SHARED BY", NULL);
+	json_t *cache;
+	size_t i;
+
+	json_array_foreach(caches, i, cache)
+	{
+		struct libscols_line *row = scols_table_new_line(grid, NULL);
+		json_t *groups = json_object_get(cache, "cpus"), *group;
+		grid_add_cell(row, "%s", text_of(cache, "name"));
+		add_size(row, number_of(cache, "bytes"));
+		grid_add_cell(row, "%zu", json_array_size(groups));
+		if (!json_is_true(json_object_get(cache, "shared"))) {
+			grid_add_cell(row, "one core");
+			continue;
+		}
+
+		g_autoptr(GString) line = g_string_new(NULL);
+		size_t index;
+		json_array_foreach(groups, index, group)
+		{
+			if (line->len && line->len + json_string_length(group) > list_width) {
+				scols_line_set_data(row, 3, line->str);
+				row = scols_table_new_line(grid, NULL);
+				g_string_truncate(line, 0);
+			}
+			g_string_append_printf(line, "[%s] ", json_string_value(group));
+		}
+		scols_line_set_data(row, 3, line->str);
+	}
+	grid_print(out, grid);
+}
+
+static void print_kinds(FILE *out, const struct machine *machine)
+{
+	json_auto_t *kinds = details_kinds(machine);
+	g_autoptr(Grid) grid = grid_create("CORE KIND", "CPUS", ">MAX MHZ", NULL);
+	json_t *kind;
+	size_t i;
+
+	json_array_foreach(kinds, i, kind)
+	{
+		struct libscols_line *row = scols_table_new_line(grid, NULL);
+		grid_add_cell(row, "%s", text_of(kind, "kind"));
+		grid_add_cell(row, "%s", text_of(kind, "cpus"));
+		grid_add_cell(row, number_of(kind, "max_mhz") ? "%lld" : "-",
+		              number_of(kind, "max_mhz"));
+	}
+	grid_print(out, grid);
+}
+
+void machine_print(FILE *out, const struct machine *machine)
+{
+	g_autofree char *summary = machine_summary(machine);
+	g_autofree char *model = text_printable(details_model(machine) ?: "");
+
+	fprintf(out, "%s%s%s\n", g_strstrip(model), details_model(machine) ? "\n" : "", summary);
+	print_parts(out, machine);
+	print_nodes(out, machine);
+	print_caches(out, machine);
+	print_kinds(out, machine);
+}
+
+struct order_row {
+	GString *types;
+	GArray *order;
+};
+
+/* Types that give the same order share a row, which leaves only the real choices. */
+static int distinct_orders(const struct machine *machine, const CpuSet *within,
+                           struct order_row rows[BIND_TYPE_COUNT])
+{
+	int count = 0;
+
+	for (int type = TREADLE_NO_SPREAD; type < BIND_TYPE_COUNT; type++) {
+		g_autoptr(GArray) order = machine_order(machine, type, within);
+		int row = 0;
+		while (row < count && order->len &&
+		       memcmp(rows[row].order->data, order->data, order->len * sizeof(int)) != 0)
+			row++;
+		if (row == count)
+			rows[count++] =
+				(struct order_row){ g_string_new(NULL), g_array_ref(order) };
+		g_string_append_printf(rows[row].types, "%s ", treadle_bind_type_name(type));
+	}
+	return count;
+}
+
+static void print_order_blocks(FILE *out, const struct order_row *rows, int count, int columns)
+{
+	const char *corner = "THREAD ";
+	int length = rows[0].order->len, highest = length, label = strlen(corner);
+
+	for (int i = 0; i < length; i++)
+		highest = MAX(highest, g_array_index(rows[0].order, int, i));
+	for (int row = 0; row < count; row++)
+		label = MAX(label, (int)rows[row].types->len);
+	int width = snprintf(NULL, 0, " %d", highest);
+	int across = MAX((columns - label) / width / 4 * 4, 4);
+
+	for (int from = 0; from < length; from += across) {
+		for (int row = -1; row < count; row++) {
+			fprintf(out, "%s%-*s", row < 0 ? "\n" : "", label,
+			        row < 0 ? corner : rows[row].types->str);
+			for (int i = from; i < MIN(from + across, length); i++)
+				fprintf(out, "%*d", width,
+				        row < 0 ? i + 1 : g_array_index(rows[row].order, int, i));
+			fputc('\n', out);
+		}
+	}
+}
+
+void machine_print_orders(FILE *out, const struct machine *machine, const CpuSet *within,
+                          int columns)
+{
+	struct order_row rows[BIND_TYPE_COUNT];
+	int count = distinct_orders(machine, within, rows);
+
+	fputs(rows[0].order->len ? "\nThe CPU that each bind type gives to each thread:\n"
+	                         : "\nNo CPU is left to bind to.\n",
+	      out);
+	print_order_blocks(out, rows, count, columns);
+	for (int row = 0; row < count; row++) {
+		g_string_free(rows[row].types, TRUE);
+		g_array_unref(rows[row].order);
+	}
+}
+
+json_t *machine_json(const struct machine *machine, const CpuSet *within)
+{
+	json_t *orders = json_object();
+	for (int type = TREADLE_NO_SPREAD; type < BIND_TYPE_COUNT; type++) {
+		g_autoptr(GArray) order = machine_order(machine, type, within);
+		json_t *list = json_array();
+		for (guint i = 0; i < order->len; i++)
+			json_array_append_new(list, json_integer(g_array_index(order, int, i)));
+		json_object_set_new(orders, treadle_bind_type_name(type), list);
+	}
+
+	g_autofree char *term = treadle_topology_term(machine->topology);
+	g_autofree char *model =
+		details_model(machine) ? text_printable(details_model(machine)) : NULL;
+	json_t *all = json_pack("{ss so ss? so so so}", "cpu_topology", term, "orders", orders,
+	                        "model", model, "nodes", details_nodes(machine), "caches",
+	                        details_caches(machine), "core_kinds", details_kinds(machine));
+	json_object_update_new(all, machine_facts(machine));
+	return all;
+}

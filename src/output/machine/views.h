@@ -1,0 +1,26 @@
+/* Showing a machine, its bind orders and where a process's threads run on it. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "capture/bind/survey.h"
+#include "topology/cpuset.h"
+#include "topology/machine.h"
+
+/* "2 processors, 2 nodes, 8 cores, 16 CPUs" */
+char *machine_summary(const struct machine *machine);
+/* The tree of parts, then nodes, caches and kinds of core. */
+void machine_print(FILE *out, const struct machine *machine);
+
+/* In these, CPUs outside `within` (NULL for none such) are struck out of the orders. */
+void machine_print_orders(FILE *out, const struct machine *machine, const CpuSet *within,
+                          int columns);
+json_t *machine_json(const struct machine *machine, const CpuSet *within);
+void machine_draw(FILE *out, const struct machine *machine, enum treadle_bind_type type,
+                  const CpuSet *within);
+
+void survey_print(FILE *out, const struct survey *survey, const struct machine *machine);
+json_t *survey_json(const struct survey *survey, const struct machine *machine);
+/* As erlang:system_info(scheduler_bindings). */
+void survey_print_erlang(FILE *out, const struct survey *survey);
