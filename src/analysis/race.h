@@ -1,0 +1,90 @@
+/*
+ * Finding the best of several settings from noisy runs.
+ *
+ * The search runs every setting once a round, in a fresh order, and compares runs of the same
+ * round, so that drift in the machine cancels. Whichever leads a search has also been lucky, so it
+ * wins only by beating the default again, over a number of fresh pairs that is fixed beforehand.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A smaller gain is not worth an option. */
+#define RACE_LEAST_GAIN 1.02
+
+enum {
+	RACE_RUNS_MAX = 12
+};
+
+struct series {
+	int count;
+	double values[RACE_RUNS_MAX];
+};
+
+enum standing {
+	STANDING_RUNNING,
+	STANDING_DEFAULT,
+	STANDING_BEST,
+	STANDING_UNCONFIRMED, /* it led the search, but not the fresh runs */
+	STANDING_BEATEN,      /* better than the default, but not than the leader */
+	STANDING_NO_GAIN,
+	STANDING_WORSE,
+	STANDING_TOO_SLOW,
+	STANDING_FAILED,
+};
+
+struct entrant {
+	GStrv options;
+	enum standing standing;
+	char *failure;
+	struct series search;
+	uint64_t last_ns;
+};
+
+enum run_end {
+	RUN_MEASURED,
+	RUN_FAILED,
+	RUN_TIMED_OUT,
+	RUN_INTERRUPTED
+};
+
+struct run {
+	enum run_end end;
+	double value;
+	uint64_t ns;
+	char *failure; /* for RUN_FAILED; the race frees it */
+};
+
+struct race {
+	struct entrant *entrants; /* the first is the default */
+	int size;
+	bool maximise;
+	uint64_t budget_ns;
+	struct run (*run)(const struct race *race, const struct entrant *entrant,
+	                  uint64_t limit_ns);
+	void *context;
+	GRand *random;
+
+	/* Filled in as it goes. */
+	int round, runs;
+	uint64_t spent_ns, slowest_default_ns;
+	bool interrupted;
+	struct entrant *finalist;
+	struct series final_default, final;
+};
+
+/* Fails when the default cannot be measured within the budget. An interruption is no failure. */
+bool race_run(struct race *race, GError **error);
+/* NULL when nothing beat the default. */
+const struct entrant *race_winner(const struct race *race);
+
+/* How a series differs from another, pair by pair, with a 95% confidence interval. */
+struct estimate {
+	bool is_ratio;            /* or a difference, when some value is not above zero */
+	double middle, low, high; /* one pair gives infinite bounds, and none gives NaN */
+};
+
+struct estimate series_compare(const struct series *series, const struct series *base);
+double series_median(const struct series *series);
