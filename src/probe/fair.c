@@ -18,6 +18,7 @@
 #define BUSY_LOAD(interval) ((interval) / 4)
 #define LEAST_PATIENCE(interval) ((interval) / 32)
 #define LONG_ABSENCE(interval) ((interval)*4)
+#define OVERDUE(interval) ((interval) * 2)
 #define CREDIT(interval) (interval)
 #define LEAST_CREDIT(interval) ((interval) / 10)
 /* Among prompt threads, one waits this many times its own load before it interrupts. */
@@ -136,7 +137,7 @@ static int64_t due_at(const struct fair *fair, const struct fair_queue *queue, i
 {
 	int64_t left = CREDIT(interval) - fair->spent;
 	if (queue == &fair->busy_queue)
-		return MIN(queue->since + 2 * interval,
+		return MIN(queue->since + OVERDUE(interval),
 		           fair->settled_at + (fair->repaying ? 0 : left));
 	if (!fair->repaying)
 		return queue->since;
@@ -169,6 +170,9 @@ static struct fair_waiter *heir(const struct fair *fair, int64_t interval)
 		return prompt->first;
 	if (!prompt->first)
 		return busy->first;
+	const struct fair_queue *older = prompt->since < busy->since ? prompt : busy;
+	if (fair->settled_at >= older->since + OVERDUE(interval))
+		return older->first;
 	return due_at(fair, prompt, interval) <= due_at(fair, busy, interval) ? prompt->first
 	                                                                      : busy->first;
 }
