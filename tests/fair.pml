@@ -232,8 +232,14 @@ end:	do
 		wake(FIRST(q))
 	}
 	:: d_step { finalising && locked && FIRST(q) > MAIN && !awake[FIRST(q)] -> wake(FIRST(q)) }
-	/* Time passes between a drop and the wake-up, so the heir may change. */
-	:: atomic { may_flip && q == 0 -> may_flip = false; choose_favourite() }
+	od
+}
+
+/* Time passes between a drop and the wake-up, so the heir may change. */
+active proctype drift()
+{
+end:	do
+	:: atomic { may_flip -> may_flip = false; choose_favourite() }
 	od
 }
 
