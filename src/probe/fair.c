@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
+
+#include "probe/libc.h"
 
 /* From linux/futex.h, which musl's compiler wrapper does not see. */
 #define FUTEX_WAIT_PRIVATE 128
@@ -18,7 +21,7 @@
 #define BUSY_LOAD(interval) ((interval) / 4)
 #define LEAST_PATIENCE(interval) ((interval) / 32)
 #define LONG_ABSENCE(interval) ((interval)*4)
-#define OVERDUE(interval) ((interval) * 2)
+#define OVERDUE(interval) ((interval)*2)
 #define CREDIT(interval) (interval)
 #define LEAST_CREDIT(interval) ((interval) / 10)
 /* Among prompt threads, one waits this many times its own load before it interrupts. */
@@ -183,9 +186,8 @@ static void wake(struct fair_waiter *waiter)
 	if (!waiter || PEEK(waiter->state) == WOKEN ||
 	    __atomic_exchange_n(&waiter->state, WOKEN, __ATOMIC_RELAXED) != ASLEEP)
 		return;
-	int saved = errno;
+	KEEP_ERRNO;
 	syscall(SYS_futex, &waiter->state, FUTEX_WAKE_PRIVATE, 1);
-	errno = saved;
 }
 
 /* After a spin the mutex is about to be free, and sleeping on it would undo the gain. */
@@ -249,10 +251,17 @@ static void linger(const struct fair *fair, const struct fair_gil *gil, struct f
 	lock_after_spin(gil->mutex);
 }
 
+/* The CPU plus one, or 0 where the call is refused. */
+static int this_cpu(void)
+{
+	KEEP_ERRNO;
+	return sched_getcpu() + 1;
+}
+
 /* Spinning on the holder's own CPU would only hold it up. */
 static bool runs_elsewhere(const struct fair_account *account)
 {
-	return account->cpu && account->cpu != sched_getcpu() + 1;
+	return account->cpu && account->cpu != this_cpu();
 }
 
 static void start_hold(struct fair *fair, struct fair_account account, int64_t now,
@@ -330,14 +339,13 @@ static bool await_turn(struct fair *fair, const struct fair_gil *gil, struct fai
 	}
 }
 
-int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid, bool first_slice,
-              const struct timespec *deadline)
+int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid)
 {
-	int saved = errno;
+	KEEP_ERRNO;
 	unsigned long switches = *gil->switch_number;
 	int64_t now = clock_ns(), interval = interval_ns(gil);
 	struct fair_waiter self = fair->away;
-	if (first_slice || self.account.tid != tid) {
+	if (self.account.tid != tid) {
 		settle(fair, now, interval);
 		self = arrive(fair, tid, now, interval);
 	}
@@ -352,7 +360,6 @@ int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid, bool first
 	 */
 	ask = ask && *gil->switch_number == switches;
 	fair->asked |= ask;
-	errno = saved;
 	return ask ? ETIMEDOUT : 0;
 }
 
@@ -375,7 +382,7 @@ void fair_take(struct fair *fair, const struct fair_gil *gil, int tid)
 	fair->away.account.tid = 0;
 	if (fair->resuming == tid)
 		fair->resuming = 0;
-	fair->holder.cpu = sched_getcpu() + 1;
+	fair->holder.cpu = this_cpu();
 	/* It may have set its timer with a prompt holder in mind. */
 	if (fair->busy)
 		wake(fair->prompt_queue.first);
@@ -398,7 +405,7 @@ static void end_hold(struct fair *fair, int64_t now, int64_t interval)
 	    fair->busy_queue.first && now < fair->busy_queue.since + interval)
 		fair->resuming = account->tid;
 	account->dropped_at = now;
-	account->cpu = sched_getcpu() + 1;
+	account->cpu = this_cpu();
 	*account_slot(fair, account->tid) = *account;
 }
 

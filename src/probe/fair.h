@@ -16,18 +16,18 @@
  *  5. The first of each queue is due within two intervals, and then asks every holder it meets to
  *     drop. Releasing and retaking the GIL does not put that off.
  *
- * `struct fair` starts as zeroes, and is zeroed again in a fork child. Every call is made under
- * the GIL's mutex and keeps errno.
+ * `struct fair` starts as zeroes, and is zeroed again in a fork child. Calls keep errno, and are
+ * made under the GIL's mutex.
  */
 #pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <time.h>
+
+#pragma GCC visibility push(hidden)
 
 struct fair_gil {
-	pthread_cond_t *cond;
 	pthread_mutex_t *mutex;
 	const int *locked;
 	const unsigned long *interval_us, *switch_number;
@@ -79,9 +79,20 @@ struct fair {
 };
 
 /* Stands in for pthread_cond_timedwait(cond). */
-int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid, bool first_slice,
-              const struct timespec *deadline);
+int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid);
 /* Called when a thread has taken the GIL. */
 void fair_take(struct fair *fair, const struct fair_gil *gil, int tid);
 /* Stands in for pthread_cond_signal(cond), whether or not the caller held the GIL. */
 int fair_drop(struct fair *fair, const struct fair_gil *gil, int tid);
+
+/*
+ * Whether a holder that was asked to drop has anybody to wait for. Call it under the switch mutex.
+ * A daemon thread that ends at finalisation leaves its request standing in 3.9 and early 3.10, and
+ * the policy makes far more requests than CPython does.
+ */
+static inline bool fair_has_successor(const struct fair *fair)
+{
+	return fair->contended;
+}
+
+#pragma GCC visibility pop

@@ -73,8 +73,8 @@ static void start(const struct gil_slot *slot)
 	gil->started = true;
 	gil->lock = lock;
 	gil->python = slot->python;
-	gil->fair_gil = (struct fair_gil){ &lock->cond, (pthread_mutex_t *)&lock->mutex,
-		                           &lock->locked, &lock->interval, &lock->switch_number };
+	gil->fair_gil = (struct fair_gil){ (pthread_mutex_t *)&lock->mutex, &lock->locked,
+		                           &lock->interval, &lock->switch_number };
 	if (settings.record)
 		record_start(gil);
 }

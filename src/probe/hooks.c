@@ -101,14 +101,20 @@ HOOK int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
 	unsigned long switch_number = gil->lock->switch_number;
 
 	record_wait(gil, &waiter, first_slice);
-	int result = settings.fair ? fair_wait(&gil->fair, &gil->fair_gil, waiter.tid, first_slice,
-	                                       deadline)
+	int result = settings.fair ? fair_wait(&gil->fair, &gil->fair_gil, waiter.tid)
 	                           : real.cond_timedwait(cond, mutex, deadline);
 	/* The very test by which take_gil() decides to ask for a drop. */
 	record_wake(gil, &waiter,
 	            result == ETIMEDOUT && gil->lock->locked &&
 	                    gil->lock->switch_number == switch_number);
 	return result;
+}
+
+HOOK int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
+{
+	real_need();
+	struct gil *gil = settings.fair ? gil_find(LOCK_OF(cond, switch_cond), CALLER) : NULL;
+	return gil && !fair_has_successor(&gil->fair) ? 0 : real.cond_wait(cond, mutex);
 }
 
 HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),

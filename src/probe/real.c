@@ -50,6 +50,7 @@ __attribute__((constructor)) void real_resolve(void)
 	real.cond_init = next_condvar_function("pthread_cond_init");
 	real.cond_signal = next_condvar_function("pthread_cond_signal");
 	real.cond_timedwait = next_condvar_function("pthread_cond_timedwait");
+	real.cond_wait = next_condvar_function("pthread_cond_wait");
 	real.create = dlsym(RTLD_NEXT, "pthread_create");
 	real.getcpuclockid = dlsym(RTLD_NEXT, "pthread_getcpuclockid");
 	read_settings();

@@ -12,6 +12,7 @@ struct real {
 	int (*cond_init)(pthread_cond_t *, const pthread_condattr_t *);
 	int (*cond_signal)(pthread_cond_t *);
 	int (*cond_timedwait)(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
+	int (*cond_wait)(pthread_cond_t *, pthread_mutex_t *);
 	int (*create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 	int (*getcpuclockid)(pthread_t, clockid_t *);
 	bool ready;
