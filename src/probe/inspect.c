@@ -23,8 +23,7 @@ static struct thread_note *holder_note(struct gil *gil)
 	return note;
 }
 
-/* The holder's thread state, or 0 where CPython may have freed it already. */
-static uintptr_t sound_state(const struct gil *gil)
+uintptr_t inspect_sound_state(const struct gil *gil)
 {
 	const struct python *python = gil->python;
 
@@ -59,7 +58,7 @@ static bool send_stack(struct gil *gil, int count, bool deeper, unsigned slot)
 static unsigned read_stack(struct gil *gil, struct thread_note *note)
 {
 	const struct cpy *cpy = &gil->python->cpy;
-	uintptr_t state = sound_state(gil);
+	uintptr_t state = inspect_sound_state(gil);
 	bool deeper;
 	int count = state ? cpy_walk(cpy, state, gil->frames, FRAMES_MAX, &deeper) : 0;
 
@@ -101,7 +100,7 @@ void inspect_new_holder(struct gil *gil, int previous, uint64_t now)
 	if (note->state != gil->state)
 		ring_put(&gil->ring, RECORD_STATE, gil->holder, now, note->state = gil->state);
 	/* The first holder's interpreter is the one that lives as long as the GIL does. */
-	if (!gil->collecting && sound_state(gil))
+	if (!gil->collecting && inspect_sound_state(gil))
 		gil->collecting = (const int *)cpy_collecting_address(&python->cpy, python->runtime,
 		                                                      gil->state);
 
@@ -131,7 +130,7 @@ bool inspect_wants_name(struct gil *gil, uint64_t now)
 
 static void check_name(struct gil *gil, struct thread_note *note, uint64_t now)
 {
-	uintptr_t state = sound_state(gil);
+	uintptr_t state = inspect_sound_state(gil);
 	char *name = gil->place.function;
 
 	note->name_checks++;

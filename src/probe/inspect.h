@@ -8,6 +8,9 @@
 
 #include "probe/gil.h"
 
+/* The holder's thread state, or 0 where CPython may have freed it already. */
+uintptr_t inspect_sound_state(const struct gil *gil);
+
 /* In the take hook: before the take's record if the thread waited, and after it always. */
 void inspect_after_wait(struct gil *gil, uint64_t now, uint64_t waited);
 void inspect_new_holder(struct gil *gil, int previous, uint64_t now);

@@ -11,6 +11,8 @@ probe_sources = files(
   'real.c',
   'record.c',
   'ring.c',
+  'ticks.c',
+  'ticks_monitor.c',
 )
 
 # libc.h says why no C library is linked. An old glibc keeps dlsym and threads in these two.

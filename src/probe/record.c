@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "probe/inspect.h"
+#include "probe/ticks.h"
 
 static void sync_with_python(struct gil *gil)
 {
@@ -33,6 +34,8 @@ static void forget_interpreter(struct gil *gil)
 	gil->held = gil->requested = false;
 	gil->collecting = NULL;
 	memset(gil->notes, 0, sizeof(gil->notes));
+	if (settings.ticks)
+		ticks_prepare(gil->python);
 }
 
 void record_start(struct gil *gil)
@@ -95,7 +98,7 @@ static uint64_t begin(struct gil *gil)
 		end_gap(gil, now);
 	if (gil->interval != gil->lock->interval)
 		put_interval(gil, now);
-	uint64_t ticks = __atomic_load_n(&gil->ticks, __ATOMIC_RELAXED);
+	uint64_t ticks = __atomic_load_n(&ring->header->ticks, __ATOMIC_RELAXED);
 	if (ticks != gil->ticks_recorded)
 		ring_put(ring, RECORD_TICKS, 0, now, gil->ticks_recorded = ticks);
 	note_whether_off(gil);
@@ -144,6 +147,8 @@ void record_take(struct gil *gil, int tid)
 	gil->held = true;
 	gil->requested = gil->seen_collecting = false;
 	gil->contended_since = now;
+	if (settings.ticks && gil->ring.open)
+		ticks_take(gil);
 	if (!now)
 		return;
 
@@ -174,6 +179,8 @@ void record_drop(struct gil *gil, int tid)
 			ring_put(&gil->ring, RECORD_HOLDING, tid, now, 0);
 	}
 	sync_with_python(gil);
+	if (settings.ticks && gil->ring.open)
+		ticks_drop(gil);
 	if (now) {
 		inspect_before_drop(gil, now, gil->waiters ? now - gil->contended_since : 0);
 		ring_put(&gil->ring, RECORD_DROP, gil->holder, now, gil->requested);
