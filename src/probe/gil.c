@@ -125,7 +125,7 @@ static void forget_parent(void)
 static void announce_fork(void)
 {
 	if (main_slot.gil && main_slot.gil->ring.header)
-		main_slot.gil->ring.header->forked_at = ring_clock(settings.cycles);
+		__atomic_fetch_add(&main_slot.gil->ring.header->forks, 1, __ATOMIC_RELAXED);
 }
 
 __attribute__((constructor)) static void watch_forks(void)

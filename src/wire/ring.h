@@ -35,7 +35,8 @@ struct ring_header {
 	/* Written by the probe. */
 	_Alignas(128) uint64_t head; /* in words, counting whole blocks ever begun */
 	uint64_t lost;
-	uint64_t alive_at, forked_at;
+	uint64_t alive_at;
+	uint32_t forks;
 	uint64_t
 		collecting; /* the address of a flag that the holder sets while it collects, or 0 */
 	uint32_t off;       /* a free-threaded build is running without the GIL */
