@@ -209,7 +209,9 @@ static void run_final(struct race *race, GError **error)
 {
 	struct entrant *finalist = race->finalist, *pair[] = { race->entrants, finalist };
 	struct series *series[] = { &race->final_default, &race->final };
-	uint64_t affordable = time_left(race) / MAX(pair[0]->last_ns + finalist->last_ns, 1);
+	/* With a tenth to spare, or the last pair would often be cut short. */
+	uint64_t affordable =
+		time_left(race) / 10 * 9 / MAX(pair[0]->last_ns + finalist->last_ns, 1);
 	int pairs = CLAMP(affordable, FINAL_PAIRS_MIN, RACE_RUNS_MAX);
 
 	/* Sides go 0 1, 1 0, 0 1: neither always runs first. */
