@@ -16,6 +16,7 @@ struct gil_figures {
 	uint64_t takes, requests;
 	uint64_t switches, interpreter_switches;
 	uint64_t handover_ns, lost_events, lost_ns;
+	uint64_t idle_ns; /* free while somebody waited */
 	struct histogram holds, waits;
 	uint64_t contended_ns; /* held while somebody waited */
 	uint64_t moved_takes;  /* after a wait, on another CPU than the one before */
@@ -24,10 +25,13 @@ struct gil_figures {
 
 struct thread_figures {
 	bool seen;
+	bool ended;
 	bool has_cpu_time, has_runqueue, has_switches;
 	uint32_t gil; /* the last that it used; 0 for a thread that runs no Python */
 	uint64_t start, end;
 	uint64_t takes, requested_drops, ticks;
+	uint64_t last_drop;
+	uint64_t lost_ns;              /* of its life, inside a gap in its GIL's events */
 	struct histogram holds, waits; /* their sums are the time held and waiting */
 	uint64_t cpu_ns, runqueue_ns, migrations;
 	/* Exact with switch records. Without them, the least that the counters prove. */
@@ -36,6 +40,13 @@ struct thread_figures {
 	GArray *cpus;      /* of uint32_t, sorted; NULL when none is known */
 	uint32_t affinity; /* its last, as a text in the catalog */
 };
+
+/* Neither holding nor waiting. */
+static inline uint64_t thread_released_ns(const struct thread_figures *thread)
+{
+	uint64_t life = thread->end - thread->start;
+	return life - MIN(life, thread->holds.sum + thread->waits.sum + thread->lost_ns);
+}
 
 struct blame {
 	uint32_t site;   /* a frame; 0 when the holder's stack is unknown */
@@ -98,6 +109,9 @@ void analysis_finish(struct analysis *analysis, uint64_t end);
 
 /* All three steps, for a file. */
 struct analysis *analyse_trace(struct trace *trace, const struct analysis_options *options);
+
+/* Whether the options' pattern lets this thread count. */
+bool analysis_counts_thread(const struct analysis *analysis, uint32_t thread);
 
 /* The recording ended cleanly, nothing was lost and the self-checks hold. */
 bool analysis_is_complete(const struct analysis *analysis, const struct trace_info *info);

@@ -24,14 +24,14 @@ enum span_flag {
 	SPAN_CONTENDED = 2, /* a hold that somebody waited for */
 	SPAN_CUT = 4,       /* by the window, a gap or the end, so it may have been longer */
 	SPAN_ASLEEP = 8,    /* held off the CPU in a blocking call, not pre-empted */
-	SPAN_RETAKEN = 16,  /* a hold that the previous holder took back past a waiter */
+	SPAN_RETAKEN = 16,  /* a hold taken back past a waiter, or a wait spent mostly on such */
 };
 
 /*
  * The probe may let one stack stand for several holds or waits of a few microseconds. Those spans
  * have stack 0, and their time is in the `weight` of the thread's next span of that kind with a
  * stack. So the weights of SPAN_WAIT add up to the total wait, and those of SPAN_BLAME add up to
- * the total wait less hand-over.
+ * the total wait less hand-over. The weight of a hold is how long somebody waited for it.
  */
 struct span {
 	uint64_t start, end;
@@ -58,6 +58,31 @@ void tracker_destroy(struct tracker *tracker);
 void tracker_feed(struct tracker *tracker, const struct event *events, size_t count);
 /* Ends every open span at `end`. */
 void tracker_finish(struct tracker *tracker, uint64_t end);
+
+/* Gives `sink` the open holds and waits as if cut at `now`, and changes nothing. */
+void tracker_peek(const struct tracker *tracker, uint64_t now, span_sink *sink, void *context);
+/* How much of the window the thread's open hold has covered by `now`; 0 when it holds nothing. */
+uint64_t tracker_open_hold(const struct tracker *tracker, uint32_t thread, uint64_t now);
+/* Whether a wait that began inside the window is still open, with its stacks yet to come. */
+bool tracker_expects_more(const struct tracker *tracker);
+
+/* From now on, only the waits of threads that pass count. */
+void tracker_filter(struct tracker *tracker, bool (*passes)(void *context, uint32_t thread));
+
+/* What no span shows. */
+struct gil_totals {
+	uint64_t handover_ns; /* waiting while nobody held the GIL */
+	uint64_t idle_ns;     /* the time over which that was so */
+	uint64_t faults;      /* takes and drops that did not alternate */
+};
+
+struct gil_totals tracker_totals(const struct tracker *tracker, uint32_t gil);
+
+/* Feeds `sink` the events that the window needs: some from before it, and some from after. */
+void replay_events(struct trace *trace, struct window window, const struct tracker *tracker,
+                   event_sink *sink, void *context, void (*progress)(double fraction));
+/* Narrows a batch to the events inside the window, and returns their number. */
+size_t window_slice(struct window window, const struct event **events, size_t count);
 
 /* Any of the callbacks may be NULL. */
 struct replay {

@@ -33,8 +33,12 @@ uint64_t session_now(const struct session *session);
 uint64_t session_step(struct session *session);
 /* Processes whose GIL is being recorded, or is about to be after a fork. */
 size_t session_pythons(const struct session *session);
+/* Has the next step ask of every process whether it is still there. */
+void session_recheck(struct session *session);
 /* A last step; then ends every GIL and tells the probes to stop. Returns the time. */
 uint64_t session_finish(struct session *session);
+/* Lets the catalog reuse the ids of all that ended before then, at least 10 s ago. */
+void session_forget(struct session *session, uint64_t before);
 
 /* Reads a thread's current Python stack from outside; 0 when it cannot. */
 uint32_t session_stack(struct session *session, uint32_t thread);

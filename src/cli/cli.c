@@ -125,6 +125,13 @@ int cli_pid(const char *text)
 	return pid;
 }
 
+void cli_print_json(const json_t *value)
+{
+	/* As ASCII, so that no character of a name can act on a terminal. */
+	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+	putchar('\n');
+}
+
 bool cli_wants_colour(int fd)
 {
 	const char *no_colour = getenv("NO_COLOR");

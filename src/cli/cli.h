@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -50,6 +51,9 @@ G_GNUC_PRINTF(1, 2) void cli_say(const char *format, ...);
 G_GNUC_PRINTF(1, 2) G_GNUC_NORETURN void cli_usage_error(const char *format, ...);
 /* Prints the error and returns the exit status that it earns. */
 int cli_fail(const GError *error);
+
+/* Writes it to standard output, indented. */
+void cli_print_json(const json_t *value);
 
 /* Whether the descriptor is a terminal that wants colour. */
 bool cli_wants_colour(int fd);

@@ -24,5 +24,7 @@ bool target_is_attached(const struct target *target);
 bool target_step(struct target *target, int wake_fd, uint64_t *now);
 /* Ends the recording, detaches, and returns the time. The program goes on. */
 uint64_t target_stop(struct target *target);
+/* After target_stop(): waits at most that long, and is true once a started program has ended. */
+bool target_wait(struct target *target, uint64_t timeout);
 /* Waits for a program that treadle started, frees the target and returns the exit status. */
 int target_finish(struct target *target);

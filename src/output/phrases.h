@@ -2,9 +2,16 @@
 #pragma once
 
 #include "analysis/analysis.h"
+#include "base/units.h"
+
+/* A length on the trace's axis: "25.0 ms", or "1,200 ticks" for a gil-log. */
+struct label phrase_amount(const struct catalog *catalog, uint64_t amount);
 
 /* "handler waited 25 ms at app.py:16 while exporter held the GIL at app.py:9, json.dumps(ROWS)" */
 char *phrase_stall(const struct catalog *catalog, const struct stall *stall);
 
 /* A sentence for each thing that is missing from the trace; every output shows them. */
 GStrv phrase_gaps(const struct analysis *analysis, const struct trace_info *info);
+
+/* Why there is nothing to say about the GIL, or NULL when there is. */
+char *phrase_no_gil(const struct analysis *analysis);

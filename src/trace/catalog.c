@@ -205,6 +205,11 @@ json_t *catalog_facts(const struct catalog *catalog)
 	return catalog->facts;
 }
 
+bool catalog_counts_ticks(const struct catalog *catalog)
+{
+	return !g_strcmp0(json_string_value(json_object_get(catalog->facts, "axis")), "ticks");
+}
+
 void catalog_note(struct catalog *catalog, const char *format, ...)
 {
 	enum {

@@ -88,6 +88,8 @@ void catalog_release(struct catalog *catalog, enum catalog_table table, uint32_t
 
 /* A JSON object about the whole recording; docs/trace-format.md lists its keys. */
 json_t *catalog_facts(const struct catalog *catalog);
+/* Whether every time is a tick, as in a gil-log. */
+bool catalog_counts_ticks(const struct catalog *catalog);
 /* Adds a sentence, once, to the "notes" fact: something that could not be seen, and the remedy. */
 G_GNUC_PRINTF(2, 3) void catalog_note(struct catalog *catalog, const char *format, ...);
 

@@ -204,8 +204,7 @@ struct trace *trace_open(const char *path, GError **error)
 		                path);
 		return NULL;
 	}
-	json_t *axis = json_object_get(catalog_facts(trace->catalog), "axis");
-	trace->info.ticks_only = !g_strcmp0(json_string_value(axis), "ticks");
+	trace->info.ticks_only = catalog_counts_ticks(trace->catalog);
 	trace_seek(trace, 0);
 	return g_steal_pointer(&trace);
 }

@@ -1,0 +1,321 @@
+#include "analysis/state.h"
+
+struct gil_notes {
+	bool ended, has_ticks;
+	int cpu; /* of the last take after a wait, plus one */
+	uint32_t holder;
+	uint64_t ticks;
+};
+
+#define GIL_NOTES(id) id_array_at(analysis->state->gils, struct gil_notes, id)
+
+bool analysis_counts_thread(const struct analysis *analysis, uint32_t thread)
+{
+	GPatternSpec *pattern = analysis->state->pattern;
+	return !pattern ||
+	       g_pattern_spec_match_string(pattern, catalog_thread_name(analysis->catalog, thread));
+}
+
+static bool counts_thread(void *analysis, uint32_t thread)
+{
+	return analysis_counts_thread(analysis, thread);
+}
+
+static void on_spans(void *context, const struct span *spans, size_t count)
+{
+	struct analysis *analysis = context;
+
+	for (const struct span *span = spans; span < spans + count; span++) {
+		uint64_t length = span->end - span->start;
+
+		if (span->kind == SPAN_HOLD) {
+			struct thread_figures *thread = THREAD_FIGURES(span->thread);
+			struct gil_figures *gil = GIL_FIGURES(span->gil);
+			histogram_add(&thread->holds, length);
+			histogram_add(&gil->holds, length);
+			thread->requested_drops += span->flags & SPAN_REQUESTED;
+			thread->gil = span->gil;
+			thread->last_drop = span->end;
+			if (!(span->flags & SPAN_CONTENDED))
+				continue;
+			gil->contended_ns += span->weight;
+		} else if (span->kind == SPAN_WAIT && (length || !(span->flags & SPAN_CUT))) {
+			histogram_add(&THREAD_FIGURES(span->thread)->waits, length);
+			histogram_add(&GIL_FIGURES(span->gil)->waits, length);
+			THREAD_FIGURES(span->thread)->gil = span->gil;
+			analysis->wait_ns += length;
+		} else if (span->kind == SPAN_GAP) {
+			GIL_FIGURES(span->gil)->lost_ns += length;
+			g_array_append_vals(analysis->state->gaps, span, 1);
+		} else if (span->kind >= SPAN_RUN && span->kind <= SPAN_HELD_OFF_CPU) {
+			cpu_span(analysis, span);
+		}
+		blame_span(analysis, span);
+		findings_span(analysis, span);
+	}
+	if (analysis->state->options.spans)
+		analysis->state->options.spans(analysis->state->options.context, spans, count);
+}
+
+struct analysis *analysis_create(const struct catalog *catalog,
+                                 const struct analysis_options *options)
+{
+	struct analysis *analysis = g_new(struct analysis, 1);
+	struct analysis_state *state = g_new(struct analysis_state, 1);
+
+	*analysis = (struct analysis){
+		.catalog = catalog,
+		.gils = id_array_new(struct gil_figures),
+		.threads = id_array_new(struct thread_figures),
+		.blame = g_array_new(FALSE, FALSE, sizeof(struct blame)),
+		.stalls = g_array_new(FALSE, FALSE, sizeof(struct stall)),
+		.findings = g_array_new(FALSE, FALSE, sizeof(struct finding)),
+		.state = state,
+	};
+	*state = (struct analysis_state){
+		.options = *options,
+		.pattern = options->threads ? g_pattern_spec_new(options->threads) : NULL,
+		.tracker = tracker_create(options->window, on_spans, analysis),
+		.gils = id_array_new(struct gil_notes),
+		.gaps = g_array_new(FALSE, FALSE, sizeof(struct span)),
+	};
+	if (state->pattern)
+		tracker_filter(state->tracker, counts_thread);
+	blame_create(analysis);
+	findings_create(analysis);
+	cpu_create(analysis);
+	return analysis;
+}
+
+void analysis_destroy(struct analysis *analysis)
+{
+	struct analysis_state *state = analysis->state;
+
+	for (guint id = 0; id < analysis->gils->len; id++) {
+		histogram_deinit(&GIL_FIGURES(id)->holds);
+		histogram_deinit(&GIL_FIGURES(id)->waits);
+	}
+	for (guint id = 0; id < analysis->threads->len; id++) {
+		histogram_deinit(&THREAD_FIGURES(id)->holds);
+		histogram_deinit(&THREAD_FIGURES(id)->waits);
+		g_clear_pointer(&THREAD_FIGURES(id)->cpus, g_array_unref);
+	}
+	for (guint i = 0; i < analysis->findings->len; i++) {
+		g_free(g_array_index(analysis->findings, struct finding, i).text);
+		g_free(g_array_index(analysis->findings, struct finding, i).advice);
+	}
+	blame_destroy(analysis);
+	findings_destroy(analysis);
+	cpu_destroy(analysis);
+	tracker_destroy(state->tracker);
+	g_clear_pointer(&state->pattern, g_pattern_spec_free);
+	GArray *arrays[] = { analysis->gils,   analysis->threads,  analysis->blame,
+		             analysis->stalls, analysis->findings, state->gils,
+		             state->gaps };
+	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+		g_array_unref(arrays[i]);
+	g_free(state);
+	g_free(analysis);
+}
+
+static void count_take(struct analysis *analysis, const struct event *event)
+{
+	struct gil_figures *gil = GIL_FIGURES(event->gil);
+	struct gil_notes *notes = GIL_NOTES(event->gil);
+	int cpu = take_cpu(event->value);
+
+	gil->switches += take_switched(event->value);
+	gil->interpreter_switches += take_counted(event->value);
+	if (cpu < 0)
+		return;
+	gil->moved_takes += notes->cpu && notes->cpu != cpu + 1;
+	notes->cpu = cpu + 1;
+	cpu_seen_on(analysis, event->thread, cpu);
+}
+
+static void count_interval(struct gil_figures *gil, uint32_t us, bool inside)
+{
+	bool first = !gil->interval_us || !inside;
+
+	gil->min_interval_us = first ? us : MIN(gil->min_interval_us, us);
+	gil->max_interval_us = first ? us : MAX(gil->max_interval_us, us);
+	gil->interval_us = us;
+}
+
+static void count_ticks(struct analysis *analysis, const struct event *event, bool inside)
+{
+	struct gil_notes *notes = GIL_NOTES(event->gil);
+
+	if (inside && notes->has_ticks && event->value > notes->ticks) {
+		GIL_FIGURES(event->gil)->ticks += event->value - notes->ticks;
+		THREAD_FIGURES(notes->holder)->ticks += event->value - notes->ticks;
+	}
+	notes->has_ticks = true;
+	notes->ticks = event->value;
+}
+
+/* Everything but takes and drops. Events before the window only set the scene. */
+static void count_other(struct analysis *analysis, const struct event *event, bool inside)
+{
+	struct thread_figures *thread = THREAD_FIGURES(event->thread);
+	struct gil_figures *gil = GIL_FIGURES(event->gil);
+
+	switch (event->kind) {
+	case EVENT_HOLDING:
+		GIL_NOTES(event->gil)->holder = event->thread;
+		break;
+	case EVENT_REQUEST:
+		gil->requests += inside;
+		break;
+	case EVENT_INTERVAL:
+		count_interval(gil, MIN(event->value, UINT32_MAX), inside);
+		break;
+	case EVENT_TICKS:
+		count_ticks(analysis, event, inside);
+		break;
+	case EVENT_FOUND:
+		gil->lost_events += inside ? event->value : 0;
+		break;
+	case EVENT_GIL_END:
+		GIL_NOTES(event->gil)->ended = true;
+		gil->end = event->time;
+		break;
+	case EVENT_THREAD_END:
+		thread->ended = true;
+		thread->end = event->time;
+		break;
+	case EVENT_SWITCHES_LOST:
+		analysis->lost_switches += inside ? event->value : 0;
+		break;
+	case EVENT_NATIVE:
+		blame_native(analysis, event);
+		break;
+	default:
+		break;
+	}
+}
+
+static inline void count_event(struct analysis *analysis, const struct event *event, bool inside)
+{
+	struct thread_figures *thread = THREAD_FIGURES(event->thread);
+	struct gil_figures *gil = GIL_FIGURES(event->gil);
+
+	if (G_UNLIKELY(!thread->seen)) {
+		thread->seen = true;
+		thread->start = event->time;
+	}
+	if (G_UNLIKELY(!gil->seen)) {
+		gil->seen = true;
+		gil->start = event->time;
+	}
+	if (event->kind == EVENT_TAKE) {
+		gil->takes += inside;
+		thread->takes += inside;
+		GIL_NOTES(event->gil)->holder = event->thread;
+		if (event->value && inside)
+			count_take(analysis, event);
+	} else if (event->kind != EVENT_DROP) {
+		count_other(analysis, event, inside);
+	}
+}
+
+void analysis_feed(void *context, const struct event *events, size_t count)
+{
+	struct analysis *analysis = context;
+	struct analysis_state *state = analysis->state;
+	const struct event *first = events, *tracked = events;
+	size_t inside = window_slice(state->options.window, &first, count);
+
+	if (count && !state->started) {
+		state->started = true;
+		analysis->start = MAX(events->time, state->options.window.from);
+	}
+	analysis->events += inside;
+	for (const struct event *event = events; event < first + inside; event++) {
+		count_event(analysis, event, event >= first);
+		if (G_LIKELY(event->kind < EVENT_CPU_TIME || event->kind > EVENT_THROTTLED) ||
+		    (event < first && event->kind != EVENT_AFFINITY))
+			continue;
+		tracker_feed(state->tracker, tracked, event - tracked);
+		tracked = event;
+		cpu_event(analysis, event);
+	}
+	tracker_feed(state->tracker, tracked, events + count - tracked);
+}
+
+/* Narrows a life to the analysed time. False when it ended before that. */
+static bool narrow(const struct analysis *analysis, bool ended, uint64_t *start, uint64_t *end)
+{
+	bool inside = !ended || *end >= analysis->start;
+
+	*start = CLAMP(*start, analysis->start, analysis->end);
+	*end = ended ? CLAMP(*end, *start, analysis->end) : analysis->end;
+	return inside;
+}
+
+static void finish_gil(struct analysis *analysis, uint32_t id)
+{
+	struct gil_figures *gil = GIL_FIGURES(id);
+	struct gil_totals totals = tracker_totals(analysis->state->tracker, id);
+
+	gil->seen &= narrow(analysis, GIL_NOTES(id)->ended, &gil->start, &gil->end) && id;
+	gil->handover_ns = totals.handover_ns;
+	gil->idle_ns = totals.idle_ns;
+	analysis->handover_ns += totals.handover_ns;
+	analysis->faults += totals.faults;
+	analysis->lost_events += gil->lost_events;
+}
+
+static void finish_thread(struct analysis *analysis, uint32_t id)
+{
+	struct thread_figures *thread = THREAD_FIGURES(id);
+	GArray *gaps = analysis->state->gaps;
+
+	thread->seen &= narrow(analysis, thread->ended, &thread->start, &thread->end) && id;
+	for (guint i = 0; i < gaps->len; i++) {
+		const struct span *gap = &g_array_index(gaps, struct span, i);
+		uint64_t start = MAX(gap->start, thread->start), end = MIN(gap->end, thread->end);
+		if (start < end && (!gap->gil || gap->gil == thread->gil))
+			thread->lost_ns += end - start;
+	}
+}
+
+void analysis_finish(struct analysis *analysis, uint64_t end)
+{
+	struct analysis_state *state = analysis->state;
+
+	tracker_finish(state->tracker, end);
+	analysis->end = MIN(end, state->options.window.to);
+	analysis->start =
+		MIN(state->started ? analysis->start : state->options.window.from, analysis->end);
+	for (guint id = 0; id < analysis->gils->len; id++)
+		finish_gil(analysis, id);
+	for (guint id = 0; id < analysis->threads->len; id++)
+		finish_thread(analysis, id);
+	blame_finish(analysis);
+	cpu_finish(analysis);
+	findings_finish(analysis);
+}
+
+struct analysis *analyse_trace(struct trace *trace, const struct analysis_options *options)
+{
+	struct analysis *analysis = analysis_create(trace_catalog(trace), options);
+
+	analysis->state->started = true;
+	analysis->start = MAX(options->window.from, trace_info(trace)->start);
+	replay_events(trace, options->window, analysis->state->tracker, analysis_feed, analysis,
+	              options->progress);
+	analysis_finish(analysis, trace_info(trace)->end);
+	return analysis;
+}
+
+bool analysis_is_complete(const struct analysis *analysis, const struct trace_info *info)
+{
+	bool sound = info->finished && !info->damaged_bytes && !analysis->lost_events &&
+	             !analysis->lost_switches && !analysis->faults && !analysis->state->gaps->len &&
+	             !json_array_size(json_object_get(catalog_facts(analysis->catalog), "notes"));
+
+	for (guint id = 0; id < analysis->gils->len; id++)
+		sound &= GIL_FIGURES(id)->switches == GIL_FIGURES(id)->interpreter_switches;
+	return sound;
+}

@@ -1,0 +1,55 @@
+/* What the files of the analysis share while it runs. */
+#pragma once
+
+#include "analysis/analysis.h"
+#include "base/array.h"
+
+struct analysis_state {
+	struct analysis_options options;
+	GPatternSpec *pattern;
+	struct tracker *tracker;
+	struct blame_state *blame;
+	struct findings_state *findings;
+	struct cpu_state *cpu;
+	GArray *gils; /* of gil_notes */
+	GArray *gaps; /* of span */
+	bool started;
+};
+
+#define GIL_FIGURES(id) id_array_at(analysis->gils, struct gil_figures, id)
+#define THREAD_FIGURES(id) id_array_at(analysis->threads, struct thread_figures, id)
+
+/* blame.c: who caused the waiting, in total and in the longest waits. */
+void blame_create(struct analysis *analysis);
+void blame_destroy(struct analysis *analysis);
+/* Takes contended holds, waits, blame and collections. */
+void blame_span(struct analysis *analysis, const struct span *span);
+void blame_native(struct analysis *analysis, const struct event *event);
+void blame_finish(struct analysis *analysis);
+/* The native frame that most samples of this thread found in that time, or 0. */
+uint32_t blame_native_frame(const struct analysis *analysis, uint32_t thread, struct window when);
+/* After blame_finish(): the site that caused most waiting for a GIL, one thread's aside. */
+struct blame blame_top(const struct analysis *analysis, uint32_t gil, uint32_t except_thread);
+/* After blame_finish(): the longest wait spent mostly on retaken holds, or NULL. */
+const struct stall *blame_worst_starved(const struct analysis *analysis);
+
+/* findings.c: the rules about the GIL. */
+void findings_create(struct analysis *analysis);
+void findings_destroy(struct analysis *analysis);
+/* Takes every span but uncontended holds. */
+void findings_span(struct analysis *analysis, const struct span *span);
+void findings_finish(struct analysis *analysis);
+
+/* cpu.c: what the kernel did, and the rules about that. */
+void cpu_create(struct analysis *analysis);
+void cpu_destroy(struct analysis *analysis);
+/* Takes SPAN_RUN, SPAN_RUNNABLE and SPAN_HELD_OFF_CPU. */
+void cpu_span(struct analysis *analysis, const struct span *span);
+/*
+ * Takes the events from EVENT_CPU_TIME to EVENT_THROTTLED, each after every span that ended before
+ * it. Of those before the window, it gets only EVENT_AFFINITY.
+ */
+void cpu_event(struct analysis *analysis, const struct event *event);
+void cpu_seen_on(struct analysis *analysis, uint32_t thread, uint32_t cpu);
+/* Runs before findings_finish(), and appends its own findings. */
+void cpu_finish(struct analysis *analysis);

@@ -1,0 +1,341 @@
+#include "capture/session.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/units.h"
+#include "capture/kernel/kernel.h"
+#include "capture/listener.h"
+#include "capture/merge.h"
+#include "capture/ring_reader.h"
+
+/* How long a forked child may take to send its ring, and an idle ring may go unchecked. */
+#define FORK_GRACE (200 * NS_PER_MS)
+#define IDLE_CHECK (100 * NS_PER_MS)
+
+struct ring {
+	struct ring_reader reader;
+	struct stream stream;
+	int fd;
+	size_t size;
+	uint64_t checked_at;
+	uint32_t forks;
+	bool gone;
+};
+
+struct session {
+	struct session_options options;
+	event_sink *sink;
+	void *context;
+	struct catalog *catalog;
+	struct ring_context shared;
+	struct listener listener;
+	struct kernel *kernel;
+	struct stream kernel_stream;
+	GPtrArray *rings;
+	uint64_t forked_at;
+	int64_t children_due; /* forked, but yet to send a ring */
+};
+
+static size_t read_ring(void *reader, struct event *events, size_t max)
+{
+	return ring_reader_read(reader, events, max);
+}
+
+static size_t read_kernel(void *context, struct event *events, size_t max)
+{
+	struct session *session = context;
+	return kernel_read(session->kernel, session->shared.clock.to, events, max);
+}
+
+static void ring_destroy(gpointer data)
+{
+	struct ring *ring = data;
+
+	__atomic_store_n(&ring->reader.header->stop, 1, __ATOMIC_RELAXED);
+	ring_reader_deinit(&ring->reader);
+	munmap(ring->reader.header, ring->size);
+	close(ring->fd);
+	g_free(ring);
+}
+
+struct session *session_create(struct catalog *catalog, const struct session_options *options,
+                               event_sink *sink, void *context, GError **error)
+{
+	struct session *session = g_new(struct session, 1);
+
+	*session = (struct session){
+		.options = *options,
+		.sink = sink,
+		.context = context,
+		.catalog = catalog,
+		.shared = { .roster = roster_create(catalog),
+		            .stacks = stacks_create(catalog),
+		            .states = id_array_new(uint64_t),
+		            .ended = g_array_new(FALSE, FALSE, sizeof(struct ended_gil)) },
+		.kernel_stream = { .read = read_kernel, .context = session },
+		.rings = g_ptr_array_new_with_free_func(ring_destroy),
+	};
+	clock_init(&session->shared.clock);
+	session->kernel =
+		kernel_create(session->shared.roster,
+	                      &(struct kernel_options){ .epoch = session->shared.clock.epoch,
+	                                                .sample_period = options->kernel_period,
+	                                                .switches = options->switches,
+	                                                .native = options->native });
+	if (!listener_init(&session->listener, error)) {
+		session_destroy(session);
+		return NULL;
+	}
+	session->listener.address[WIRE_CLOCK_AT] =
+		session->shared.clock.cycles ? WIRE_CLOCK_CYCLES : WIRE_CLOCK_MONOTONIC;
+	session->listener.address[WIRE_TICKS_AT] = options->ticks ? WIRE_TICKS_ON : WIRE_TICKS_OFF;
+	return session;
+}
+
+void session_destroy(struct session *session)
+{
+	listener_deinit(&session->listener);
+	g_ptr_array_unref(session->rings);
+	kernel_destroy(session->kernel);
+	stacks_destroy(session->shared.stacks);
+	roster_destroy(session->shared.roster);
+	g_array_unref(session->shared.states);
+	g_array_unref(session->shared.ended);
+	g_free(session);
+}
+
+const char *session_address(const struct session *session)
+{
+	return session->listener.address;
+}
+
+void session_watch(struct session *session, int pid, bool fresh)
+{
+	kernel_watch(session->kernel, pid, fresh);
+}
+
+/* A file that could shrink would raise SIGBUS here. */
+static struct ring_header *map_ring(int fd, size_t *size)
+{
+	struct stat file;
+	int seals = fcntl(fd, F_GET_SEALS);
+
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ||
+	    file.st_size < RING_HEADER_BYTES + RING_BLOCK_BYTES || file.st_size > RING_BYTES)
+		return NULL;
+	*size = file.st_size;
+	struct ring_header *header = mmap(NULL, *size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (header == MAP_FAILED)
+		return NULL;
+	if (header->version == RING_VERSION)
+		return header;
+	munmap(header, *size);
+	return NULL;
+}
+
+void session_adopt(struct session *session, int pid, int ring_fd)
+{
+	/* Opened afresh: the probe's own description carries the lock that tells of its end. */
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", ring_fd);
+	int fd = fcntl(ring_fd, F_GET_SEALS) < 0 ? -1 : open(path, O_RDWR | O_CLOEXEC);
+	size_t size;
+	struct ring_header *header = fd < 0 ? NULL : map_ring(fd, &size);
+
+	close(ring_fd);
+	if (!header) {
+		catalog_note(
+			session->catalog,
+			"A Python process could not be recorded, since treadle could not open "
+			"its events. Raise the limit on open files (ulimit -n), and mount /proc.");
+		if (fd >= 0)
+			close(fd);
+		return;
+	}
+	struct ring *ring = g_new0(struct ring, 1);
+	ring->fd = fd;
+	ring->size = size;
+	ring->stream.read = read_ring;
+	ring->stream.context = &ring->reader;
+	stacks_watch(session->shared.stacks, pid);
+	kernel_watch(session->kernel, pid, false);
+	ring_reader_init(&ring->reader, &session->shared, header,
+	                 (size - RING_HEADER_BYTES) / RING_BLOCK_BYTES, pid);
+	g_ptr_array_add(session->rings, ring);
+	session->children_due--;
+}
+
+uint64_t session_now(const struct session *session)
+{
+	return monotonic_ns() - session->shared.clock.epoch;
+}
+
+/* An open hold lasts as long as its program is seen alive, so those are checked most often. */
+static void check_alive(struct ring *ring, uint64_t now, bool always)
+{
+	bool due = always || ring->reader.held || ring->reader.in_gap || !ring->checked_at ||
+	           now - ring->checked_at >= IDLE_CHECK;
+
+	if (!due)
+		return;
+	ring->checked_at = now;
+	ring->gone = !flock(ring->fd, LOCK_SH | LOCK_NB);
+}
+
+static uint32_t sample_stack(struct session *session, const struct ring_reader *reader,
+                             uint32_t thread)
+{
+	uint64_t state = *id_array_at(session->shared.states, uint64_t, thread);
+
+	if (!reader->layout || !state)
+		return 0;
+	return stacks_sample(session->shared.stacks, reader->pid, reader->layout, state);
+}
+
+/*
+ * The stack at a drop shows where a hold ended. That is another line than the one that took the
+ * time whenever the interpreter checks for a request only later, as after an operator.
+ */
+static void sample_holder(struct session *session, struct ring_reader *reader, uint64_t now)
+{
+	const struct session_options *options = &session->options;
+
+	if (!reader->gil || !reader->held || !reader->holder ||
+	    now - reader->held_since < options->sample_after ||
+	    !(reader->waiters || options->sample_alone))
+		return;
+
+	int collecting = 0;
+	struct iovec here = { &collecting, sizeof(collecting) };
+	struct iovec there = { (void *)reader->header->collecting, sizeof(collecting) };
+	uint32_t stack = sample_stack(session, reader, reader->holder);
+	if (!stack)
+		return;
+	process_vm_readv(reader->pid, &here, 1, &there, 1, 0);
+	if (ring_reader_has_news(reader, true))
+		return;
+	ring_reader_sampled(reader, stack);
+
+	struct event events[] = { { now, collecting != 0, reader->holder, reader->gil,
+		                    EVENT_COLLECTING },
+		                  { now, stack, reader->holder, reader->gil, EVENT_HOLD_STACK } };
+	session->sink(session->context, events, G_N_ELEMENTS(events));
+}
+
+static bool has_ring(const struct session *session, int pid)
+{
+	for (guint i = 0; i < session->rings->len; i++)
+		if (((struct ring *)session->rings->pdata[i])->reader.pid == pid)
+			return true;
+	return false;
+}
+
+static void tidy_ring(struct session *session, guint index)
+{
+	struct ring *ring = session->rings->pdata[index];
+	uint32_t forks = ring->reader.header->forks;
+	int pid = ring->reader.pid;
+
+	if (forks != ring->forks)
+		session->forked_at = session->shared.clock.to;
+	session->children_due += forks - ring->forks;
+	ring->forks = forks;
+	if (ring->reader.gil)
+		return;
+	g_ptr_array_remove_index_fast(session->rings, index);
+	if (!has_ring(session, pid))
+		stacks_forget(session->shared.stacks, pid);
+}
+
+static uint64_t step(struct session *session, bool last)
+{
+	struct clock *clock = &session->shared.clock;
+	GPtrArray *rings = session->rings;
+	int pid;
+
+	/* The order matters: a ring found gone must have no event later than the step. */
+	uint64_t checked_at = session_now(session);
+	for (guint i = 0; i < rings->len; i++)
+		check_alive(rings->pdata[i], checked_at, last);
+	kernel_poll(session->kernel, checked_at, last);
+	clock_step(clock);
+	for (int fd; (fd = listener_next(&session->listener, &pid)) >= 0;)
+		session_adopt(session, pid, fd);
+
+	g_autofree struct stream **streams = g_new(struct stream *, rings->len + 1);
+	for (guint i = 0; i < rings->len; i++) {
+		struct ring *ring = rings->pdata[i];
+		if (!ring->gone)
+			ring_reader_seen_alive(&ring->reader, ring->checked_at);
+		if (ring->gone || last)
+			ring_reader_end(&ring->reader);
+		streams[i] = &ring->stream;
+	}
+	streams[rings->len] = &session->kernel_stream;
+	merge_streams(streams, rings->len + 1, clock->from, session->sink, session->context);
+
+	for (guint i = rings->len; i--;) {
+		sample_holder(session, &((struct ring *)rings->pdata[i])->reader, clock->to);
+		tidy_ring(session, i);
+	}
+	if (session->children_due < 0 || clock->to - session->forked_at > FORK_GRACE)
+		session->children_due = 0;
+	return clock->to;
+}
+
+uint64_t session_step(struct session *session)
+{
+	return step(session, false);
+}
+
+size_t session_pythons(const struct session *session)
+{
+	bool expected =
+		session->forked_at && session->shared.clock.to - session->forked_at < FORK_GRACE;
+	return session->rings->len + expected;
+}
+
+void session_recheck(struct session *session)
+{
+	for (guint i = 0; i < session->rings->len; i++)
+		((struct ring *)session->rings->pdata[i])->checked_at = 0;
+}
+
+uint64_t session_finish(struct session *session)
+{
+	uint64_t end = step(session, true);
+
+	listener_deinit(&session->listener);
+	return end;
+}
+
+void session_forget(struct session *session, uint64_t before)
+{
+	GArray *ended = session->shared.ended;
+	guint count = 0;
+
+	for (; count < ended->len && g_array_index(ended, struct ended_gil, count).time < before;
+	     count++)
+		catalog_release(session->catalog, TABLE_GIL,
+		                g_array_index(ended, struct ended_gil, count).gil);
+	g_array_remove_range(ended, 0, count);
+	roster_forget(session->shared.roster, before);
+}
+
+uint32_t session_stack(struct session *session, uint32_t thread)
+{
+	uint32_t process = catalog_thread(session->catalog, thread)->process;
+
+	for (guint i = 0; i < session->rings->len; i++) {
+		const struct ring_reader *reader =
+			&((struct ring *)session->rings->pdata[i])->reader;
+		if (catalog_gil(session->catalog, reader->gil)->process == process)
+			return sample_stack(session, reader, thread);
+	}
+	return 0;
+}

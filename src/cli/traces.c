@@ -1,0 +1,52 @@
+#include "cli/traces.h"
+
+#include "cli/cli.h"
+#include "output/phrases.h"
+
+static char *from_text, *to_text;
+
+const GOptionEntry window_options[] = {
+	{ "from", 0, 0, G_OPTION_ARG_FILENAME, &from_text, "Leave out what came before this time",
+	  "T" },
+	{ "to", 0, 0, G_OPTION_ARG_FILENAME, &to_text, "Leave out what came after this time", "T" },
+	{ 0 },
+};
+
+const char *cli_trace_path(char **operands)
+{
+	if (!operands[0])
+		cli_usage_error("no trace was given\nName the file that 'treadle record' wrote.");
+	if (operands[1])
+		cli_usage_error("unexpected '%s'\nGive one trace at a time.", operands[1]);
+	return operands[0];
+}
+
+static uint64_t position(const struct trace *trace, const char *option, const char *text,
+                         uint64_t fallback)
+{
+	guint64 tick = fallback;
+
+	if (!trace_info(trace)->ticks_only)
+		return cli_duration(option, text, fallback);
+	if (text && !g_ascii_string_to_unsigned(text, 10, 0, UINT64_MAX, &tick, NULL))
+		cli_usage_error(
+			"%s: '%s' is not a tick\nA gil-log has no times; give a whole number.",
+			option, text);
+	return tick;
+}
+
+struct window cli_window(const struct trace *trace)
+{
+	const struct trace_info *info = trace_info(trace);
+	struct window window = { position(trace, "--from", from_text, 0),
+		                 position(trace, "--to", to_text, UINT64_MAX) };
+
+	if (window.from >= window.to)
+		cli_usage_error(
+			"--from is not before --to\nBoth count from the start of the recording.");
+	if ((from_text && window.from >= info->end) || window.to <= info->start)
+		cli_usage_error("that range is outside the trace\nIt covers %s to %s.",
+		                phrase_amount(trace_catalog(trace), info->start).text,
+		                phrase_amount(trace_catalog(trace), info->end).text);
+	return window;
+}

@@ -1,0 +1,13 @@
+/* What the commands that read a trace share. */
+#pragma once
+
+#include "analysis/spans.h"
+
+/* --from and --to. */
+extern const GOptionEntry window_options[];
+
+/* The one operand. Exits with status 2 when there is none, or more. */
+const char *cli_trace_path(char **operands);
+
+/* The window that the options give, in ticks for a gil-log. Exits with status 2 on a bad one. */
+struct window cli_window(const struct trace *trace);

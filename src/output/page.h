@@ -1,0 +1,45 @@
+/* Writing text for an 80-column terminal. Whatever is given is escaped first. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+enum {
+	PAGE_COLUMNS = 80
+};
+
+#define STYLE_BOLD "\033[1m"
+#define STYLE_DIM "\033[2m"
+#define STYLE_RED "\033[31m"
+#define STYLE_GREEN "\033[32m"
+#define STYLE_YELLOW "\033[33m"
+
+struct page {
+	FILE *out;
+	bool colour;
+};
+
+/* Text that is ours, in a style when there is colour. `style` may be NULL. */
+void page_styled(const struct page *page, const char *style, const char *text);
+/* A blank line, then a title. */
+void page_heading(const struct page *page, const char *title);
+
+/* A paragraph after `lead`, which is ours; later lines are indented by `indent`. */
+G_GNUC_PRINTF(5, 6)
+void page_wrap(const struct page *page, const char *style, const char *lead, int indent,
+               const char *format, ...);
+
+/*
+ * A table. Titles end with NULL; one that starts with '<' is of a column of text, the others hold
+ * figures. The widest text is shortened until the table fits.
+ */
+struct page_table;
+
+struct page_table *page_table_create(const char *const *titles);
+/* Takes one string a column. */
+void page_table_add(struct page_table *table, const char *const *cells);
+/* Prints and frees it. */
+void page_table_print(struct page_table *table, const struct page *page);
+
+#define CELLS(...) ((const char *const[]){ __VA_ARGS__, NULL })
