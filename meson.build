@@ -50,5 +50,6 @@ treadle = executable('treadle', run_command('sh', '-c', 'ls src/cli/*.c', check:
 subdir('packaging')
 
 if get_option('tests')
+  subdir('bench')
   subdir('tests/unit')
 endif

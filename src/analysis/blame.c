@@ -110,8 +110,12 @@ uint32_t blame_native_frame(const struct analysis *analysis, uint32_t thread, st
 		if (++count->ns > (most ? most->ns : 0))
 			most = count;
 	}
-	/* One sample proves nothing. */
-	return most && most->ns > 1 ? most->stack : 0;
+	/* One sample proves nothing, and the bytecode loop is no native call. */
+	if (!most || most->ns < 2 ||
+	    g_str_has_prefix(catalog_frame(analysis->catalog, most->stack)->function,
+	                     "_PyEval_EvalFrame"))
+		return 0;
+	return most->stack;
 }
 
 static uint64_t overlap(const struct piece *piece, const struct stall *stall)
@@ -152,9 +156,11 @@ static void find_culprit(struct analysis *analysis, struct stall *stall)
 	stall->culprit_stack = most->stack;
 	stall->culprit_ns = MIN(most->ns, stall->wait_ns);
 	stall->collecting = collecting > stall->wait_ns / 3;
-	stall->culprit_native =
-		blame_native_frame(analysis, stall->culprit_thread,
-	                           (struct window){ stall->start, stall->start + stall->wait_ns });
+	/* Samples name a call only when the culprit's time was one long hold. */
+	if (most->longest >= 15 * NS_PER_MS)
+		stall->culprit_native = blame_native_frame(
+			analysis, stall->culprit_thread,
+			(struct window){ stall->start, stall->start + stall->wait_ns });
 }
 
 /* Put off until history is about to be dropped, since most stalls are soon outdone. */

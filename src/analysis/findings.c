@@ -243,7 +243,11 @@ static void report_long_hold(struct analysis *analysis, const struct offence *of
 			"(Py_BEGIN_ALLOW_THREADS, Cython's nogil, ctypes.CDLL for PyDLL), or make "
 			"the call in another process.";
 	} else if (offence->native) {
-		g_string_append_printf(text, " Samples found it most often in %s.", native);
+		g_string_append_printf(text, " Its native code was mostly %s%s.",
+		                       *catalog_frame(analysis->catalog, offence->native)->function
+		                               ? ""
+		                               : "inside ",
+		                       native);
 	}
 	report_offence(analysis, "long-hold", offence, g_string_free(text, FALSE), advice);
 }

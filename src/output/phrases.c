@@ -43,7 +43,7 @@ char *phrase_stall(const struct catalog *catalog, const struct stall *stall)
 		g_string_append(text, " (collecting garbage)");
 	} else if (stall->culprit_native) {
 		g_autofree char *native = catalog_place(catalog, stall->culprit_native);
-		g_string_append_printf(text, " (sampled most in %s)", native);
+		g_string_append_printf(text, " (native code: %s)", native);
 	}
 	return g_string_free(text, FALSE);
 }

@@ -1,0 +1,1 @@
+executable('synthesize', 'synthesize.c', dependencies: core_dep)
