@@ -17,6 +17,11 @@ struct cpy_layout {
 	int16_t state_frame;  /* on 3.11 and 3.12, the _PyCFrame */
 	int16_t cframe_frame; /* within that */
 
+	int16_t runtime_interpreters, interp_next, interp_threads;
+	int16_t runtime_gil; /* up to 3.11 */
+	int16_t interp_gil;  /* a pointer, from 3.12 */
+	int16_t gil_interval;
+
 	int16_t interp_builtins; /* `sysdict` is the field before it */
 	int16_t gc_collecting;   /* in the interpreter; on 3.8, in the runtime */
 
@@ -42,6 +47,11 @@ enum {
 	/* From the end of the object header. */
 	OBJECT_SIZE = 0, /* ob_size, and a string's length */
 	TEXT_HASH = 8,
+
+	STATE_NEXT = 8,
+	/* From the GIL's `interval`. */
+	GIL_LAST_HOLDER = 8,
+	GIL_LOCKED = 16,
 
 	OWNER_GENERATOR = 1,
 	OWNER_FIRST_INTERNAL = 3,

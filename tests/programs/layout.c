@@ -29,6 +29,27 @@
 #define FIELD(name, type, field) VALUE(name, offsetof(type, field))
 #define FIXED(name, value) SAME(#name, value, name)
 
+static void runtime(const struct cpy_layout *layout)
+{
+	typedef struct _gil_runtime_state gil;
+	FIELD(runtime_interpreters, _PyRuntimeState, interpreters.head);
+	FIELD(interp_next, PyInterpreterState, next);
+#if MINOR <= 10
+	FIELD(interp_threads, PyInterpreterState, tstate_head);
+#else
+	FIELD(interp_threads, PyInterpreterState, threads.head);
+#endif
+#if MINOR <= 11
+	FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
+#else
+	FIELD(interp_gil, PyInterpreterState, ceval.gil);
+#endif
+	FIELD(gil_interval, gil, interval);
+	FIXED(GIL_LAST_HOLDER, offsetof(gil, last_holder) - offsetof(gil, interval));
+	FIXED(GIL_LOCKED, offsetof(gil, locked) - offsetof(gil, interval));
+	FIXED(STATE_NEXT, offsetof(PyThreadState, next));
+}
+
 static void threads(const struct cpy_layout *layout)
 {
 	FIELD(state_interp, PyThreadState, interp);
@@ -165,6 +186,7 @@ int main(void)
 	/* For a new version, the second column is its table. */
 	static const struct cpy_layout blank;
 	layout = layout ? layout : &blank;
+	runtime(layout);
 	threads(layout);
 	frames(layout);
 	code(layout);

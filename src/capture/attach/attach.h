@@ -1,0 +1,17 @@
+/* Recording a running process and its descendants, present and future. */
+#pragma once
+
+#include "capture/session.h"
+
+struct attach;
+
+/* Fails unless the process or a descendant is a Python that is now being recorded. */
+struct attach *attach_create(int pid, struct session *session, struct catalog *catalog,
+                             GError **error);
+void attach_destroy(struct attach *attach);
+
+/* After each step of the session: picks up new descendants. False once all have ended. */
+bool attach_step(struct attach *attach);
+
+/* After session_finish(): puts every process's calls back. */
+void attach_stop(struct attach *attach);

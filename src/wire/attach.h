@@ -1,0 +1,89 @@
+/*
+ * What treadle asks of the probe in a running process.
+ *
+ * treadle fills the probe's `treadle_attachment` from outside, then has one of the program's threads
+ * call `treadle_attach`. That thread may have been stopped anywhere, so the call takes no lock that
+ * it would wait for and allocates nothing. It ends by sending itself ATTACH_DONE_SIGNAL.
+ */
+#pragma once
+
+#include <signal.h>
+#include <stdint.h>
+
+#include "wire/settings.h"
+
+/* Ignored by default, and harmless when spurious: the program sees it only if treadle has died. */
+#define ATTACH_DONE_SIGNAL SIGURG
+
+/* In this order, so that no take or drop is seen until all the others are in place. */
+#define ATTACH_HOOK_NAMES                                                                          \
+	"pthread_create", "pthread_cond_init", "pthread_cond_timedwait", "pthread_cond_signal"
+
+enum attach_hook {
+	HOOK_CREATE,
+	HOOK_COND_INIT,
+	HOOK_COND_TIMEDWAIT,
+	HOOK_COND_SIGNAL,
+	HOOK_COUNT,
+};
+
+enum {
+	ATTACH_SLOTS = 2 * HOOK_COUNT, /* a function can have both kinds of relocation */
+	ATTACH_INDIRECT = 32,
+	ATTACH_GILS = 256,
+	ATTACH_THREADS = 512,
+	ATTACH_NAME_SIZE = 112,
+};
+
+enum attach_command {
+	ATTACH_START = 1,
+	ATTACH_STOP,
+};
+
+enum attach_result {
+	ATTACH_PENDING,
+	ATTACH_DONE,
+	ATTACH_BUSY, /* a thread is in the middle of taking or dropping the GIL */
+	ATTACH_NO_MEMORY,
+	ATTACH_NO_RING,
+	ATTACH_OLD_KERNEL,
+	ATTACH_SEALED, /* the slots cannot be made writable */
+};
+
+/* Stands in for the loader, when treadle has mapped the probe itself. Written once. */
+struct attach_link {
+	uint64_t data_start, data_size;     /* to be made writable */
+	uint64_t indirect[ATTACH_INDIRECT]; /* slots that still hold a resolver; then zeros */
+	uint64_t next[HOOK_COUNT], getcpuclockid;
+};
+
+struct attach_request {
+	uint32_t command, result;
+	char address[WIRE_ADDRESS_SIZE];
+
+	/* The image that holds the interpreter. */
+	uint64_t bias, start, end, dynamic;
+	/* Where it keeps the addresses of the hooked functions. None for a preloaded probe. */
+	uint32_t slot_count;
+	struct attach_slot {
+		uint64_t address, hook;
+		int32_t protection;
+	} slots[ATTACH_SLOTS];
+
+	uint64_t collecting; /* the main interpreter's flag */
+	uint32_t gil_count, thread_count;
+	uint64_t gils[ATTACH_GILS]; /* the main one first */
+	/* A thread that is asleep or stuck passes through no hook, so it is introduced here. */
+	struct attach_thread {
+		uint64_t state;
+		int32_t tid;
+		char name[ATTACH_NAME_SIZE];
+	} threads[ATTACH_THREADS];
+};
+
+struct attachment {
+	uint64_t address; /* of the address that rings are sent to now */
+	uint32_t patched; /* how many slots lead to the hooks */
+	struct attach_link link;
+	struct attach_request request;
+};
