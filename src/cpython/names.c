@@ -5,6 +5,7 @@ enum {
 	DICT_ENTRIES_MAX = 1 << 16,
 	/* Past this, looking the thread up costs less than walking on. */
 	FRAMES_MAX = 1024,
+	DRIFT_WORDS_MAX = 8,
 };
 
 /* A dict's entries, in order of insertion. String hashes are salted, so look-ups scan them. */
@@ -137,16 +138,25 @@ static uint64_t thread_in_frame(struct memory *memory, uint64_t frame, const cha
 	return tagged_number ? 0 : self & ~(uint64_t)REFERENCE_TAG_BITS;
 }
 
+/* Patch releases move the interpreter's fields, so the frame shows where `builtins` is now. */
+static uint64_t sys_dict(struct memory *memory, uint64_t state, uint64_t frame)
+{
+	const struct cpy_layout *layout = memory->python.layout;
+	uint64_t usual = peek_word(memory, state + layout->state_interp) + layout->interp_builtins;
+	uint64_t builtins = peek_word(memory, frame + layout->frame_builtins);
+	for (int step = 0; builtins && step <= 2 * DRIFT_WORDS_MAX; step++) {
+		uint64_t at = usual + 8 * (step % 2 ? -(step + 1) / 2 : step / 2);
+		if (peek_word(memory, at) == builtins)
+			return peek_word(memory, at - 8);
+	}
+	return 0;
+}
+
 /* sys.modules["threading"]._active[get_ident()] */
 static uint64_t thread_in_registry(struct memory *memory, uint64_t state, uint64_t frame)
 {
 	const struct cpy_layout *layout = memory->python.layout;
-	/* Patch releases have moved the interpreter's fields, so the frame vouches for this one. */
-	uint64_t builtins =
-		peek_word(memory, state + layout->state_interp) + layout->interp_builtins;
-	if (peek_word(memory, builtins) != peek_word(memory, frame + layout->frame_builtins))
-		return 0;
-	struct entries sys = entries_of_dict(memory, peek_word(memory, builtins - 8));
+	struct entries sys = entries_of_dict(memory, sys_dict(memory, state, frame));
 	struct entries modules = entries_of_dict(memory, find_word(memory, sys, WORD("modules")));
 	uint64_t threading = find_word(memory, modules, WORD("threading"));
 	if (!threading)

@@ -38,8 +38,8 @@ int cpy_threads(const struct cpy *python, uint64_t interpreter, struct cpy_threa
 	struct memory memory = { .python = *python };
 	const struct cpy_layout *layout = python->layout;
 	int count = 0;
-	for (uint64_t at = peek_word(&memory, interpreter + layout->interp_threads); at && count < max;
-	     at = peek_word(&memory, at + STATE_NEXT))
+	for (uint64_t at = peek_word(&memory, interpreter + layout->interp_threads);
+	     at && count < max; at = peek_word(&memory, at + STATE_NEXT))
 		threads[count++] =
 			(struct cpy_thread){ at, peek_word(&memory, at + layout->state_thread_id) };
 	return count;

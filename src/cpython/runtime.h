@@ -18,4 +18,5 @@ struct cpy_thread {
 };
 
 /* Newest first; of more than `max`, the newest. */
-int cpy_threads(const struct cpy *python, uint64_t interpreter, struct cpy_thread *threads, int max);
+int cpy_threads(const struct cpy *python, uint64_t interpreter, struct cpy_thread *threads,
+                int max);

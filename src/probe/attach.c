@@ -6,19 +6,19 @@
 #include <unistd.h>
 
 #include "probe/inspect.h"
-#include "probe/old_glibc.h"
+#include "probe/libc.h"
 #include "probe/record.h"
 #include "wire/attach.h"
 
-#define EXPORT __attribute__((visibility("default")))
-
 enum {
 	PAGE_BYTES = 4096,
+	BLOCKS_BEHIND = 8,
+	LOST_BETWEEN_CHECKS = 1 << 12,
 	LOCK_SPINS = 1 << 14,
 };
 
-EXPORT void treadle_attach(struct attachment *attachment);
-EXPORT struct attachment treadle_attachment = { .address = (uint64_t)settings.address };
+HOOK void treadle_attach(struct attachment *attachment);
+HOOK struct attachment treadle_attachment = { .address = (uint64_t)settings.address };
 
 /* The main GIL's mutex guards these, so attaching never races with leaving. */
 static struct {
@@ -42,15 +42,10 @@ static bool swap_slot(const struct attach_slot *slot, uint64_t from, uint64_t to
 }
 
 /* The probe itself stays: a thread may be waiting inside a hook. */
-void attach_release(void)
+static void release(void)
 {
-	if (!treadle_attachment.patched)
-		return;
-
-	int saved = errno;
 	for (unsigned i = treadle_attachment.patched; i--; treadle_attachment.patched = i)
 		swap_slot(&patches[i].slot, patches[i].slot.hook, patches[i].original);
-	errno = saved;
 }
 
 static bool redirect(const struct attach_request *request)
@@ -70,7 +65,7 @@ static bool redirect(const struct attach_request *request)
 static bool try_lock(struct python_gil *lock)
 {
 	for (int i = 0; i < LOCK_SPINS; i++)
-		if (!pthread_mutex_trylock(&lock->mutex))
+		if (!pthread_mutex_trylock((pthread_mutex_t *)&lock->mutex))
 			return true;
 	return false;
 }
@@ -99,7 +94,18 @@ static void stop_locked(struct gil *gil)
 	gil->quick_limit = 0;
 	if (gil->ring.open)
 		ring_close(&gil->ring);
-	attach_release();
+	release();
+}
+
+void attach_review(struct gil *gil)
+{
+	KEEP_ERRNO;
+	const struct ring *ring = &gil->ring;
+	bool suspect = ring->blocks_begun - ring->blocks_freed >= BLOCKS_BEHIND &&
+	               gil->lost % LOST_BETWEEN_CHECKS == 0;
+
+	if (treadle_attachment.patched && (!ring->open || (suspect && ring_recorder_is_gone())))
+		stop_locked(gil);
 }
 
 static enum attach_result start_locked(const struct attach_request *request)
@@ -123,7 +129,8 @@ static enum attach_result start_locked(const struct attach_request *request)
 
 static enum attach_result register_gils(const struct attach_request *request)
 {
-	/* No fork handler can be installed from here, so the kernel has to clear a child's state. */
+	/* No fork handler can be installed from here, so the kernel has to clear a child's state.
+	 */
 	if (madvise(NULL, 0, MADV_WIPEONFORK))
 		return ATTACH_OLD_KERNEL;
 	const struct python *python = python_adopt(request->bias, request->start, request->end,
@@ -148,7 +155,7 @@ static enum attach_result obey(const struct attach_request *request)
 		result = start_locked(request);
 	else
 		stop_locked(main_slot.gil);
-	pthread_mutex_unlock(&main_slot.lock->mutex);
+	pthread_mutex_unlock((pthread_mutex_t *)&main_slot.lock->mutex);
 	return result;
 }
 

@@ -92,6 +92,13 @@ void gil_created(struct python_gil *lock, const struct python *python)
 		start(slot);
 }
 
+void gil_record_afresh(void)
+{
+	FOR_EACH_GIL(gil)
+	gil->started = false;
+	start(&main_slot);
+}
+
 struct gil *gil_find(const void *lock, uintptr_t caller)
 {
 	const struct gil_slot *slot = slot_for(lock, false);

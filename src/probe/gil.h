@@ -99,6 +99,10 @@ struct gil_slot *gil_register(struct python_gil *lock, const struct python *pyth
 /* CPython has just created this GIL, or created it again. */
 void gil_created(struct python_gil *lock, const struct python *python);
 
+/* Gives every GIL a new ring: the main one now, under its mutex, and the others at their next hook.
+ */
+void gil_record_afresh(void);
+
 /* The GIL at `lock`, started, if `caller` is in its Python; else NULL. `lock` is not read. */
 struct gil *gil_find(const void *lock, uintptr_t caller);
 /* The GIL that this thread holds and that is being recorded, or NULL. */

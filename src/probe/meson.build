@@ -3,6 +3,7 @@ probe_sources = files(
   '../cpython/layouts.c',
   '../cpython/names.c',
   '../cpython/walk.c',
+  'attach.c',
   'fair.c',
   'gil.c',
   'hooks.c',
@@ -16,7 +17,7 @@ probe_sources = files(
 )
 
 # libc.h says why no C library is linked. An old glibc keeps dlsym and threads in these two.
-guest_link_args = ['-nostdlib', '-Wl,-z,now,-z,nodelete']
+guest_link_args = ['-nostdlib', '-Wl,-z,now,-z,nodelete,--build-id']
 if cc.get_define('__GLIBC__', prefix: '#include <features.h>') != ''
   guest_link_args += ['-Wl,--no-as-needed', '-l:libdl.so.2', '-l:libpthread.so.0']
 endif

@@ -114,27 +114,44 @@ static void describe(struct python *python, const struct image *image, const cha
 			cpy_layout_find(python->major, python->minor, python->free_threaded);
 }
 
-const struct python *python_at(uintptr_t address)
+static const struct python *python_known(uintptr_t address)
 {
-	/* A fork child finds its Python here, and so never needs the loader's lock. */
 	for (int i = 0; i < PYTHONS_MAX; i++)
 		if (__atomic_load_n(&pythons[i].size, __ATOMIC_ACQUIRE) &&
 		    python_holds(&pythons[i], address))
 			return &pythons[i];
+	return NULL;
+}
 
-	struct image image = { .inside = address };
-	if (!dl_iterate_phdr(match_image, &image))
-		return NULL;
-	const char *(*get_version)(void) = image_symbol(&image, "Py_GetVersion");
-	if (!get_version || !image_symbol(&image, "_PyRuntime"))
+static const struct python *python_add(const struct image *image)
+{
+	const char *(*get_version)(void) = image_symbol(image, "Py_GetVersion");
+	if (!get_version || !image_symbol(image, "_PyRuntime"))
 		return NULL;
 	unsigned index = __atomic_fetch_add(&python_count, 1, __ATOMIC_RELAXED);
 	if (index >= PYTHONS_MAX)
 		return NULL;
 
 	struct python *python = &pythons[index];
-	describe(python, &image, get_version());
-	python->start = image.start;
-	__atomic_store_n(&python->size, image.end - image.start, __ATOMIC_RELEASE);
+	describe(python, image, get_version());
+	python->start = image->start;
+	__atomic_store_n(&python->size, image->end - image->start, __ATOMIC_RELEASE);
 	return python;
+}
+
+const struct python *python_at(uintptr_t address)
+{
+	struct image image = { .inside = address };
+
+	/* A fork child knows its Python already, and so never needs the loader's lock. */
+	return python_known(address)
+	               ?: dl_iterate_phdr(match_image, &image) ? python_add(&image)
+	                                                       : NULL;
+}
+
+const struct python *python_adopt(uintptr_t bias, uintptr_t start, uintptr_t end,
+                                  const void *dynamic)
+{
+	return python_known((uintptr_t)dynamic)
+	               ?: python_add(&(struct image){ start, bias, start, end, dynamic });
 }

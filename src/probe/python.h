@@ -21,6 +21,10 @@ struct python {
 /* The Python whose image holds `address`, or NULL. Calls neither the allocator nor dlopen. */
 const struct python *python_at(uintptr_t address);
 
+/* The same for an image that is described, which takes none of the loader's locks either. */
+const struct python *python_adopt(uintptr_t bias, uintptr_t start, uintptr_t end,
+                                  const void *dynamic);
+
 /* A symbol that it exports, or NULL. */
 void *python_symbol(const struct python *python, const char *name);
 

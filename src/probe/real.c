@@ -21,18 +21,22 @@ static void *next_condvar_function(const char *name)
 	return next;
 }
 
+void settings_record_to(const char address[WIRE_ADDRESS_SIZE])
+{
+	memcpy(settings.address, address, WIRE_ADDRESS_SIZE);
+	settings.cycles = address[WIRE_CLOCK_AT] == WIRE_CLOCK_CYCLES;
+	settings.ticks = address[WIRE_TICKS_AT] == WIRE_TICKS_ON;
+	settings.record = true;
+}
+
 static void read_settings(void)
 {
 	const char *address = getenv(WIRE_RECORDER_VARIABLE);
 	const char *interval = getenv(WIRE_INTERVAL_VARIABLE);
 	const char *policy = getenv(WIRE_POLICY_VARIABLE);
 
-	if (address && strlen(address) == WIRE_ADDRESS_SIZE) {
-		memcpy(settings.address, address, WIRE_ADDRESS_SIZE);
-		settings.cycles = address[WIRE_CLOCK_AT] == WIRE_CLOCK_CYCLES;
-		settings.ticks = address[WIRE_TICKS_AT] == WIRE_TICKS_ON;
-		settings.record = true;
-	}
+	if (address && strlen(address) == WIRE_ADDRESS_SIZE)
+		settings_record_to(address);
 	unsigned long us = 0;
 	for (; interval && *interval >= '0' && *interval <= '9'; interval++)
 		us = us * 10 + (*interval - '0');

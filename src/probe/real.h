@@ -27,6 +27,8 @@ struct settings {
 extern struct real real;
 extern struct settings settings;
 
+void settings_record_to(const char address[WIRE_ADDRESS_SIZE]);
+
 /* Fills both. A hook calls it when it runs before the constructor. */
 void real_resolve(void);
 

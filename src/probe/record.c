@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "probe/attach.h"
 #include "probe/inspect.h"
 #include "probe/ticks.h"
 
@@ -81,6 +82,8 @@ static uint64_t begin(struct gil *gil)
 	gil->quick_limit = 0;
 	if (ring->open && __atomic_load_n(&ring->header->stop, __ATOMIC_RELAXED))
 		ring_close(ring);
+	if (ring->head >= ring->limit && gil == main_slot.gil)
+		attach_review(gil);
 	if (!ring->open)
 		return 0;
 	if (!ring_has_room(ring)) {

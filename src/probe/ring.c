@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "cpython/cpython.h"
+#include "probe/libc.h"
 #include "probe/real.h"
 
 enum {
@@ -21,9 +22,31 @@ enum {
 };
 
 /* Raw system calls here and below: libc's wrappers are points where a thread can be cancelled. */
-static bool send_file(int file)
+static int call_recorder(void)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int line = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	memcpy(address.sun_path + 1, settings.address, WIRE_NAME_SIZE);
+	if (line < 0 || !syscall(SYS_connect, line, &address,
+	                         offsetof(struct sockaddr_un, sun_path) + 1 + WIRE_NAME_SIZE))
+		return line;
+	syscall(SYS_close, line);
+	return -1;
+}
+
+bool ring_recorder_is_gone(void)
+{
+	KEEP_ERRNO;
+	int line = call_recorder();
+
+	if (line >= 0)
+		syscall(SYS_close, line);
+	return line < 0 && errno == ECONNREFUSED;
+}
+
+static bool send_file(int file)
+{
 	struct iovec key = { settings.address + WIRE_NAME_SIZE, WIRE_KEY_SIZE };
 	union {
 		struct cmsghdr header;
@@ -35,15 +58,12 @@ static bool send_file(int file)
 		                  .msg_iovlen = 1,
 		                  .msg_control = &control,
 		                  .msg_controllen = sizeof(control) };
-	int line = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	int line = call_recorder();
 
 	if (line < 0)
 		return false;
-	memcpy(address.sun_path + 1, settings.address, WIRE_NAME_SIZE);
 	memcpy(CMSG_DATA(&control.header), &file, sizeof(file));
-	bool sent = !syscall(SYS_connect, line, &address,
-	                     offsetof(struct sockaddr_un, sun_path) + 1 + WIRE_NAME_SIZE) &&
-	            syscall(SYS_sendmsg, line, &message, MSG_NOSIGNAL) == WIRE_KEY_SIZE;
+	bool sent = syscall(SYS_sendmsg, line, &message, MSG_NOSIGNAL) == WIRE_KEY_SIZE;
 	syscall(SYS_close, line);
 	return sent;
 }

@@ -1,9 +1,9 @@
 /*
  * What treadle asks of the probe in a running process.
  *
- * treadle fills the probe's `treadle_attachment` from outside, then has one of the program's threads
- * call `treadle_attach`. That thread may have been stopped anywhere, so the call takes no lock that
- * it would wait for and allocates nothing. It ends by sending itself ATTACH_DONE_SIGNAL.
+ * treadle fills the probe's `treadle_attachment` from outside, then has one of the program's
+ * threads call `treadle_attach`. That thread may have been stopped anywhere, so the call takes no
+ * lock that it would wait for and allocates nothing. It ends by sending itself ATTACH_DONE_SIGNAL.
  */
 #pragma once
 

@@ -72,7 +72,8 @@ static void find_descendants(struct attach *attach)
 		int pid = GPOINTER_TO_INT(parents->data);
 		g_autoptr(GArray) threads = procfs_threads(pid);
 		for (unsigned i = 0; i < threads->len; i++) {
-			g_autoptr(GArray) children = procfs_children(pid, g_array_index(threads, int, i));
+			g_autoptr(GArray) children =
+				procfs_children(pid, g_array_index(threads, int, i));
 			for (unsigned each = 0; each < children->len; each++) {
 				int child = g_array_index(children, int, each);
 				if (add_member(attach, child))
@@ -181,7 +182,8 @@ bool attach_step(struct attach *attach)
 		if (anything_started(attach))
 			find_descendants(attach);
 		int64_t spent = g_get_monotonic_time() - now;
-		attach->search_due = now + CLAMP(SEARCH_SHARE * spent, SEARCH_PERIOD, 8 * SEARCH_PERIOD);
+		attach->search_due =
+			now + CLAMP(SEARCH_SHARE * spent, SEARCH_PERIOD, 8 * SEARCH_PERIOD);
 		try_members(attach, now, 0);
 	}
 	if (session_pythons(attach->session))

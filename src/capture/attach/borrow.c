@@ -55,7 +55,8 @@ static enum stop await_stop(struct borrowed *thread, int resume)
 		siginfo_t info;
 		/* A stop that is left unclaimed keeps its signal, should treadle die now. */
 		pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
-		int failed = waitid(P_PID, thread->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL);
+		int failed =
+			waitid(P_PID, thread->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL);
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 		if (failed || info.si_code != CLD_TRAPPED)
 			return thread->stop = STOP_GONE;
@@ -69,7 +70,8 @@ static enum stop await_stop(struct borrowed *thread, int resume)
 			return thread->stop = STOP_FAULT;
 		if (thread->calling && number == ATTACH_DONE_SIGNAL &&
 		    !ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) && info.si_code == SI_TKILL &&
-		    ptrace(PTRACE_PEEKUSER, thread->tid, offsetof(struct user, regs.orig_rax), 0) == SYS_tgkill)
+		    ptrace(PTRACE_PEEKUSER, thread->tid, offsetof(struct user, regs.orig_rax), 0) ==
+		            SYS_tgkill)
 			return thread->stop = STOP_DONE;
 		/* Any stop uses up an interrupt. */
 		if (resume == PTRACE_CONT && !thread->calling)
@@ -156,7 +158,8 @@ static void use_stopped_thread(struct borrowed *thread)
 {
 	int tid = thread->tid;
 	/* The id may have gone to another process, or the process to another program. */
-	if (!process_is_same(thread->process) || (syscall(SYS_tgkill, thread->process->pid, tid, 0) && errno == ESRCH))
+	if (!process_is_same(thread->process) ||
+	    (syscall(SYS_tgkill, thread->process->pid, tid, 0) && errno == ESRCH))
 		return;
 	if (!context_save(&thread->context, thread->process, tid))
 		return;
@@ -227,7 +230,8 @@ static bool sleeps_harmlessly(const struct borrowed *thread, int tid)
 	char *at = text;
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		fields[i] = g_ascii_strtoull(at, &at, 0);
-	return context_restarts_exactly((long)fields[0], fields + 1) && in_libraries(thread, fields[8]);
+	return context_restarts_exactly((long)fields[0], fields + 1) &&
+	       in_libraries(thread, fields[8]);
 }
 
 /*
@@ -238,7 +242,8 @@ static int choose_thread(const struct borrowed *thread, int attempt)
 {
 	int pid = thread->process->pid;
 	g_autoptr(GArray) threads = procfs_threads(pid);
-	for (unsigned i = 0; attempt < ATTEMPTS / 2 && i < MIN(threads->len, THREADS_EXAMINED_MAX); i++) {
+	for (unsigned i = 0; attempt < ATTEMPTS / 2 && i < MIN(threads->len, THREADS_EXAMINED_MAX);
+	     i++) {
 		int tid = g_array_index(threads, int, (i + attempt) % threads->len);
 		if (tid != pid && sleeps_harmlessly(thread, tid))
 			return tid;
@@ -250,7 +255,8 @@ static uint64_t find_code(const GArray *libraries, const char *bytes, size_t siz
 {
 	uint64_t address = 0;
 	for (unsigned i = 0; i < libraries->len && !address; i++)
-		address = object_find_code(&g_array_index(libraries, struct object, i), bytes, size);
+		address =
+			object_find_code(&g_array_index(libraries, struct object, i), bytes, size);
 	return address;
 }
 
@@ -280,7 +286,8 @@ bool borrow_thread(const struct process *process, const GArray *libraries, borro
 	thread->syscall_and_return = find_code(libraries, call, sizeof(call) - 1);
 	thread->sigreturn = find_code(libraries, sigreturn, sizeof(sigreturn) - 1);
 	if (!thread->syscall_and_return || !thread->sigreturn)
-		return refuse(error, pid, "its C library is not one that treadle knows\n" START_IT_INSTEAD);
+		return refuse(error, pid,
+		              "its C library is not one that treadle knows\n" START_IT_INSTEAD);
 	context_prepare();
 
 	for (int attempt = 0; attempt < ATTEMPTS && !thread->ran; attempt++) {
@@ -296,6 +303,7 @@ bool borrow_thread(const struct process *process, const GArray *libraries, borro
 	if (thread->ran)
 		return true;
 	if (thread->refusal || thread->stop == STOP_GONE)
-		return refusal_explain(pid, thread->tid, thread->refusal ? thread->refusal : ESRCH, error);
+		return refusal_explain(pid, thread->tid, thread->refusal ? thread->refusal : ESRCH,
+		                       error);
 	return refuse(error, pid, "none of its threads had room on its stack\nTry again.");
 }

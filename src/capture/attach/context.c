@@ -66,12 +66,12 @@ static bool has_relative_timeout(long number, const uint64_t arguments[6])
 static bool is_plain_wait(long number)
 {
 	static const short calls[] = {
-		SYS_futex,       SYS_nanosleep,       SYS_clock_nanosleep, SYS_restart_syscall,
-		SYS_poll,        SYS_ppoll,           SYS_select,          SYS_pselect6,
-		SYS_read,        SYS_readv,           SYS_recvfrom,        SYS_recvmsg,
-		SYS_accept,      SYS_accept4,         SYS_wait4,           SYS_waitid,
-		SYS_pause,       SYS_rt_sigsuspend,   SYS_rt_sigtimedwait, SYS_epoll_wait,
-		SYS_epoll_pwait, SYS_epoll_pwait2,    SYS_semop,           SYS_semtimedop,
+		SYS_futex,       SYS_nanosleep,     SYS_clock_nanosleep, SYS_restart_syscall,
+		SYS_poll,        SYS_ppoll,         SYS_select,          SYS_pselect6,
+		SYS_read,        SYS_readv,         SYS_recvfrom,        SYS_recvmsg,
+		SYS_accept,      SYS_accept4,       SYS_wait4,           SYS_waitid,
+		SYS_pause,       SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_epoll_wait,
+		SYS_epoll_pwait, SYS_epoll_pwait2,  SYS_semop,           SYS_semtimedop,
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
 		if (calls[i] == number)

@@ -135,7 +135,8 @@ struct image *image_create(enum linkage linkage, GError **error)
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (!read_probe(image, elf)) {
-		(void)error_set(error, "%s is not a probe that treadle can load\nInstall treadle again.",
+		(void)error_set(error,
+		                "%s is not a probe that treadle can load\nInstall treadle again.",
 		                path);
 		g_clear_pointer(&image, image_destroy);
 	}
@@ -165,7 +166,8 @@ static bool is_probe(const struct process *process, const struct mapping *mappin
 uint64_t image_find(const struct image *image, const struct process *process, bool *preloaded)
 {
 	for (unsigned i = 0; i < process->mappings->len; i++) {
-		const struct mapping *mapping = &g_array_index(process->mappings, struct mapping, i);
+		const struct mapping *mapping =
+			&g_array_index(process->mappings, struct mapping, i);
 		uint8_t head[HEAD_BYTES - EI_NIDENT];
 		if (is_probe(process, mapping) &&
 		    process_read(process, mapping->start + EI_NIDENT, head, sizeof(head)) &&
@@ -196,10 +198,11 @@ static const char *resolve(struct linked *linked, const GArray *libraries, const
 	unsigned indirect = 0;
 	for (unsigned i = 0; i < relocations->len; i++) {
 		const struct relocation *each = &g_array_index(relocations, struct relocation, i);
-		if (!each->import || each->weak)
+		if (!each->import)
 			continue;
 		struct symbol symbol = objects_symbol(libraries, each->import);
-		if (!symbol.address || (symbol.indirect && indirect == ATTACH_INDIRECT))
+		if ((!symbol.address && !each->weak) ||
+		    (symbol.indirect && indirect == ATTACH_INDIRECT))
 			return each->import;
 		store(linked->bytes, each->offset, symbol.address + each->value);
 		if (symbol.indirect)

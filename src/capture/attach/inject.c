@@ -180,7 +180,8 @@ static bool map_probe(struct borrowed *thread, struct visit *visit)
 		return false;
 	if (!linked_write(visit->linked, &visit->process, base)) {
 		visit->failure = errno;
-		borrowed_syscall(thread, SYS_munmap, (const uint64_t[6]){ base, visit->image->size });
+		borrowed_syscall(thread, SYS_munmap,
+		                 (const uint64_t[6]){ base, visit->image->size });
 		return false;
 	}
 	visit->base = base;
@@ -195,7 +196,8 @@ static bool write_request(const struct visit *visit)
 		slots[i] = request->slots[i];
 		slots[i].hook = visit->base + visit->image->hooks[slots[i].hook];
 	}
-	size_t size = (const char *)&request->threads[request->thread_count] - (const char *)request;
+	size_t size =
+		(const char *)&request->threads[request->thread_count] - (const char *)request;
 	return process_write(&visit->process, FIELD(visit, request), request, size) &&
 	       process_write(&visit->process, FIELD(visit, request.slots), slots, sizeof(slots));
 }
@@ -207,7 +209,8 @@ static void call_probe(struct borrowed *thread, void *context)
 	*result = ATTACH_PENDING;
 	if ((visit->base || map_probe(thread, visit)) && write_request(visit) &&
 	    borrowed_call(thread, visit->base + visit->image->entry, FIELD(visit, address)))
-		process_read(&visit->process, FIELD(visit, request.result), result, sizeof(*result));
+		process_read(&visit->process, FIELD(visit, request.result), result,
+		             sizeof(*result));
 }
 
 static const char *explain(const struct visit *visit)

@@ -16,7 +16,7 @@ enum {
 
 GArray *interpreter_libraries(const GArray *objects, enum linkage *linkage)
 {
-	static const char *const names[] = { "libc.so", "libc-2.", "libpthread", "libdl.",
+	static const char *const names[] = { "libc.so", "libc-2.",  "libpthread", "libdl.",
 		                             "libdl-",  "ld-musl-", "libc.musl-" };
 	GArray *libraries = g_array_new(false, false, sizeof(struct object));
 	*linkage = LINKAGE_MUSL;
@@ -111,12 +111,14 @@ static void find_threads(const struct process *process, const struct cpy *python
 	/* The oldest state first: one that is not yet started bears its creator's id. */
 	while (count--) {
 		struct attach_thread thread = { .state = threads[count].state };
-		uint64_t id = threads[count].pthread + (linkage == LINKAGE_MUSL ? MUSL_TID : GLIBC_TID);
+		uint64_t id =
+			threads[count].pthread + (linkage == LINKAGE_MUSL ? MUSL_TID : GLIBC_TID);
 		char name[CPY_NAME_MAX];
 		if (!process_read(process, id, &thread.tid, sizeof(thread.tid)) ||
 		    !g_hash_table_remove(ids, GINT_TO_POINTER(thread.tid)))
 			continue;
-		if (cpy_thread_name(python, thread.state, name) && strlen(name) < sizeof(thread.name))
+		if (cpy_thread_name(python, thread.state, name) &&
+		    strlen(name) < sizeof(thread.name))
 			g_strlcpy(thread.name, name, sizeof(thread.name));
 		request->threads[request->thread_count++] = thread;
 	}
@@ -185,7 +187,8 @@ enum survey interpreter_survey(const struct process *process, const GArray *obje
 		             "To see any program's threads and CPUs: treadle record -- COMMAND",
 		             shown);
 	else if (best == SURVEY_STARTING)
-		(void)refuse(error, pid, "its Python is not running\nTry again once it has started.");
+		(void)refuse(error, pid,
+		             "its Python is not running\nTry again once it has started.");
 	else
 		(void)refuse(error, pid,
 		             "its Python is not one of CPython 3.8 to 3.15\n" START_IT_INSTEAD);

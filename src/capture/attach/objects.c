@@ -30,8 +30,8 @@ static uint64_t read_dynamic(struct object *object)
 		/* The section may end a mapping, so a batch can come up short. */
 		if (i % G_N_ELEMENTS(entries) == 0) {
 			memset(entries, 0, sizeof(entries));
-			process_read(object->process, object->dynamic + i * sizeof(*entries), entries,
-			             sizeof(entries));
+			process_read(object->process, object->dynamic + i * sizeof(*entries),
+			             entries, sizeof(entries));
 		}
 		Elf64_Dyn entry = entries[i % G_N_ELEMENTS(entries)];
 		uint64_t value = entry.d_un.d_val, address = absolute(object, value);
@@ -92,7 +92,9 @@ GArray *objects_list(const struct process *process)
 	uint64_t at = process_word(process, find_debug(process) + offsetof(struct r_debug, r_map));
 	struct link_map link;
 	for (int i = 0; i < OBJECTS_MAX && process_read(process, at, &link, sizeof(link)); i++) {
-		struct object object = { .process = process, .bias = link.l_addr, .dynamic = (uint64_t)link.l_ld };
+		struct object object = { .process = process,
+			                 .bias = link.l_addr,
+			                 .dynamic = (uint64_t)link.l_ld };
 		const struct mapping *mapping = process_mapping(process, object.dynamic);
 		if (mapping && *mapping->path == '/') {
 			object.path = mapping->path;
@@ -131,7 +133,8 @@ static bool defines(const struct object *object, uint64_t index, const char *wan
 	    symbol.st_shndx == SHN_UNDEF)
 		return false;
 	if (object->versions)
-		process_read(object->process, object->versions + 2 * index, &version, sizeof(version));
+		process_read(object->process, object->versions + 2 * index, &version,
+		             sizeof(version));
 	if (version & VERSION_HIDDEN)
 		return false;
 	*out = (struct symbol){ object->bias + symbol.st_value, symbol.st_size,
@@ -152,7 +155,8 @@ static void find_by_gnu_hash(const struct object *object, const char *name, stru
 	uint64_t buckets = object->gnu_hash + sizeof(head) + 8 * (uint64_t)head.filter_words;
 	uint64_t index = read_half(object, buckets, hash % head.buckets);
 	for (int i = 0; index && i < ENTRIES_MAX; i++, index++) {
-		uint32_t link = read_half(object, buckets, head.buckets + index - head.first_symbol);
+		uint32_t link =
+			read_half(object, buckets, head.buckets + index - head.first_symbol);
 		if (((link | 1) == (hash | 1) && defines(object, index, name, out)) || link & 1)
 			return;
 	}
@@ -203,7 +207,8 @@ uint64_t object_find_code(const struct object *object, const char *bytes, size_t
 		const struct mapping *code = &g_array_index(mappings, struct mapping, i);
 		if (!(code->protection & PROT_EXEC) || strcmp(code->path, object->path) != 0)
 			continue;
-		for (uint64_t at = code->start; at < code->end && budget; at += sizeof(part) - size) {
+		for (uint64_t at = code->start; at < code->end && budget;
+		     at += sizeof(part) - size) {
 			size_t length = MIN(sizeof(part), code->end - at);
 			const uint8_t *match = process_read(object->process, at, part, length)
 			                               ? memmem(part, length, bytes, size)
@@ -221,7 +226,8 @@ void object_each_slot(const struct object *object, const char *const *names, siz
 {
 	size_t budget = SYMBOLS_MAX;
 	for (size_t table = 0; table < G_N_ELEMENTS(object->relocations); table++) {
-		size_t length = MIN(object->relocations[table].size / sizeof(Elf64_Rela), RELOCATIONS_MAX);
+		size_t length =
+			MIN(object->relocations[table].size / sizeof(Elf64_Rela), RELOCATIONS_MAX);
 		g_autofree Elf64_Rela *entries = g_new(Elf64_Rela, length);
 		if (!process_read(object->process, object->relocations[table].address, entries,
 		                  length * sizeof(*entries)))

@@ -19,7 +19,7 @@ struct object {
 struct symbol {
 	uint64_t address; /* 0 when it is not defined there */
 	uint64_t size;
-	bool indirect;    /* a function that returns the real one */
+	bool indirect; /* a function that returns the real one */
 };
 
 /* In the loader's order of search. Empty for a static or foreign program. */

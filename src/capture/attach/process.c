@@ -98,7 +98,8 @@ bool process_is_same(const struct process *process)
 const struct mapping *process_mapping(const struct process *process, uint64_t address)
 {
 	for (unsigned i = 0; i < process->mappings->len; i++) {
-		const struct mapping *mapping = &g_array_index(process->mappings, struct mapping, i);
+		const struct mapping *mapping =
+			&g_array_index(process->mappings, struct mapping, i);
 		if (address >= mapping->start && address < mapping->end)
 			return mapping;
 	}

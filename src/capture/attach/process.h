@@ -21,7 +21,8 @@ struct process {
 	char *maps;
 };
 
-/* Keeps other treadles out until process_deinit(). After a failure, the error says what forbids it and the way round. */
+/* Keeps other treadles out until process_deinit(). After a failure, the error says what forbids it
+ * and the way round. */
 bool process_init(struct process *process, int pid, GError **error);
 void process_deinit(struct process *process);
 

@@ -37,29 +37,34 @@ static bool refuse_without_capability(int pid, int scope, GError **error)
 	const char *remedy = geteuid() ? "Run treadle with sudo." : ADD_CAPABILITY;
 	if (owner != geteuid()) {
 		const struct passwd *user = getpwuid(owner);
-		g_autofree char *name = user ? g_strdup(user->pw_name) : g_strdup_printf("%u", owner);
-		return refuse(error, pid,
-		              "it belongs to another user (%s), and treadle lacks CAP_SYS_PTRACE\n%s",
-		              name, remedy);
+		g_autofree char *name =
+			user ? g_strdup(user->pw_name) : g_strdup_printf("%u", owner);
+		return refuse(
+			error, pid,
+			"it belongs to another user (%s), and treadle lacks CAP_SYS_PTRACE\n%s",
+			name, remedy);
 	}
 	if (scope)
 		return refuse(error, pid,
 		              "kernel.yama.ptrace_scope is %d, and treadle lacks CAP_SYS_PTRACE\n"
 		              "%s Or allow it for all: sysctl kernel.yama.ptrace_scope=0",
 		              scope, remedy);
-	return refuse(error, pid,
-	              "it has changed user, holds rights that treadle does not, or forbids tracing, "
-	              "and treadle lacks CAP_SYS_PTRACE\n%s",
-	              remedy);
+	return refuse(
+		error, pid,
+		"it has changed user, holds rights that treadle does not, or forbids tracing, "
+		"and treadle lacks CAP_SYS_PTRACE\n%s",
+		remedy);
 }
 
 bool refusal_explain(int pid, int tid, int errno_value, GError **error)
 {
 	if (process_status(pid, "Tgid", 10) < 0)
-		return refuse(error, pid, "there is no such process\nFind its id with: pgrep -a python");
-	if (errno_value == ESRCH || process_status(pid, "VmSize", 10) < 0)
 		return refuse(error, pid,
-		              "it has ended, or is a kernel thread\nFind another with: pgrep -a python");
+		              "there is no such process\nFind its id with: pgrep -a python");
+	if (errno_value == ESRCH || process_status(pid, "VmSize", 10) < 0)
+		return refuse(
+			error, pid,
+			"it has ended, or is a kernel thread\nFind another with: pgrep -a python");
 	if (errno_value != EPERM && errno_value != EACCES && errno_value != ENOSYS)
 		return refuse(error, pid, "%s\n" START_IT_INSTEAD, g_strerror(errno_value));
 
