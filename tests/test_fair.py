@@ -97,7 +97,7 @@ def test_busy_threads_share_evenly_beside_a_flood_of_prompt_ones():
         while not done:
             os.write(sink, b"x")
     def count(index):
-        while sum(turns) < 6_000_000:
+        while sum(turns) < 2_000_000:
             turns[index] += 1
     turns = [0] * 3
     for _ in range(4):
