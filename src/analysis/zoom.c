@@ -236,3 +236,28 @@ void zoom_add_events(void *zoom, const struct event *events, size_t count)
 			    (struct block){ .start = event->time, .end = event->time });
 	keep_budget(zoom);
 }
+
+static void restore(struct block *block, const struct lane *whole)
+{
+	if (block->count != 1 || !(block->flags & SPAN_CUT))
+		return;
+	uint32_t at = lane_search(whole, block->end);
+	if (at < whole->count && whole->blocks[at].count == 1 &&
+	    whole->blocks[at].start <= block->start)
+		*block = whole->blocks[at];
+}
+
+void zoom_restore_edges(struct zoom *zoom, const struct zoom *whole)
+{
+	for (guint i = 0; i < zoom->rows->len; i++) {
+		struct zoom_row *row = zoom->rows->pdata[i];
+		const struct zoom_row *known = zoom_find(whole, row->gil, row->thread);
+		for (int kind = 0; known && kind < LANE_KINDS; kind++) {
+			struct lane *lane = &row->lanes[kind];
+			if (!lane->count)
+				continue;
+			restore(&lane->blocks[0], &known->lanes[kind]);
+			restore(&lane->blocks[lane->count - 1], &known->lanes[kind]);
+		}
+	}
+}

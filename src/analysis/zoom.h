@@ -69,6 +69,9 @@ void zoom_replay(struct zoom *zoom, struct trace *trace, struct window window);
 void zoom_replay_ticks(struct zoom *zoom, struct trace *trace, uint32_t gil, struct window ticks,
                        uint64_t time);
 
+/* Gives the spans that a window cut at either end of a lane their whole length from `whole`. */
+void zoom_restore_edges(struct zoom *zoom, const struct zoom *whole);
+
 /* NULL for a row that has no spans. */
 const struct zoom_row *zoom_find(const struct zoom *zoom, uint32_t gil, uint32_t thread);
 

@@ -1,0 +1,42 @@
+/**
+ * Lets Python drive Chromium. Each line in is a method of Playwright's page and its arguments,
+ * as JSON; each line out is the result, with whatever the page has complained of.
+ */
+
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+
+const browser = await chromium.launch({ executablePath: process.argv[2] });
+const problems = [];
+let page;
+
+const extras = {
+  async open(address, options) {
+    await page?.close();
+    page = await browser.newPage({ viewport: { width: 1440, height: 800 }, ...options });
+    page.on("pageerror", (error) => problems.push(error.stack));
+    page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
+    page.on("request", (request) => {
+      if (!request.url().startsWith(address.split("#")[0]) && !request.url().startsWith("data:"))
+        problems.push(`asked for ${request.url()}`);
+    });
+    await page.goto(address);
+  },
+  async renderers() {
+    const root = await browser.newBrowserCDPSession();
+    const { processInfo } = await root.send("SystemInfo.getProcessInfo");
+    return processInfo.filter(({ type }) => type === "renderer").map(({ id }) => id);
+  },
+};
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const [path, ...parameters] = JSON.parse(line);
+  const [first, second] = path.split(".");
+  const owner = second ? page[first] : first in extras ? extras : page;
+  const value = await owner[second ?? first](...parameters).catch((error) => {
+    problems.push(error.message);
+  });
+  const plain = first === "evaluate" || first in extras ? value : null;
+  console.log(JSON.stringify({ value: plain ?? null, problems: problems.splice(0) }));
+}
+await browser.close();

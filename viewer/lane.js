@@ -1,0 +1,160 @@
+/**
+ * Lanes of blocks, as src/analysis/zoom.h describes them and src/output/view/sheet.c encodes them.
+ * Running totals make the cost of a question follow the pixels, not the blocks.
+ */
+
+/** The numbers of `enum span_kind`, then of LANE_REQUESTS. */
+export const HOLD = 0,
+  WAIT = 1,
+  RUN = 2,
+  RUNNABLE = 3,
+  OFF_CPU = 4,
+  COLLECT = 5,
+  GAP = 6,
+  REQUESTS = 8;
+
+/** The bits of `enum span_flag`. */
+export const REQUESTED = 1,
+  CUT = 4,
+  ASLEEP = 8,
+  RETAKEN = 16;
+
+export class Lane {
+  /** @param {number} size */
+  constructor(size) {
+    this.size = size;
+    this.start = new Float64Array(size);
+    this.end = new Float64Array(size);
+    this.longest = new Float64Array(size);
+    this.coveredBefore = new Float64Array(size + 1);
+    this.spansBefore = new Float64Array(size + 1);
+    this.stack = new Uint32Array(size);
+    this.thread = new Uint32Array(size);
+    this.flags = new Uint8Array(size);
+  }
+
+  /**
+   * The first block that ends at `time` or later.
+   * @param {number} time
+   */
+  search(time, low = 0) {
+    let high = low;
+    for (let step = 1; high < this.size && this.end[high] < time; step *= 2) {
+      low = high + 1;
+      high = Math.min(high + step, this.size);
+    }
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if (this.end[middle] < time) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /**
+   * The blocks that touch a range, as a first index and one past the last.
+   * @param {number} from
+   * @param {number} to
+   */
+  within(from, to) {
+    const first = this.search(from);
+    let last = this.search(to, first);
+    while (last < this.size && this.start[last] <= to) last++;
+    return [first, last];
+  }
+
+  /** @param {number} first */
+  spans(first, last = first + 1) {
+    return this.spansBefore[last] - this.spansBefore[first];
+  }
+
+  /**
+   * How much the lane covers before `time`.
+   * @param {number} time
+   */
+  coveredUntil(time, at = this.search(time)) {
+    const before = this.coveredBefore[at];
+    if (at === this.size || time <= this.start[at]) return before;
+    const part = (time - this.start[at]) / (this.end[at] - this.start[at]);
+    return before + (this.coveredBefore[at + 1] - before) * part;
+  }
+
+  /**
+   * @param {number} from
+   * @param {number} to
+   */
+  covered(from, to) {
+    return this.coveredUntil(to) - this.coveredUntil(from);
+  }
+
+  /**
+   * Writes the share that the lane covers of each of `columns` steps from `from`.
+   * @param {number} from
+   * @param {number} step
+   * @param {number} columns
+   * @param {Float32Array} shares
+   */
+  shares(from, step, columns, shares) {
+    let at = this.search(from);
+    let before = this.coveredUntil(from, at);
+    for (let x = 0; x < columns; x++) {
+      const time = from + (x + 1) * step;
+      at = this.search(time, at);
+      const until = this.coveredUntil(time, at);
+      shares[x] = (until - before) / step;
+      before = until;
+    }
+  }
+
+  /**
+   * The block with the longest span among those that touch a range, or -1.
+   * @param {number} from
+   * @param {number} to
+   */
+  longestWithin(from, to) {
+    const [first, last] = this.within(from, to);
+    let best = first < last ? first : -1;
+    for (let at = first; at < last; at++) if (this.longest[at] > this.longest[best]) best = at;
+    return best;
+  }
+}
+
+export const EMPTY = new Lane(0);
+
+/**
+ * A row's lanes, by kind.
+ * @param {string} text
+ */
+export function decodeRow(text) {
+  const bytes = atob(text);
+  let position = 0;
+  const next = () => {
+    for (let value = 0, scale = 1; ; scale *= 128) {
+      const byte = bytes.charCodeAt(position++);
+      value += (byte & 127) * scale;
+      if (!(byte & 128)) return value;
+    }
+  };
+
+  /** @type {Lane[]} */
+  const lanes = Array(REQUESTS + 1).fill(EMPTY);
+  const shared = next();
+  while (position < bytes.length) {
+    const kind = next();
+    const lane = (lanes[kind] = new Lane(next()));
+    for (let at = 0, time = 0; at < lane.size; at++) {
+      lane.start[at] = time += next();
+      const length = next();
+      lane.end[at] = time += length;
+      const word = next();
+      const others = Math.floor(word / 32);
+      lane.flags[at] = word % 32;
+      lane.spansBefore[at + 1] = lane.spansBefore[at] + others + 1;
+      lane.coveredBefore[at + 1] = lane.coveredBefore[at] + (others ? next() : length);
+      lane.longest[at] = others ? next() : length;
+      lane.stack[at] = next();
+      if (shared) lane.thread[at] = next();
+    }
+  }
+  return lanes;
+}

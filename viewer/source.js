@@ -1,0 +1,245 @@
+/**
+ * Where blocks come from: the sheets inside an offline page, or the server. Drawing never waits:
+ * it uses the finest part of each row that is at hand, and asks for better.
+ */
+
+import { decodeRow, HOLD, WAIT } from "#lane";
+import { CPUS, extent, learnNames, model } from "#model";
+
+/**
+ * @import {Lane} from "#lane"
+ * @import {Figures, Model, Names, Totals} from "#model"
+ *
+ * @typedef {object} Sheet
+ * @property {number} axis
+ * @property {number} from
+ * @property {number} to
+ * @property {number} cell
+ * @property {Record<string, string>} rows
+ *
+ * @typedef {object} Part one row of a sheet
+ * @property {number} from
+ * @property {number} to
+ * @property {number} cell 0 when every span is exact
+ * @property {number} asked the cell that was asked for
+ * @property {number} progress how much of the trace had been read
+ * @property {number} blocks
+ * @property {Lane[]} lanes
+ *
+ * @typedef {{from: number, to: number, cell: number, lanes: Lane[]}} Piece
+ */
+
+const CACHED_BLOCKS = 1_500_000;
+const DETAILS_PER_ROW = 2;
+const BASE_CELLS = 1024;
+
+const embedded = document.getElementById("data");
+/** @type {{model: Model, sheets: Sheet[], names: Names} | null} */
+const page = embedded && JSON.parse(embedded.textContent ?? "");
+embedded?.remove();
+
+export const offline = page !== null;
+
+/** @type {Map<string, Part[]>} by axis and row; the oldest row first */
+const cache = new Map();
+let cachedBlocks = 0;
+
+/** @param {string} path */
+async function ask(path) {
+  const response = await fetch(path);
+  if (!response.ok) throw new Error(await response.text());
+  const { value, names } = await response.json();
+  learnNames(names);
+  return value;
+}
+
+export async function loadModel() {
+  if (page) learnNames(page.names);
+  Object.assign(model, page?.model ?? (await ask("model")));
+}
+
+/**
+ * @param {Sheet} sheet
+ * @param {string} key
+ * @returns {Part}
+ */
+function decodePart(sheet, key, asked = sheet.cell, progress = 1) {
+  const lanes = decodeRow(sheet.rows[key] ?? "");
+  const merged = lanes.some((lane) => lane.spans(0, lane.size) > lane.size);
+  const blocks = lanes.reduce((sum, lane) => sum + lane.size, 20);
+  const cell = merged ? sheet.cell : 0;
+  return { from: sheet.from, to: sheet.to, cell, asked, progress, blocks, lanes };
+}
+
+/**
+ * @param {string} name
+ * @param {Part[]} parts
+ */
+function store(name, parts) {
+  /** @param {string} old */
+  const forget = (old) => {
+    for (const part of cache.get(old) ?? []) cachedBlocks -= part.blocks;
+    cache.delete(old);
+  };
+  forget(name);
+  for (const old of cache.keys()) {
+    if (cachedBlocks <= CACHED_BLOCKS) break;
+    forget(old);
+  }
+  for (const part of parts) cachedBlocks += part.blocks;
+  cache.set(name, parts);
+  return parts;
+}
+
+/**
+ * @param {number} axis
+ * @param {string} key
+ */
+function partsOf(axis, key) {
+  const name = `${axis}/${key}`;
+  const known = cache.get(name);
+  if (known || !page) return known ?? [];
+  const sheets = page.sheets.filter((sheet) => sheet.axis === axis);
+  return store(
+    name,
+    sheets.map((sheet) => decodePart(sheet, key)),
+  );
+}
+
+/**
+ * Divides a range among the finest parts of a row. What no part covers is left out.
+ * @param {number} axis
+ * @param {string} key
+ * @param {number} from
+ * @param {number} to
+ */
+export function piecesOf(axis, key, from, to) {
+  /** @type {Piece[]} */
+  const pieces = [];
+  let holes = [[from, to]];
+  const finestFirst = partsOf(axis, key).toSorted(
+    (a, b) => a.cell - b.cell || b.to - b.from - (a.to - a.from),
+  );
+  for (const part of finestFirst) {
+    holes = holes.flatMap(([left, right]) => {
+      const [start, end] = [Math.max(left, part.from), Math.min(right, part.to)];
+      if (start >= end) return [[left, right]];
+      pieces.push({ from: start, to: end, cell: part.cell, lanes: part.lanes });
+      return [
+        [left, start],
+        [end, right],
+      ].filter(([a, b]) => a < b);
+    });
+  }
+  return pieces;
+}
+
+/**
+ * @param {number} axis
+ * @param {string[]} keys
+ * @param {number} from
+ * @param {number} to
+ * @param {number} cell
+ */
+const lacking = (axis, keys, from, to, cell) =>
+  keys.filter(
+    (key) =>
+      !partsOf(axis, key).some(
+        (part) =>
+          part.progress === model.progress &&
+          part.from <= from &&
+          part.to >= to &&
+          Math.min(part.cell, part.asked) <= cell,
+      ),
+  );
+
+/**
+ * @param {number} axis
+ * @param {string[]} keys
+ * @param {number} from
+ * @param {number} to
+ * @param {number} finest
+ */
+async function fetchSheet(axis, keys, from, to, finest) {
+  const [start, end] = extent(axis);
+  const { progress } = model;
+  const cell = finest < 1 ? 0 : 2 ** Math.floor(Math.log2(finest));
+  const window = `from=${Math.floor(Math.max(from, start))}&to=${Math.ceil(Math.min(to, end))}`;
+  /** @type {Sheet} */
+  const sheet = await ask(`sheet?axis=${axis}&${window}&cell=${cell}&rows=${keys.join("_")}`);
+
+  let paused = performance.now();
+  for (const key of keys) {
+    const parts = [decodePart(sheet, key, cell, progress), ...partsOf(axis, key)];
+    const current = parts.filter((part) => part.progress === progress);
+    const base = current.find((part) => part.from <= start && part.to >= end);
+    const details = current.filter((part) => part !== base).slice(0, DETAILS_PER_ROW);
+    store(`${axis}/${key}`, base ? [...details, base] : details);
+    // Frames go on while a large sheet is decoded.
+    if (performance.now() - paused > 5) {
+      await new Promise((resume) => setTimeout(resume));
+      paused = performance.now();
+    }
+  }
+}
+
+/**
+ * Starts to fetch what a view lacks, then the coarse whole of its rows, which later moves draw
+ * from at once. Returns null when there is nothing to fetch.
+ * @param {number} axis
+ * @param {string[]} keys
+ * @param {number} from
+ * @param {number} to
+ * @param {number} pixel
+ */
+export function improve(axis, keys, from, to, pixel) {
+  if (offline) return null;
+  const margin = (to - from) / 2;
+  const wanted = lacking(axis, keys, from, to, pixel);
+  if (wanted.length) return fetchSheet(axis, wanted, from - margin, to + margin, pixel);
+
+  const [start, end] = extent(axis);
+  const bare = lacking(axis, keys, start, end, Infinity);
+  return bare.length ? fetchSheet(axis, bare, start, end, (end - start) / BASE_CELLS) : null;
+}
+
+/**
+ * An offline page adds up its blocks. That is exact unless the range cuts a merged one.
+ * @param {number} from
+ * @param {number} to
+ */
+function addUp(from, to) {
+  /** @type {Map<number, Totals>} */
+  const threads = new Map();
+  let estimated = false;
+
+  for (const [gil, thread] of model.rows) {
+    if (!gil || !thread || gil === CPUS) continue;
+    const totals = threads.get(thread) ?? { thread, takes: NaN, held: 0, wait: 0, longest: 0 };
+    threads.set(thread, totals);
+    for (const piece of piecesOf(0, `${gil}.${thread}`, from, to)) {
+      const [holds, waits] = [piece.lanes[HOLD], piece.lanes[WAIT]];
+      totals.held += holds.covered(piece.from, piece.to);
+      totals.wait += waits.covered(piece.from, piece.to);
+      const [first, last] = waits.within(piece.from, piece.to);
+      for (let at = first; at < last; at++) {
+        const inside = Math.min(waits.end[at], to) - Math.max(waits.start[at], from);
+        totals.longest = Math.max(totals.longest, Math.min(waits.longest[at], inside));
+      }
+      for (const lane of [holds, waits])
+        for (const edge of [piece.from, piece.to]) {
+          const at = lane.search(edge);
+          estimated ||= lane.start[at] < edge && edge < lane.end[at] && lane.spans(at) > 1;
+        }
+    }
+  }
+  return { threads: [...threads.values()], estimated };
+}
+
+/**
+ * @param {number} from
+ * @param {number} to
+ * @returns {Promise<Figures | {threads: Totals[], estimated: boolean}>}
+ */
+export const measure = async (from, to) =>
+  offline ? addUp(from, to) : ask(`range?from=${from}&to=${to}`);
