@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 
 enum {
@@ -34,22 +35,9 @@ static void totals_deinit(struct totals *totals)
 	histogram_deinit(&totals->waits);
 }
 
-/* "worker-12" gives "worker-*". A name that is all number is an address, new in each run. */
-static char *pool_key(const char *name)
-{
-	GString *key = g_string_new(NULL);
-
-	for (const char *at = name + (*name == '-'); *at; at++)
-		if (!g_ascii_isdigit(*at))
-			g_string_append_c(key, *at);
-		else if (!g_ascii_isdigit(at[1]))
-			g_string_append_c(key, '*');
-	return g_string_free(key, FALSE);
-}
-
 static struct pool_pair *find_pool(struct diff *diff, GHashTable *pools, const char *name)
 {
-	g_autofree char *key = pool_key(name);
+	g_autofree char *key = text_pool_name(name);
 	guint place = GPOINTER_TO_UINT(g_hash_table_lookup(pools, key));
 
 	if (!place) {

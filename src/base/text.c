@@ -52,3 +52,15 @@ char *text_fit(const char *text, size_t columns)
 	}
 	return g_strdup_printf("%.*s%.*s%s", (int)(head - safe), safe, dots, "...", tail);
 }
+
+char *text_pool_name(const char *name)
+{
+	GString *key = g_string_new(NULL);
+
+	for (const char *at = name + (*name == '-'); *at; at++)
+		if (!g_ascii_isdigit(*at))
+			g_string_append_c(key, *at);
+		else if (!g_ascii_isdigit(at[1]))
+			g_string_append_c(key, '*');
+	return g_string_free(key, FALSE);
+}

@@ -11,3 +11,6 @@ size_t text_width(const char *text);
 
 /* A printable copy of at most `columns`, with "..." for what was cut from its middle. */
 char *text_fit(const char *text, size_t columns);
+
+/* What the threads of a pool share: "Thread-12 (serve)" gives "Thread-* (serve)". */
+char *text_pool_name(const char *name);

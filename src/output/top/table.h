@@ -1,0 +1,48 @@
+/* The table of threads, as both the screen and the plain lines show it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/board.h"
+
+enum column {
+	COLUMN_HELD,
+	COLUMN_WAIT,
+	COLUMN_LONGEST,
+	COLUMN_CPU,
+	COLUMN_RUNQUEUE,
+	COLUMN_FIGURES,
+	COLUMN_NAME = COLUMN_FIGURES,
+	COLUMN_COUNT,
+};
+
+struct column_info {
+	const char *name, *title;
+	int width;
+	char key; /* sorts by it */
+};
+
+extern const struct column_info table_columns[COLUMN_COUNT];
+
+struct selection {
+	enum column sort;
+	const char *filter; /* part of a name, in any case, or a glob, or a PID or TID; or empty */
+};
+
+/* The snapshot's rows that pass the filter, in order. They still belong to the snapshot. */
+GPtrArray *table_rows(const struct board_snapshot *snapshot, const struct selection *selection);
+struct label table_figure(const struct board_snapshot *snapshot, const struct board_row *row,
+                          enum column column);
+/* The thread that has been holding a GIL for longest, or NULL. */
+const struct board_row *table_holder(const struct board_snapshot *snapshot);
+
+/* These are the caller's, and are not yet escaped. */
+char *table_summary(const struct board_snapshot *snapshot);
+/* "exporter has held the GIL for 2.00 s; 3 threads are waiting" */
+char *table_state(const struct board_snapshot *snapshot, const struct board_row *row);
+/* "app.py:9 in export: json.dumps(ROWS)" */
+char *table_frame(const struct catalog *catalog, uint32_t frame);
+
+/* A snapshot as plain lines. */
+void table_print(FILE *out, const struct catalog *catalog, const struct board_snapshot *snapshot,
+                 const struct selection *selection);
