@@ -45,9 +45,9 @@ static void draw_cpu(const struct picture *picture, int logical, int x, int y)
 	        "<g transform='translate(%d %d)' text-anchor='middle' fill='%s'>"
 	        "<rect width='%d' height='%d' rx='3' fill='#%02x%02x%02x'%s/>",
 	        x, y,
-	        struck                ? "#767676"
-	        : turn && share < 0.4 ? "#fff"
-	                              : "#111",
+	        struck                 ? "#767676"
+	        : turn && share < 0.35 ? "#fff"
+	                               : "#111",
 	        CELL_WIDTH, CELL_HEIGHT, rgb[0], rgb[1], rgb[2], struck ? " class='struck'" : "");
 	fprintf(picture->out, "<text x='%d' y='20' class='turn'>", CELL_WIDTH / 2);
 	fprintf(picture->out, turn ? "%d" : "-", turn);

@@ -8,22 +8,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "probe/libc.h"
 #include "probe/bind/seat.h"
-
-#define STEPPED_OUT(call)                                                                          \
-	({                                                                                         \
-		int seat = seat_step_out();                                                        \
-		__auto_type result = (call);                                                       \
-		seat_step_in(seat);                                                                \
-		result;                                                                            \
-	})
+#include "probe/libc.h"
 
 /* Looked up ahead of time, because the child of a vfork must not enter the loader. */
 static struct {
 	__typeof__(execve) *execve, *execvpe;
 	__typeof__(execv) *execv, *execvp;
 	__typeof__(fexecve) *fexecve;
+	__typeof__(system) *system;
+	__typeof__(popen) *popen;
 	__typeof__(posix_spawn) *spawn, *spawnp;
 } next;
 
@@ -45,11 +39,20 @@ __attribute__((constructor)) static void find_next(void)
 	next.execv = NEXT(execv);
 	next.execvp = NEXT(execvp);
 	next.fexecve = NEXT(fexecve);
+	next.system = NEXT(system);
+	next.popen = NEXT(popen);
 	next.spawn = find_spawn("posix_spawn");
 	next.spawnp = find_spawn("posix_spawnp");
 }
 
-#define CALL_NEXT(name, ...) (find_next(), STEPPED_OUT(next.name(__VA_ARGS__)))
+#define CALL_NEXT(name, ...)                                                                       \
+	({                                                                                         \
+		find_next();                                                                       \
+		int seat = seat_step_out();                                                        \
+		__auto_type result = next.name(__VA_ARGS__);                                       \
+		seat_step_in(seat);                                                                \
+		result;                                                                            \
+	})
 
 HOOK int execve(const char *path, char *const argv[], char *const environment[])
 {
@@ -124,10 +127,10 @@ HOOK int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actio
 
 HOOK int system(const char *command)
 {
-	return STEPPED_OUT(NEXT(system)(command));
+	return CALL_NEXT(system, command);
 }
 
 HOOK FILE *popen(const char *command, const char *mode)
 {
-	return STEPPED_OUT(NEXT(popen)(command, mode));
+	return CALL_NEXT(popen, command, mode);
 }

@@ -11,7 +11,6 @@
 
 /* From the kernel's headers, which musl does not ship. */
 enum {
-	GET_THREAD_NAME = 16,
 	MEMORY_PREFERRED = 1,
 	NODES_MAX = 1024,
 };
@@ -168,15 +167,10 @@ bool seat_goes_by_name(void)
 	return table && *table->pattern;
 }
 
-void seat_place_thread(int tid, const char *name)
+bool seat_is_for(const char *name)
 {
 	KEEP_ERRNO;
-	char inherited[BIND_NAME_MAX + 1] = "";
-
-	if (*table->pattern && !name)
-		syscall(SYS_prctl, GET_THREAD_NAME, inherited);
-	if (bind_name_matches(table, name ?: inherited))
-		sit(tid);
+	return bind_name_matches(table, name);
 }
 
 void seat_enter_thread(void)
@@ -189,19 +183,19 @@ void seat_enter_thread(void)
 		prefer_local_memory();
 }
 
-void seat_rename_thread(int tid, const char *name)
+void seat_place_thread(int tid, bool wanted)
 {
 	KEEP_ERRNO;
 	uint64_t owner = bind_owner(pid, tid);
-	int seat = bind_find(table, owner);
+	int seat;
 
 	/* The pid differs after a fork that ran no handlers. */
-	if (tid == pid || getpid() != pid)
+	if (tid <= 0 || tid == pid || getpid() != pid)
 		return;
-	if (bind_name_matches(table, name)) {
+	if (wanted) {
 		if (sit(tid) && owner == self)
 			prefer_local_memory();
-	} else if (seat != BIND_NO_SEAT) {
+	} else if ((seat = bind_find(table, owner)) != BIND_NO_SEAT) {
 		if (move_home(tid, seat) && owner == self)
 			set_policy(&first_policy);
 		bind_release(table, seat, owner);

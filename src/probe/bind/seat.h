@@ -11,13 +11,14 @@ void seat_start(void);
 
 /* Called before a thread is made. False when it needs no seat of its own. */
 bool seat_expect_thread(void);
-/* By its creator, while the new thread waits. `name` is NULL unless its runtime has one for it. */
-void seat_place_thread(int tid, const char *name);
-/* By the new thread, before its first instruction. */
+/* By a new thread, before its first instruction. */
 void seat_enter_thread(void);
 
+/* Whether the run has a --threads pattern, and whether a name passes it. */
 bool seat_goes_by_name(void);
-void seat_rename_thread(int tid, const char *name);
+bool seat_is_for(const char *name);
+/* Binds a thread of this process if it is wanted and a seat is free, or unbinds it if it is not. */
+void seat_place_thread(int tid, bool wanted);
 
 /*
  * Whatever a bound thread starts would inherit its one CPU. So it steps out to the mask that it

@@ -1,23 +1,20 @@
 /*
- * Hooks on making and naming threads.
+ * Hooks on making threads.
  *
  * A new thread waits at a gate while its creator binds it. So seats are taken in the order of
  * creation, the thread runs none of the program's code unbound, and a mask that the program sets
  * straight after pthread_create() is never overwritten. The creator does not wait for the thread.
  */
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdatomic.h>
-#include <string.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <threads.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "probe/libc.h"
+#include "probe/bind/names.h"
 #include "probe/bind/seat.h"
-#include "wire/bind.h"
+#include "probe/libc.h"
 
 enum {
 	GATE_COUNT = 4096,
@@ -44,6 +41,7 @@ struct start {
 static struct gate {
 	_Atomic int state;
 	struct start start;
+	struct kernel_name name;
 } gates[GATE_COUNT];
 
 static struct gate *shut_gate(struct start start)
@@ -71,9 +69,25 @@ static void forget_gates(void)
 			gate->state = GATE_FREE;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+static __typeof__(&thrd_create) next_thrd_create(void)
 {
+	return NEXT(thrd_create);
+}
+
+static __typeof__(&pthread_create) next_pthread_create(void)
+{
+	return NEXT(pthread_create);
+}
+
+/* Later, another thread might hold the loader's lock while it waits for the caller. */
+__attribute__((constructor)) static void prepare_hooks(void)
+{
+	KEEP_ERRNO;
+
 	libc_at_fork(NULL, NULL, forget_gates);
+	next_pthread_create();
+	if (!next_thrd_create())
+		dlerror();
 }
 
 static struct start pass_gate(struct gate *gate)
@@ -85,16 +99,10 @@ static struct start pass_gate(struct gate *gate)
 	while (gate->state != GATE_OPEN)
 		syscall(SYS_futex, &gate->state, FUTEX_PRIVATE_WAIT, GATE_AWAITED, NULL);
 	struct start start = gate->start;
+	names_enter_thread(gate->name);
 	gate->state = GATE_FREE;
 	seat_enter_thread();
 	return start;
-}
-
-/* The kernel builds the id of a thread's CPU clock from its tid. 0 when it has ended. */
-static int tid_of(pthread_t thread)
-{
-	clockid_t clock;
-	return pthread_getcpuclockid(thread, &clock) ? 0 : ~(clock >> 3);
 }
 
 /* `thread` is NULL when none could be made. */
@@ -103,7 +111,7 @@ static void open_gate(struct gate *gate, const pthread_t *thread)
 	KEEP_ERRNO;
 
 	if (thread)
-		seat_place_thread(tid_of(*thread), NULL);
+		gate->name = names_place_thread(*thread);
 	if (atomic_exchange(&gate->state, thread ? GATE_OPEN : GATE_FREE) == GATE_AWAITED)
 		syscall(SYS_futex, &gate->state, FUTEX_PRIVATE_WAKE, 1);
 }
@@ -117,7 +125,7 @@ static void *start_posix(void *gate)
 HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                         void *(*routine)(void *), void *argument)
 {
-	__auto_type create = NEXT(pthread_create);
+	__auto_type create = next_pthread_create();
 	if (!seat_expect_thread())
 		return create(thread, attributes, routine, argument);
 
@@ -137,7 +145,7 @@ static int start_c11(void *gate)
 
 HOOK int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 {
-	__auto_type create = NEXT(thrd_create);
+	__auto_type create = next_thrd_create();
 	if (!create)
 		return thrd_error;
 	if (!seat_expect_thread())
@@ -148,36 +156,5 @@ HOOK int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 	int result = create(thread, start_c11, gate);
 	seat_step_in(seat);
 	open_gate(gate, result == thrd_success ? thread : NULL);
-	return result;
-}
-
-HOOK int pthread_setname_np(pthread_t thread, const char *name)
-{
-	/* Asked first: once it has its name, a detached thread may end and be freed. */
-	int tid = seat_goes_by_name() ? tid_of(thread) : 0;
-	int failure = NEXT(pthread_setname_np)(thread, name);
-
-	if (tid && !failure)
-		seat_rename_thread(tid, name);
-	return failure;
-}
-
-HOOK int prctl(int option, ...)
-{
-	unsigned long words[4];
-	va_list arguments;
-
-	va_start(arguments, option);
-	for (int i = 0; i < 4; i++)
-		words[i] = va_arg(arguments, unsigned long);
-	va_end(arguments);
-
-	/* Not NEXT: allocators name their memory with prctl, and dlsym may allocate. */
-	int result = syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
-	if (option == PR_SET_NAME && !result && seat_goes_by_name()) {
-		char name[BIND_NAME_MAX + 1] = "";
-		strncpy(name, (const char *)words[0], BIND_NAME_MAX);
-		seat_rename_thread(syscall(SYS_gettid), name);
-	}
 	return result;
 }
