@@ -1,6 +1,7 @@
 #include "capture/listener.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdint.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -13,26 +14,29 @@ enum {
 	CALLERS_MAX = 256
 };
 
-static void close_caller(gpointer fd)
+static void close_element(gpointer fd)
 {
 	close(*(int *)fd);
 }
 
-bool listener_init(struct listener *listener, GError **error)
+static GArray *descriptor_array(void)
+{
+	GArray *array = g_array_new(FALSE, FALSE, sizeof(int));
+
+	g_array_set_clear_func(array, close_element);
+	return array;
+}
+
+bool listener_add(struct listener *listener, int socket, GError **error)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	uint64_t random[2];
 
-	listener->callers = g_array_new(FALSE, FALSE, sizeof(int));
-	g_array_set_clear_func(listener->callers, close_caller);
-	listener->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (listener->fd >= 0 && !getentropy(random, sizeof(random))) {
-		g_snprintf(listener->address, sizeof(listener->address), "treadle-%016lx%016lx",
-		           random[0], random[1]);
-		memcpy(address.sun_path + 1, listener->address, WIRE_NAME_SIZE);
-		if (!bind(listener->fd, (struct sockaddr *)&address,
+	memcpy(address.sun_path + 1, listener->address, WIRE_NAME_SIZE);
+	if (socket >= 0) {
+		g_array_append_val(listener->sockets, socket);
+		if (!bind(socket, (struct sockaddr *)&address,
 		          offsetof(struct sockaddr_un, sun_path) + 1 + WIRE_NAME_SIZE) &&
-		    !listen(listener->fd, SOMAXCONN))
+		    !listen(socket, SOMAXCONN))
 			return true;
 	}
 	return error_set(error,
@@ -41,12 +45,37 @@ bool listener_init(struct listener *listener, GError **error)
 	                 g_strerror(errno));
 }
 
+bool listener_init(struct listener *listener, GError **error)
+{
+	uint64_t random[2];
+
+	listener->sockets = descriptor_array();
+	listener->callers = descriptor_array();
+	if (getentropy(random, sizeof(random)))
+		return listener_add(listener, -1, error);
+	g_snprintf(listener->address, sizeof(listener->address), "treadle-%016lx%016lx", random[0],
+	           random[1]);
+	return listener_add(
+		listener, socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), error);
+}
+
 void listener_deinit(struct listener *listener)
 {
-	if (listener->fd >= 0)
-		close(listener->fd);
-	listener->fd = -1;
+	g_clear_pointer(&listener->sockets, g_array_unref);
 	g_clear_pointer(&listener->callers, g_array_unref);
+}
+
+/* A socket that a program made is still the program's to make blocking, so it is asked first. */
+static int next_caller(const struct listener *listener)
+{
+	int caller = -1;
+
+	for (guint i = 0; caller < 0 && i < listener->sockets->len; i++) {
+		struct pollfd socket = { g_array_index(listener->sockets, int, i), POLLIN, 0 };
+		if (poll(&socket, 1, 0) == 1)
+			caller = accept4(socket.fd, NULL, NULL, SOCK_CLOEXEC);
+	}
+	return caller;
 }
 
 /* False while the caller has sent nothing. `*ring` stays -1 unless it sent one, with the key. */
@@ -88,7 +117,7 @@ int listener_next(struct listener *listener, int *pid)
 
 	for (guint i = 0, accepted = 0; callers && ring < 0 && accepted < CALLERS_MAX;) {
 		if (i == callers->len) {
-			int caller = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+			int caller = next_caller(listener);
 			if (caller < 0)
 				break;
 			if (callers->len == CALLERS_MAX) {

@@ -7,7 +7,7 @@
 #include "wire/settings.h"
 
 struct listener {
-	int fd;
+	GArray *sockets; /* one for each network namespace */
 	char address[WIRE_ADDRESS_SIZE + 1];
 	GArray *callers; /* connected, but their ring has not come yet */
 };
@@ -15,6 +15,9 @@ struct listener {
 /* Fills the name and key of `address`. */
 bool listener_init(struct listener *listener, GError **error);
 void listener_deinit(struct listener *listener);
+
+/* Takes over an unbound socket of the same kind as its own, and listens there too. */
+bool listener_add(struct listener *listener, int socket, GError **error);
 
 /* The descriptor of the next ring and its sender, or -1. Never waits. */
 int listener_next(struct listener *listener, int *pid);

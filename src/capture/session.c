@@ -120,6 +120,11 @@ void session_watch(struct session *session, int pid, bool fresh)
 	kernel_watch(session->kernel, pid, fresh);
 }
 
+bool session_listen(struct session *session, int socket, GError **error)
+{
+	return listener_add(&session->listener, socket, error);
+}
+
 /* A file that could shrink would raise SIGBUS here. */
 static struct ring_header *map_ring(int fd, size_t *size)
 {
@@ -139,7 +144,7 @@ static struct ring_header *map_ring(int fd, size_t *size)
 	return NULL;
 }
 
-void session_adopt(struct session *session, int pid, int ring_fd)
+static void adopt(struct session *session, int pid, int ring_fd)
 {
 	/* Opened afresh: the probe's own description carries the lock that tells of its end. */
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", ring_fd);
@@ -227,7 +232,7 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 	session->sink(session->context, events, G_N_ELEMENTS(events));
 }
 
-static bool has_ring(const struct session *session, int pid)
+bool session_records(const struct session *session, int pid)
 {
 	for (guint i = 0; i < session->rings->len; i++)
 		if (((struct ring *)session->rings->pdata[i])->reader.pid == pid)
@@ -248,7 +253,7 @@ static void tidy_ring(struct session *session, guint index)
 	if (ring->reader.gil)
 		return;
 	g_ptr_array_remove_index_fast(session->rings, index);
-	if (!has_ring(session, pid))
+	if (!session_records(session, pid))
 		stacks_forget(session->shared.stacks, pid);
 }
 
@@ -265,7 +270,7 @@ static uint64_t step(struct session *session, bool last)
 	kernel_poll(session->kernel, checked_at, last);
 	clock_step(clock);
 	for (int fd; (fd = listener_next(&session->listener, &pid)) >= 0;)
-		session_adopt(session, pid, fd);
+		adopt(session, pid, fd);
 
 	g_autofree struct stream **streams = g_new(struct stream *, rings->len + 1);
 	for (guint i = 0; i < rings->len; i++) {

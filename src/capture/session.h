@@ -24,8 +24,10 @@ void session_destroy(struct session *session);
 const char *session_address(const struct session *session);
 /* Follows a process and its descendants in the kernel; `fresh` as in kernel_watch(). */
 void session_watch(struct session *session, int pid, bool fresh);
-/* Takes over a ring's memory file that reached treadle some other way than by its socket. */
-void session_adopt(struct session *session, int pid, int ring_fd);
+/* Takes over a fresh socket from another network namespace, so that probes there can report. */
+bool session_listen(struct session *session, int socket, GError **error);
+/* Whether any GIL of this process is being recorded. */
+bool session_records(const struct session *session, int pid);
 
 /* The time on the events' clock. */
 uint64_t session_now(const struct session *session);
