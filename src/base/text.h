@@ -12,5 +12,5 @@ size_t text_width(const char *text);
 /* A printable copy of at most `columns`, with "..." for what was cut from its middle. */
 char *text_fit(const char *text, size_t columns);
 
-/* What the threads of a pool share: "Thread-12 (serve)" gives "Thread-* (serve)". */
+/* What the threads of a pool share: "worker-12" gives "worker-*", and an address gives "*". */
 char *text_pool_name(const char *name);
