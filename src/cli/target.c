@@ -1,9 +1,14 @@
 #include "cli/target.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "base/units.h"
+#include "capture/attach/attach.h"
+#include "capture/attach/process.h"
 #include "capture/guest.h"
 #include "cli/cli.h"
 #include "cli/controls.h"
@@ -20,6 +25,9 @@ struct target {
 	uint64_t period;
 	uint64_t ended_at; /* of the program that treadle started; 0 while it runs */
 	bool announced;
+	/* With -p. */
+	int pid, signals;
+	struct attach *attach;
 };
 
 static char *pid_text;
@@ -31,17 +39,57 @@ const GOptionEntry target_options[] = {
 };
 
 /* The program and its script only: other arguments may hold secrets. */
-static json_t *command_fact(char **command)
+static json_t *command_fact(char **command, bool own_files)
 {
-	g_autofree char *program = g_path_get_basename(command[0]);
+	/* A server may have rewritten its command line as one word. */
+	g_autofree char *first = g_strndup(command[0], strcspn(command[0], own_files ? "" : " "));
+	g_autofree char *program = g_path_get_basename(first);
 	g_autofree char *script = NULL;
 
 	for (char **word = command + 1; *word && !script; word++)
-		if (g_str_has_suffix(*word, ".py") && g_file_test(*word, G_FILE_TEST_IS_REGULAR))
+		if (g_str_has_suffix(*word, ".py") &&
+		    (own_files ? g_file_test(*word, G_FILE_TEST_IS_REGULAR)
+		               : !strpbrk(*word, "= \n")))
 			script = g_path_get_basename(*word);
 	g_autofree char *text = g_strjoin(" ", program, script, NULL);
 	g_autofree char *valid = g_utf8_make_valid(text, -1);
 	return json_string(valid);
+}
+
+static bool any_given(const GOptionEntry *options, const char **name)
+{
+	for (; options->long_name; options++) {
+		*name = options->long_name;
+		if (options->arg == G_OPTION_ARG_NONE ? *(gboolean *)options->arg_data
+		                                      : *(char **)options->arg_data != NULL)
+			return true;
+	}
+	return false;
+}
+
+static void choose_process(struct target *target)
+{
+	const char *option;
+	size_t size = 0;
+
+	if (any_given(gil_options, &option))
+		cli_usage_error(
+			"--%s cannot be added to a running process\nStart it under treadle.",
+			option);
+	if (any_given(bind_options, &option))
+		cli_usage_error(
+			"--%s cannot be used with -p\nBind a running process with 'treadle pin'.",
+			option);
+	target->pid = cli_pid(pid_text);
+
+	g_autofree char *line = process_file(target->pid, "cmdline", &size);
+	g_autoptr(GPtrArray) words = g_ptr_array_new();
+	for (size_t at = 0; at < size; at += strlen(line + at) + 1)
+		g_ptr_array_add(words, line + at);
+	g_ptr_array_add(words, NULL);
+	if (size)
+		json_object_set_new(target->facts, "command",
+		                    command_fact((char **)words->pdata, false));
 }
 
 struct target *target_create(char **command, GError **error)
@@ -53,13 +101,18 @@ struct target *target_create(char **command, GError **error)
 
 	struct target *target = g_new0(struct target, 1);
 	target->facts = json_object();
+	target->signals = -1;
+	if (pid_text) {
+		choose_process(target);
+		return target;
+	}
 	if (!launch_init(&target->launch, command, error) ||
 	    !gil_controls_apply(&target->launch, error) ||
 	    !binding_create(&target->launch, target->facts, &target->binding, error)) {
 		target_finish(target);
 		return NULL;
 	}
-	json_object_set_new(target->facts, "command", command_fact(command));
+	json_object_set_new(target->facts, "command", command_fact(command, true));
 	return target;
 }
 
@@ -89,6 +142,28 @@ static bool start_program(struct target *target, GError **error)
 	return launch_release(launch, error);
 }
 
+/* These end the recording in good order. None is the program's business. */
+static bool attach_program(struct target *target, GError **error)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGQUIT, SIGHUP };
+	sigset_t taken;
+
+	sigemptyset(&taken);
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+		struct sigaction now;
+		sigaction(numbers[i], NULL, &now);
+		if (numbers[i] != SIGHUP || now.sa_handler != SIG_IGN) /* nohup */
+			sigaddset(&taken, numbers[i]);
+	}
+	sigprocmask(SIG_BLOCK, &taken, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	target->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
+	allow_many_files();
+	target->attach = attach_create(target->pid, target->session, target->catalog, error);
+	return target->attach;
+}
+
 bool target_start(struct target *target, struct catalog *catalog,
                   const struct session_options *options, event_sink *sink, void *context,
                   GError **error)
@@ -96,7 +171,7 @@ bool target_start(struct target *target, struct catalog *catalog,
 	target->catalog = catalog;
 	target->period = options->period;
 	target->session = session_create(catalog, options, sink, context, error);
-	if (!target->session || !start_program(target, error))
+	if (!target->session || !(target->pid ? attach_program : start_program)(target, error))
 		return false;
 	json_object_update(catalog_facts(catalog), target->facts);
 	/* Only now, so that the program does not wait for it. */
@@ -111,12 +186,13 @@ struct session *target_session(const struct target *target)
 
 bool target_is_attached(const struct target *target)
 {
-	return !target->launch.argv;
+	return target->pid;
 }
 
 static void sleep_until_woken(struct target *target, int wake_fd, uint64_t timeout)
 {
-	struct pollfd fds[] = { { launch_fd(&target->launch), POLLIN, 0 }, { wake_fd, POLLIN, 0 } };
+	int signals = target->pid ? target->signals : launch_fd(&target->launch);
+	struct pollfd fds[] = { { signals, POLLIN, 0 }, { wake_fd, POLLIN, 0 } };
 	uint64_t idle = binding_step(target->binding, target->launch.pid) * NS_PER_MS;
 
 	timeout = MIN(timeout, idle);
@@ -137,11 +213,21 @@ static bool descendants_go_on(struct target *target, uint64_t now)
 	return left;
 }
 
+static bool step_attached(struct target *target, uint64_t *now)
+{
+	struct signalfd_siginfo stop;
+
+	*now = session_step(target->session);
+	return read(target->signals, &stop, sizeof(stop)) < 0 && attach_step(target->attach);
+}
+
 bool target_step(struct target *target, int wake_fd, uint64_t *now)
 {
 	bool interrupted = false;
 
 	sleep_until_woken(target, wake_fd, target->period);
+	if (target->attach)
+		return step_attached(target, now);
 	bool had_ended = target->ended_at, ended = launch_check(&target->launch, &interrupted);
 	if (ended)
 		session_recheck(target->session);
@@ -153,11 +239,18 @@ bool target_step(struct target *target, int wake_fd, uint64_t *now)
 	return !(had_ended && interrupted) && descendants_go_on(target, *now);
 }
 
+static void end_session(struct target *target)
+{
+	/* Without a session the rings say "stop", and a busy probe leaves by itself. */
+	g_clear_pointer(&target->session, session_destroy);
+	g_clear_pointer(&target->attach, attach_destroy);
+}
+
 uint64_t target_stop(struct target *target)
 {
 	uint64_t end = session_finish(target->session);
 
-	g_clear_pointer(&target->session, session_destroy);
+	end_session(target);
 	return end;
 }
 
@@ -171,13 +264,15 @@ bool target_wait(struct target *target, uint64_t timeout)
 
 int target_finish(struct target *target)
 {
-	g_clear_pointer(&target->session, session_destroy);
+	end_session(target);
 	while (!target_wait(target, NS_PER_S))
 		continue;
 
 	int status = target->launch.pid ? launch_reap(&target->launch) : 0;
 	binding_destroy(target->binding);
 	launch_deinit(&target->launch);
+	if (target->signals >= 0)
+		close(target->signals);
 	json_decref(target->facts);
 	g_free(target);
 	return launch_mirror(status);

@@ -136,6 +136,13 @@ static bool start(struct attach *attach, GError **error)
 	return true;
 }
 
+static void attach_free(struct attach *attach)
+{
+	injector_deinit(&attach->injector);
+	g_hash_table_unref(attach->members);
+	g_free(attach);
+}
+
 struct attach *attach_create(int pid, struct session *session, struct catalog *catalog,
                              GError **error)
 {
@@ -151,18 +158,11 @@ struct attach *attach_create(int pid, struct session *session, struct catalog *c
 	injector_init(&attach->injector, session);
 	add_member(attach, attach->pid);
 	if (!start(attach, error)) {
-		attach_destroy(attach);
+		attach_free(attach);
 		return NULL;
 	}
 	session_watch(session, attach->pid, false);
 	return attach;
-}
-
-void attach_destroy(struct attach *attach)
-{
-	injector_deinit(&attach->injector);
-	g_hash_table_unref(attach->members);
-	g_free(attach);
 }
 
 /* The last field of /proc/loadavg moves whenever a process or thread is created. */
@@ -203,7 +203,7 @@ static void make_leave(void *pid, void *member, void *injector)
 }
 
 /* A probe leaves by itself at its next hook, so only an idle process has to be stopped for it. */
-void attach_stop(struct attach *attach)
+void attach_destroy(struct attach *attach)
 {
 	find_descendants(attach);
 	for (int i = 0; i < LEAVING_PAUSES && g_hash_table_size(attach->members); i++) {
@@ -211,5 +211,5 @@ void attach_stop(struct attach *attach)
 		g_hash_table_foreach_remove(attach->members, has_left, &attach->injector);
 	}
 	g_hash_table_foreach(attach->members, make_leave, &attach->injector);
-	g_hash_table_remove_all(attach->members);
+	attach_free(attach);
 }

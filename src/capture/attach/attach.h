@@ -8,10 +8,8 @@ struct attach;
 /* Fails unless the process or a descendant is a Python that is now being recorded. */
 struct attach *attach_create(int pid, struct session *session, struct catalog *catalog,
                              GError **error);
+/* Puts every process's calls back. Destroy the session first. */
 void attach_destroy(struct attach *attach);
 
 /* After each step of the session: picks up new descendants. False once all have ended. */
 bool attach_step(struct attach *attach);
-
-/* After session_finish(): puts every process's calls back. */
-void attach_stop(struct attach *attach);

@@ -81,8 +81,7 @@ static bool is_patched(const struct visit *visit)
 static bool reports_here(const struct injector *injector, const struct visit *visit)
 {
 	char name[WIRE_NAME_SIZE + 1];
-	return current_recorder(visit, name) &&
-	       !memcmp(name, session_address(injector->session), WIRE_NAME_SIZE);
+	return current_recorder(visit, name) && !memcmp(name, injector->address, WIRE_NAME_SIZE);
 }
 
 /* A recorder's socket goes when it does, however it ends. */
@@ -260,6 +259,7 @@ void injector_init(struct injector *injector, struct session *session)
 		.session = session,
 		.networks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 	};
+	memcpy(injector->address, session_address(session), WIRE_ADDRESS_SIZE);
 	g_hash_table_add(injector->networks, network_of(getpid()));
 }
 
@@ -282,7 +282,7 @@ static bool start(struct injector *injector, struct visit *visit, GError **error
 		return false;
 	if (visit->preloaded)
 		visit->request->slot_count = 0;
-	memcpy(visit->request->address, session_address(injector->session), WIRE_ADDRESS_SIZE);
+	memcpy(visit->request->address, injector->address, WIRE_ADDRESS_SIZE);
 	return reach_network(injector, visit, error) && command(visit, ATTACH_START, error);
 }
 

@@ -5,7 +5,8 @@
 #include "capture/session.h"
 
 struct injector {
-	struct session *session;
+	struct session *session; /* only starting uses it */
+	char address[WIRE_ADDRESS_SIZE];
 	struct image *images[LINKAGE_MUSL + 1];
 	GHashTable *networks; /* the namespaces in which the session listens */
 };
