@@ -1,4 +1,4 @@
-"""--gil fair. Long switch intervals keep what is counted here far apart from the machine's noise."""
+"""--gil fair. Long switch intervals keep what is counted here clear of the machine's noise."""
 
 import json
 import shutil

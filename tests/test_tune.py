@@ -92,7 +92,7 @@ def test_the_printed_line_runs_the_same_command():
     done = treadle("tune", "--minimise", "score", "--", *command)
     assert "many times" in done.stderr.splitlines()[0]
     assert "round 1" in done.stderr
-    assert "0.50x to 0.50x" in done.stdout
+    assert "0.50x (0.50 to 0.50)" in " ".join(done.stdout.split())
     assert "\x1b" not in done.stdout
     line = "treadle() { printf '%s\\0' \"$@\"; };" + done.stdout.splitlines()[-1]
     echoed = subprocess.run(["bash", "-c", line], capture_output=True, text=True).stdout

@@ -174,9 +174,13 @@ static struct entrant *leader(const struct race *race)
 static void retire(const struct race *race, struct entrant *entrant)
 {
 	struct estimate estimate = search_gain(race, entrant);
-	entrant->standing = estimate.low > RACE_LEAST_GAIN        ? STANDING_BEATEN
-	                    : estimate.high < 1 / RACE_LEAST_GAIN ? STANDING_WORSE
-	                                                          : STANDING_NO_GAIN;
+	if (estimate.low > RACE_LEAST_GAIN)
+		entrant->standing = STANDING_BEATEN;
+	else if (estimate.high < 1 / RACE_LEAST_GAIN)
+		entrant->standing = STANDING_WORSE;
+	else
+		entrant->standing =
+			estimate.high < RACE_LEAST_GAIN ? STANDING_NO_GAIN : STANDING_UNCLEAR;
 }
 
 /* Drops what clearly cannot win, and returns whether another round is worth its time. */

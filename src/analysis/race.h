@@ -29,6 +29,7 @@ enum standing {
 	STANDING_BEST,
 	STANDING_UNCONFIRMED, /* it led the search, but not the fresh runs */
 	STANDING_BEATEN,      /* better than the default, but not than the leader */
+	STANDING_UNCLEAR,
 	STANDING_NO_GAIN,
 	STANDING_WORSE,
 	STANDING_TOO_SLOW,

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <signal.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "capture/launch.h"
@@ -226,10 +227,10 @@ static int tune(struct job *job, uint64_t budget_ns)
 		return cli_fail(error);
 	if (given.json) {
 		json_auto_t *result = race_json(&race, job->key, job->command);
-		json_dumpf(result, stdout, JSON_INDENT(2));
-		putchar('\n');
+		cli_print_json(result);
 	} else {
-		race_print(&race, job->key, job->command, stdout);
+		race_print(&race, job->key, job->command,
+		           &(struct page){ stdout, cli_wants_colour(STDOUT_FILENO) });
 	}
 	return race.interrupted ? 128 + SIGINT : 0;
 }

@@ -1,16 +1,20 @@
 #include "output/race_report.h"
 
-#include <libsmartcols.h>
 #include <math.h>
 
 #include "base/text.h"
 #include "base/units.h"
 
 static const char *const STANDINGS[] = {
-	[STANDING_DEFAULT] = "default",         [STANDING_BEST] = "best",
-	[STANDING_UNCONFIRMED] = "unconfirmed", [STANDING_BEATEN] = "better",
-	[STANDING_NO_GAIN] = "no clear gain",   [STANDING_WORSE] = "worse",
-	[STANDING_TOO_SLOW] = "too slow",       [STANDING_FAILED] = "failed",
+	[STANDING_DEFAULT] = "default",
+	[STANDING_BEST] = "best",
+	[STANDING_UNCONFIRMED] = "unconfirmed",
+	[STANDING_BEATEN] = "better",
+	[STANDING_NO_GAIN] = "no gain",
+	[STANDING_UNCLEAR] = "unclear",
+	[STANDING_WORSE] = "worse",
+	[STANDING_TOO_SLOW] = "too slow",
+	[STANDING_FAILED] = "failed",
 };
 
 char *entrant_label(const struct entrant *entrant)
@@ -27,21 +31,21 @@ char *race_value_text(double value, const char *key)
 	return g_strdup_printf("%.4g", value);
 }
 
-static char *change_text(double change, bool is_ratio)
+static char *change_text(double change, bool is_ratio, const char *times)
 {
 	if (!is_ratio)
 		return g_strdup_printf("%+.4g", change);
 	if (change < 0.1 || change >= 1e6)
-		return g_strdup_printf("%.2gx", change);
-	return g_strdup_printf("%.*fx", change < 10 ? 2 : change < 100 ? 1 : 0, change);
+		return g_strdup_printf("%.2g%s", change, times);
+	return g_strdup_printf("%.*f%s", change < 10 ? 2 : change < 100 ? 1 : 0, change, times);
 }
 
 static char *interval_text(struct estimate estimate)
 {
 	if (!isfinite(estimate.high))
 		return g_strdup("-");
-	g_autofree char *low = change_text(estimate.low, estimate.is_ratio);
-	g_autofree char *high = change_text(estimate.high, estimate.is_ratio);
+	g_autofree char *low = change_text(estimate.low, estimate.is_ratio, "");
+	g_autofree char *high = change_text(estimate.high, estimate.is_ratio, "");
 	return g_strdup_printf("%s to %s", low, high);
 }
 
@@ -83,41 +87,26 @@ static bool has_figures(const struct entrant *entrant)
 	       entrant->standing != STANDING_TOO_SLOW;
 }
 
-static void add_row(struct libscols_table *table, const struct race *race,
-                    const struct entrant *entrant, const char *key)
+static bool has_change(const struct race *race, const struct entrant *entrant)
 {
-	struct libscols_line *line = scols_table_new_line(table, NULL);
-	struct estimate estimate = series_compare(&entrant->search, &race->entrants->search);
-
-	scols_line_refer_data(line, 0, entrant_label(entrant));
-	scols_line_refer_data(line, 1, g_strdup_printf("%d", entrant->search.count));
-	if (has_figures(entrant))
-		scols_line_refer_data(line, 2,
-		                      race_value_text(series_median(&entrant->search), key));
-	if (has_figures(entrant) && entrant != race->entrants && !isnan(estimate.middle)) {
-		scols_line_refer_data(line, 3, change_text(estimate.middle, estimate.is_ratio));
-		scols_line_refer_data(line, 4, interval_text(estimate));
-	}
-	scols_line_set_data(line, 5, STANDINGS[entrant->standing]);
+	return has_figures(entrant) && entrant != race->entrants && race->entrants->search.count;
 }
 
-static void print_table(const struct race *race, const char *key, FILE *out)
+static void add_row(struct page_table *table, const struct race *race,
+                    const struct entrant *entrant, const char *key)
 {
-	struct libscols_table *table = scols_new_table();
+	struct estimate estimate = series_compare(&entrant->search, &race->entrants->search);
+	g_autofree char *label = entrant_label(entrant), *median = NULL, *change = NULL;
+	g_autofree char *interval = NULL;
 
-	scols_table_set_stream(table, out);
-	scols_table_set_column_separator(table, "  ");
-	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
-	scols_table_new_column(table, "OPTIONS", 0, 0);
-	scols_table_new_column(table, "RUNS", 0, SCOLS_FL_RIGHT);
-	scols_table_new_column(table, "MEDIAN", 0, SCOLS_FL_RIGHT);
-	scols_table_new_column(table, "CHANGE", 0, SCOLS_FL_RIGHT);
-	scols_table_new_column(table, "95% INTERVAL", 0, 0);
-	scols_table_new_column(table, "RESULT", 0, 0);
-	for (int i = 0; i < race->size; i++)
-		add_row(table, race, &race->entrants[i], key);
-	scols_print_table(table);
-	scols_unref_table(table);
+	if (has_figures(entrant))
+		median = race_value_text(series_median(&entrant->search), key);
+	if (has_change(race, entrant)) {
+		change = change_text(estimate.middle, estimate.is_ratio, "x");
+		interval = interval_text(estimate);
+	}
+	page_table_add(table, CELLS(label, format_count(entrant->search.count).text, median ?: "",
+	                            change ?: "", interval ?: "", STANDINGS[entrant->standing]));
 }
 
 static bool has_final(const struct race *race)
@@ -126,41 +115,47 @@ static bool has_final(const struct race *race)
 	       race->final_default.count;
 }
 
-static void print_final(const struct race *race, const char *key, FILE *out)
+static void print_final(const struct race *race, const char *key, const struct page *page)
 {
 	struct estimate estimate = series_compare(&race->final, &race->final_default);
 	g_autofree char *label = entrant_label(race->finalist);
 	g_autofree char *ours = race_value_text(series_median(&race->final), key);
 	g_autofree char *theirs = race_value_text(series_median(&race->final_default), key);
-	g_autofree char *change = change_text(estimate.middle, estimate.is_ratio);
+	g_autofree char *change = change_text(estimate.middle, estimate.is_ratio, "x");
 	g_autofree char *interval = interval_text(estimate);
 
-	fprintf(out, "On %d fresh pairs of runs, %s gave\n%s against the default's %s: %s (%s).\n",
-	        MIN(race->final.count, race->final_default.count), label, ours, theirs, change,
-	        interval);
+	page_wrap(page, NULL, "", 0,
+	          "On %d fresh pairs of runs, %s gave %s against the default's %s: %s (%s).",
+	          MIN(race->final.count, race->final_default.count), label, ours, theirs, change,
+	          interval);
 }
 
-void race_print(const struct race *race, const char *key, char **command, FILE *out)
+void race_print(const struct race *race, const char *key, char **command, const struct page *page)
 {
-	g_autofree char *measure = text_printable(key ?: "Wall time");
-	fprintf(out, "%s; %s is better.\n\n", measure, race->maximise ? "higher" : "lower");
-	print_table(race, key, out);
-	fputc('\n', out);
+	struct page_table *table = page_table_create(
+		CELLS("<OPTIONS", "N", "MEDIAN", "CHANGE", "95% INTERVAL", "<RESULT"));
+
+	page_wrap(page, NULL, "", 0, "%s; %s is better.", key ?: "Wall time",
+	          race->maximise ? "higher" : "lower");
+	for (int i = 0; i < race->size; i++)
+		add_row(table, race, &race->entrants[i], key);
+	page_table_print(table, page);
+	fputc('\n', page->out);
 	if (has_final(race))
-		print_final(race, key, out);
+		print_final(race, key, page);
 
 	if (race_winner(race)) {
 		g_autofree char *line = command_line(race_winner(race), command);
-		fprintf(out, "Run it with:\n  %s\n", line);
+		fprintf(page->out, "Run it with:\n  %s\n", line);
 	} else if (race->interrupted) {
-		fputs("Interrupted before anything was confirmed.\n", out);
+		fputs("Interrupted before anything was confirmed.\n", page->out);
 	} else if (race->finalist && race->finalist->standing == STANDING_UNCONFIRMED) {
-		fputs("Nothing was confirmed to beat the default; a quieter machine or a longer "
-		      "job\n"
-		      "would show smaller gains.\n",
-		      out);
+		page_wrap(
+			page, NULL, "", 0,
+			"Nothing beat the default clearly. A quieter machine or a longer job would "
+			"show smaller gains.");
 	} else {
-		fputs("Nothing beat the default.\n", out);
+		fputs("Nothing beat the default.\n", page->out);
 	}
 }
 
@@ -204,7 +199,7 @@ static json_t *change_json(const struct series *series, const struct series *bas
 
 static json_t *entrant_json(const struct race *race, const struct entrant *entrant)
 {
-	bool compares = has_figures(entrant) && entrant != race->entrants;
+	bool compares = has_change(race, entrant);
 
 	return json_pack(
 		"{so ss so so so? so}", "options", options_json(entrant), "result",

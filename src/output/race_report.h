@@ -2,11 +2,11 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdio.h>
 
 #include "analysis/race.h"
+#include "output/page.h"
 
-void race_print(const struct race *race, const char *key, char **command, FILE *out);
+void race_print(const struct race *race, const char *key, char **command, const struct page *page);
 json_t *race_json(const struct race *race, const char *key, char **command);
 
 /* The entrant's options as one string, or "(default)". */
