@@ -53,7 +53,7 @@ static struct pool_pair *find_pool(struct diff *diff, GHashTable *pools, const c
 	return pool;
 }
 
-static void add_threads(struct diff *diff, enum side which, GHashTable *pools, const char *glob)
+static void add_threads(struct diff *diff, enum side which, GHashTable *pools)
 {
 	struct diff_side *side = &diff->sides[which];
 	const GArray *threads = side->analysis->threads;
@@ -70,7 +70,7 @@ static void add_threads(struct diff *diff, enum side which, GHashTable *pools, c
 			running += thread->cpu_ns;
 			runnable += thread->runqueue_ns;
 		}
-		if (!glob || g_pattern_match_simple(glob, name)) {
+		if (analysis_counts_thread(side->analysis, id)) {
 			totals_add(&side->totals, thread);
 			totals_add(&find_pool(diff, pools, name)->totals[which], thread);
 		}
@@ -121,8 +121,7 @@ static double pool_change(const struct diff *diff, const struct pool_pair *pool)
 
 static double site_change(const struct diff *diff, const struct site_pair *site)
 {
-	return change(diff, site->blame[BEFORE] ? site->blame[BEFORE]->wait_ns : 0,
-	              site->blame[AFTER] ? site->blame[AFTER]->wait_ns : 0);
+	return change(diff, site_pair_wait(site, BEFORE), site_pair_wait(site, AFTER));
 }
 
 static int larger_first(double a, double b)
@@ -140,8 +139,7 @@ static int compare_sites(const void *a, const void *b, void *diff)
 	return larger_first(site_change(diff, a), site_change(diff, b));
 }
 
-struct diff *diff_create(const struct analysis *before, const struct analysis *after,
-                         const char *threads)
+struct diff *diff_create(const struct analysis *before, const struct analysis *after)
 {
 	g_autoptr(GHashTable) pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	struct diff *diff = g_new(struct diff, 1);
@@ -155,7 +153,7 @@ struct diff *diff_create(const struct analysis *before, const struct analysis *a
 	};
 	uint64_t shorter = MIN(diff->sides[BEFORE].duration, diff->sides[AFTER].duration);
 	for (enum side side = BEFORE; side < SIDES; side++) {
-		add_threads(diff, side, pools, threads);
+		add_threads(diff, side, pools);
 		diff->sides[side].recurring_wait = recurring_wait(&diff->sides[side], shorter);
 	}
 	add_findings(diff, AFTER);
@@ -171,7 +169,8 @@ void diff_destroy(struct diff *diff)
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		totals_deinit(&diff->sides[side].totals);
 		for (guint i = 0; i < diff->pools->len; i++)
-			totals_deinit(&g_array_index(diff->pools, struct pool_pair, i).totals[side]);
+			totals_deinit(
+				&g_array_index(diff->pools, struct pool_pair, i).totals[side]);
 	}
 	for (guint i = 0; i < diff->pools->len; i++)
 		g_free(g_array_index(diff->pools, struct pool_pair, i).name);

@@ -36,6 +36,11 @@ struct site_pair {
 	const struct blame *blame[SIDES];
 };
 
+static inline uint64_t site_pair_wait(const struct site_pair *pair, enum side side)
+{
+	return pair->blame[side] ? pair->blame[side]->wait_ns : 0;
+}
+
 /* The most serious of its kind, or NULL. */
 struct finding_pair {
 	const char *kind;
@@ -49,9 +54,7 @@ struct diff {
 	GArray *findings; /* of finding_pair */
 };
 
-/* `threads` is the glob that both analyses were given, or NULL. */
-struct diff *diff_create(const struct analysis *before, const struct analysis *after,
-                         const char *threads);
+struct diff *diff_create(const struct analysis *before, const struct analysis *after);
 void diff_destroy(struct diff *diff);
 
 /* An amount for each second of that side; for each 10^9 ticks in a gil-log. */

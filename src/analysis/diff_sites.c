@@ -17,7 +17,7 @@ enum evidence {
 
 /* The function must always be the same. */
 static const unsigned rounds[] = {
-	PATH | SOURCE | LINE, PATH | SOURCE, FOLDER | SOURCE, NAME | SOURCE, SOURCE | ALONE,
+	PATH | SOURCE | LINE, PATH | SOURCE, FOLDER | SOURCE, NAME | SOURCE,  SOURCE | ALONE,
 	PATH | LINE,          FOLDER | LINE, NAME | LINE,     FOLDER | ALONE, NAME | ALONE,
 };
 
@@ -116,7 +116,8 @@ static GArray *list_candidates(const struct analysis *analysis)
 
 	for (guint i = 0; i < analysis->blame->len; i++) {
 		const struct blame *blame = &g_array_index(analysis->blame, struct blame, i);
-		struct candidate candidate = { blame, catalog_frame(analysis->catalog, blame->site) };
+		struct candidate candidate = { blame,
+			                       catalog_frame(analysis->catalog, blame->site) };
 		g_array_append_val(candidates, candidate);
 	}
 	g_array_sort(candidates, compare_lines);
@@ -132,7 +133,8 @@ void diff_match_sites(const struct analysis *before, const struct analysis *afte
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		for (guint i = 0; i < candidates[side]->len; i++) {
 			struct site_pair pair = { 0 };
-			pair.blame[side] = g_array_index(candidates[side], struct candidate, i).blame;
+			pair.blame[side] =
+				g_array_index(candidates[side], struct candidate, i).blame;
 			if (pair.blame[side])
 				g_array_append_val(pairs, pair);
 		}

@@ -350,6 +350,19 @@ static size_t read_items(struct ring_reader *reader, struct event *events, size_
 	return count;
 }
 
+/* The last hold may have no drop to bring its ticks. Returns how many events it wrote. */
+static size_t end_ticks(struct ring_reader *reader, uint64_t time, struct event *event)
+{
+	if (reader->header->ticks_missed)
+		catalog_note(
+			catalog_of(reader),
+			"Some ticks are missing: the program's own debugger, tracer or JIT took "
+			"the counter's place, or its Python is a build that treadle does not "
+			"know.");
+	*event = (struct event){ time, reader->header->ticks, 0, reader->gil, EVENT_TICKS };
+	return event->value != 0;
+}
+
 size_t ring_reader_read(struct ring_reader *reader, struct event *events, size_t max)
 {
 	const struct clock *clock = &reader->context->clock;
@@ -376,6 +389,8 @@ size_t ring_reader_read(struct ring_reader *reader, struct event *events, size_t
 		             "Process %d made more subinterpreters than treadle follows; %u are "
 		             "missing. Record for a shorter time.",
 		             reader->pid, reader->header->unrecorded);
+	if (!reader->broken)
+		count += end_ticks(reader, time, &events[count]);
 	events[count++] = end_gil(reader, time);
 	return count;
 }

@@ -69,7 +69,7 @@ struct gil {
 	bool in_gap;
 	unsigned gaps;
 	uint64_t lost;
-	uint64_t ticks, ticks_recorded;
+	uint64_t ticks_recorded;
 
 	const volatile int *collecting;
 	int collector;        /* the thread that set that flag */

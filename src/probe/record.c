@@ -59,6 +59,8 @@ void record_start(struct gil *gil)
 	forget_interpreter(gil);
 	gil->in_gap = false;
 	gil->lost = 0;
+	/* The first hook then records the count of zero that the others rise from. */
+	gil->ticks_recorded = settings.ticks ? UINT64_MAX : 0;
 	gil->gaps++;
 	if (!ring_open(&gil->ring, &header))
 		return;

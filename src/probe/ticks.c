@@ -17,7 +17,7 @@ struct state_3_11 {
 	int initialised, is_static, recursion[3];
 	int tracing, tracing_what;
 	uint8_t *use_tracing; /* the first field of the running C frame */
-	void *profile, *trace, *profile_object;
+	void *profile, *trace;
 };
 
 /* 3.8 passes two arguments and 3.9 three; registers carry either through. */
@@ -84,12 +84,12 @@ static int count_call(void *object, void *frame, int event, void *argument)
 	return 0;
 }
 
-/* Likewise. With no object beside the hook, sys.getprofile() still gives None. */
-static bool set_profile_hook(struct state_3_11 *state)
+/* Likewise. With no object beside the hook, sys.gettrace() still gives None. */
+static bool set_trace_hook(struct state_3_11 *state)
 {
-	if (state->profile)
-		return state->profile == count_call;
-	state->profile = count_call;
+	if (state->trace)
+		return state->trace == count_call;
+	state->trace = count_call;
 	if (!state->tracing)
 		*state->use_tracing = UINT8_MAX;
 	return false;
@@ -97,12 +97,14 @@ static bool set_profile_hook(struct state_3_11 *state)
 
 static bool install(const struct python *python, uintptr_t state)
 {
-	return python->minor == 11 ? set_profile_hook((struct state_3_11 *)state)
+	return python->minor == 11 ? set_trace_hook((struct state_3_11 *)state)
 	                           : set_evaluator(python, state);
 }
 
 void ticks_take(struct gil *gil)
 {
+	if (!gil->python->cpy.layout)
+		gil->ring.header->ticks_missed = true;
 	if (gil->python->minor < 12 && (counted_state = inspect_sound_state(gil)))
 		install(gil->python, counted_state);
 }

@@ -3,8 +3,9 @@
  * every version without showing to the program:
  *
  *   to 3.10   a frame evaluator that jumps on to CPython's own, and so uses no stack
- *   3.11      each thread's C profile hook. From here on an evaluator would turn Python calls into
- *             C calls, and a deep recursion that works without treadle would crash or raise
+ *   3.11      each thread's C trace hook. From here on an evaluator would turn Python calls into
+ *             C calls, and a deep recursion that works without treadle would crash or raise.
+ *             A profile hook would hand the program's own profiler a return with no call
  *   from 3.12 a sys.monitoring tool, which moves when the program wants its number
  *
  * The program always wins a slot that both want; the ring then says that ticks were missed.

@@ -220,9 +220,6 @@ static bool convert(FILE *text, FILE *out, struct converter *log, GError **error
 	g_autofree char *name = g_path_get_basename(log->path);
 
 	json_object_set_new(catalog_facts(log->catalog), "axis", json_string("ticks"));
-	catalog_note(log->catalog,
-	             "A gil-log has no times, stacks or CPUs, and shows a wait only from its first "
-	             "busy line. Record with treadle record --ticks to see them.");
 	log->process =
 		catalog_add(log->catalog, TABLE_PROCESS, &(struct process_entry){ .name = name });
 	log->gil = catalog_add(log->catalog, TABLE_GIL,
