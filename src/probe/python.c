@@ -107,7 +107,7 @@ static void describe(struct python *python, const struct image *image, const cha
 
 	/* Layouts still move in alphas and betas, and Py_TRACE_REFS and Py_STATS shift fields. */
 	bool usual = *version != 'a' && *version != 'b' &&
-	             !image_symbol(image, "_Py_ForgetReference") &&
+	             !image_symbol(image, "PyModule_Create2TraceRefs") &&
 	             !image_symbol(image, "_Py_stats");
 	if (usual && python->own_state && python->is_finalizing && python->current_state)
 		python->cpy.layout =
