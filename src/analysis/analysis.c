@@ -7,6 +7,10 @@ struct gil_notes {
 	uint64_t ticks;
 };
 
+struct foreign_spans {
+	struct histogram holds, waits;
+};
+
 #define GIL_NOTES(id) id_array_at(analysis->state->gils, struct gil_notes, id)
 
 bool analysis_counts_thread(const struct analysis *analysis, uint32_t thread)
@@ -21,37 +25,68 @@ static bool counts_thread(void *analysis, uint32_t thread)
 	return analysis_counts_thread(analysis, thread);
 }
 
+/*
+ * A GIL's histograms are summed from its threads' at the end, which halves the work for a span.
+ * Only a thread's spans under other GILs than its first are added twice.
+ */
+static void add_foreign_span(struct analysis *analysis, const struct span *span)
+{
+	struct gil_figures *gil = GIL_FIGURES(span->gil);
+	struct foreign_spans *foreign =
+		id_array_at(analysis->state->foreign, struct foreign_spans, span->thread);
+	bool hold = span->kind == SPAN_HOLD;
+
+	histogram_add(hold ? &gil->holds : &gil->waits, span->end - span->start);
+	histogram_add(hold ? &foreign->holds : &foreign->waits, span->end - span->start);
+}
+
+static inline void add_span(struct analysis *analysis, struct thread_figures *thread,
+                            struct histogram *histogram, const struct span *span)
+{
+	if (G_UNLIKELY(!thread->gil))
+		thread->gil = span->gil;
+	if (G_LIKELY(thread->gil == span->gil))
+		histogram_add(histogram, span->end - span->start);
+	else
+		add_foreign_span(analysis, span);
+}
+
 static void on_spans(void *context, const struct span *spans, size_t count)
 {
 	struct analysis *analysis = context;
 
 	for (const struct span *span = spans; span < spans + count; span++) {
+		struct thread_figures *thread = THREAD_FIGURES(span->thread);
 		uint64_t length = span->end - span->start;
 
 		if (span->kind == SPAN_HOLD) {
-			struct thread_figures *thread = THREAD_FIGURES(span->thread);
-			struct gil_figures *gil = GIL_FIGURES(span->gil);
-			histogram_add(&thread->holds, length);
-			histogram_add(&gil->holds, length);
-			thread->requested_drops += span->flags & SPAN_REQUESTED;
-			thread->gil = span->gil;
+			add_span(analysis, thread, &thread->holds, span);
+			if (span->flags & SPAN_CONTENDED) {
+				thread->requested_drops += span->flags & SPAN_REQUESTED;
+				GIL_FIGURES(span->gil)->contended_ns += span->weight;
+				blame_hold(analysis, span);
+				findings_hold(analysis, span);
+			}
 			thread->last_drop = span->end;
-			if (!(span->flags & SPAN_CONTENDED))
+		} else if (span->kind == SPAN_WAIT) {
+			/* One of no length only carries the weight of earlier waits. */
+			if (!length && span->flags & SPAN_CUT)
 				continue;
-			gil->contended_ns += span->weight;
-		} else if (span->kind == SPAN_WAIT && (length || !(span->flags & SPAN_CUT))) {
-			histogram_add(&THREAD_FIGURES(span->thread)->waits, length);
-			histogram_add(&GIL_FIGURES(span->gil)->waits, length);
-			THREAD_FIGURES(span->thread)->gil = span->gil;
+			add_span(analysis, thread, &thread->waits, span);
 			analysis->wait_ns += length;
+			blame_wait(analysis, span);
+			findings_wait(analysis, span);
 		} else if (span->kind == SPAN_GAP) {
 			GIL_FIGURES(span->gil)->lost_ns += length;
 			g_array_append_vals(analysis->state->gaps, span, 1);
-		} else if (span->kind >= SPAN_RUN && span->kind <= SPAN_HELD_OFF_CPU) {
-			cpu_span(analysis, span);
+		} else {
+			if (span->kind == SPAN_BLAME || span->kind == SPAN_COLLECT)
+				blame_piece(analysis, span);
+			else
+				cpu_span(analysis, span);
+			if (span->kind == SPAN_COLLECT || span->kind == SPAN_HELD_OFF_CPU)
+				findings_part_of_hold(analysis, span);
 		}
-		blame_span(analysis, span);
-		findings_span(analysis, span);
 	}
 	if (analysis->state->options.spans)
 		analysis->state->options.spans(analysis->state->options.context, spans, count);
@@ -77,6 +112,7 @@ struct analysis *analysis_create(const struct catalog *catalog,
 		.pattern = options->threads ? g_pattern_spec_new(options->threads) : NULL,
 		.tracker = tracker_create(options->window, on_spans, analysis),
 		.gils = id_array_new(struct gil_notes),
+		.foreign = id_array_new(struct foreign_spans),
 		.gaps = g_array_new(FALSE, FALSE, sizeof(struct span)),
 	};
 	if (state->pattern)
@@ -111,7 +147,7 @@ void analysis_destroy(struct analysis *analysis)
 	g_clear_pointer(&state->pattern, g_pattern_spec_free);
 	GArray *arrays[] = { analysis->gils,   analysis->threads,  analysis->blame,
 		             analysis->stalls, analysis->findings, state->gils,
-		             state->gaps };
+		             state->gaps,      state->foreign };
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_array_unref(arrays[i]);
 	g_free(state);
@@ -154,6 +190,13 @@ static void count_ticks(struct analysis *analysis, const struct event *event, bo
 	notes->ticks = event->value;
 }
 
+/* Gives the tracker the events before `end` that it has not had. */
+static void track_until(struct analysis_state *state, const struct event *end)
+{
+	tracker_feed(state->tracker, state->tracked, end - state->tracked);
+	state->tracked = end;
+}
+
 /* Everything but takes and drops. Events before the window only set the scene. */
 static void count_other(struct analysis *analysis, const struct event *event, bool inside)
 {
@@ -190,12 +233,17 @@ static void count_other(struct analysis *analysis, const struct event *event, bo
 	case EVENT_NATIVE:
 		blame_native(analysis, event);
 		break;
+	case EVENT_CPU_TIME ... EVENT_THROTTLED:
+		track_until(analysis->state, event);
+		if (inside || event->kind == EVENT_AFFINITY)
+			cpu_event(analysis, event);
+		break;
 	default:
 		break;
 	}
 }
 
-static inline void count_event(struct analysis *analysis, const struct event *event, bool inside)
+static void note_seen(struct analysis *analysis, const struct event *event)
 {
 	struct thread_figures *thread = THREAD_FIGURES(event->thread);
 	struct gil_figures *gil = GIL_FIGURES(event->gil);
@@ -208,22 +256,38 @@ static inline void count_event(struct analysis *analysis, const struct event *ev
 		gil->seen = true;
 		gil->start = event->time;
 	}
-	if (event->kind == EVENT_TAKE) {
-		gil->takes += inside;
-		thread->takes += inside;
-		GIL_NOTES(event->gil)->holder = event->thread;
-		if (event->value && inside)
+}
+
+/* Counts the run of events that one thread has with one GIL, and returns its end. */
+static const struct event *count_run(struct analysis *analysis, const struct event *first,
+                                     const struct event *end, bool inside)
+{
+	const struct event *event = first;
+	uint32_t thread = first->thread, gil = first->gil;
+	uint64_t takes = 0;
+
+	note_seen(analysis, first);
+	for (; event < end && event->thread == thread && event->gil == gil; event++) {
+		takes += event->kind == EVENT_TAKE;
+		if (event->kind <= EVENT_DROP && !event->value)
+			continue;
+		if (event->kind == EVENT_TAKE && inside)
 			count_take(analysis, event);
-	} else if (event->kind != EVENT_DROP) {
-		count_other(analysis, event, inside);
+		else if (event->kind >= EVENT_REQUEST)
+			count_other(analysis, event, inside);
 	}
+	if (takes)
+		GIL_NOTES(gil)->holder = thread;
+	GIL_FIGURES(gil)->takes += inside ? takes : 0;
+	THREAD_FIGURES(thread)->takes += inside ? takes : 0;
+	return event;
 }
 
 void analysis_feed(void *context, const struct event *events, size_t count)
 {
 	struct analysis *analysis = context;
 	struct analysis_state *state = analysis->state;
-	const struct event *first = events, *tracked = events;
+	const struct event *first = events, *event = events;
 	size_t inside = window_slice(state->options.window, &first, count);
 
 	if (count && !state->started) {
@@ -231,16 +295,12 @@ void analysis_feed(void *context, const struct event *events, size_t count)
 		analysis->start = MAX(events->time, state->options.window.from);
 	}
 	analysis->events += inside;
-	for (const struct event *event = events; event < first + inside; event++) {
-		count_event(analysis, event, event >= first);
-		if (G_LIKELY(event->kind < EVENT_CPU_TIME || event->kind > EVENT_THROTTLED) ||
-		    (event < first && event->kind != EVENT_AFFINITY))
-			continue;
-		tracker_feed(state->tracker, tracked, event - tracked);
-		tracked = event;
-		cpu_event(analysis, event);
-	}
-	tracker_feed(state->tracker, tracked, events + count - tracked);
+	state->tracked = events;
+	while (event < first)
+		event = count_run(analysis, event, first, false);
+	while (event < first + inside)
+		event = count_run(analysis, event, first + inside, true);
+	track_until(state, events + count);
 }
 
 /* Narrows a life to the analysed time. False when it ended before that. */
@@ -270,7 +330,15 @@ static void finish_thread(struct analysis *analysis, uint32_t id)
 {
 	struct thread_figures *thread = THREAD_FIGURES(id);
 	GArray *gaps = analysis->state->gaps;
+	struct foreign_spans *foreign =
+		id_array_at(analysis->state->foreign, struct foreign_spans, id);
 
+	histogram_merge(&GIL_FIGURES(thread->gil)->holds, &thread->holds);
+	histogram_merge(&GIL_FIGURES(thread->gil)->waits, &thread->waits);
+	histogram_merge(&thread->holds, &foreign->holds);
+	histogram_merge(&thread->waits, &foreign->waits);
+	histogram_deinit(&foreign->holds);
+	histogram_deinit(&foreign->waits);
 	thread->seen &= narrow(analysis, thread->ended, &thread->start, &thread->end) && id;
 	for (guint i = 0; i < gaps->len; i++) {
 		const struct span *gap = &g_array_index(gaps, struct span, i);

@@ -27,7 +27,7 @@ struct thread_figures {
 	bool seen;
 	bool ended;
 	bool has_cpu_time, has_runqueue, has_switches;
-	uint32_t gil; /* the last that it used; 0 for a thread that runs no Python */
+	uint32_t gil; /* the first that it used; 0 for a thread that runs no Python */
 	uint64_t start, end;
 	uint64_t takes, requested_drops, ticks;
 	uint64_t last_drop;

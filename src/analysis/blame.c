@@ -6,6 +6,7 @@ enum {
 	/* Of history a GIL, after merging. A wait that outlasts it is blamed on its later part. */
 	PIECES_MAX = 1 << 15,
 	SAMPLES_MAX = 1 << 16,
+	RECENT_SHARES = 2048,
 	STARVED = STALLS_KEPT, /* the extra place among the stalls */
 };
 
@@ -29,7 +30,7 @@ struct candidate {
 
 struct blame_state {
 	GHashTable *shares;
-	struct share *recent;
+	struct share *recent[RECENT_SHARES];
 	GPtrArray *histories; /* arrays of piece, by GIL */
 	GArray *samples;      /* of EVENT_NATIVE */
 	struct candidate stalls[STALLS_KEPT + 1];
@@ -201,8 +202,14 @@ static void remember(struct analysis *analysis, const struct span *span)
 	g_array_append_val(history, piece);
 }
 
-static void consider_stall(struct blame_state *state, const struct span *wait)
+void blame_wait(struct analysis *analysis, const struct span *wait)
 {
+	struct blame_state *state = analysis->state->blame;
+
+	if (wait->end - wait->start <= state->shortest->stall.wait_ns &&
+	    !(wait->flags & SPAN_RETAKEN))
+		return;
+
 	struct candidate new = { .stall = { .thread = wait->thread,
 		                            .gil = wait->gil,
 		                            .stack = wait->stack,
@@ -221,26 +228,26 @@ static void consider_stall(struct blame_state *state, const struct span *wait)
 
 static struct share *share_of(struct blame_state *state, const struct span *span)
 {
-	if (!state->recent || state->recent->stack != span->stack ||
-	    share_thread(state->recent) != span->thread)
-		state->recent = share_for(state->shares, span->thread, span->stack);
-	state->recent->gil = span->gil;
-	return state->recent;
+	struct share **recent = &state->recent[(span->stack + span->thread * 251) % RECENT_SHARES];
+
+	if (!*recent || (*recent)->stack != span->stack || share_thread(*recent) != span->thread)
+		*recent = share_for(state->shares, span->thread, span->stack);
+	(*recent)->gil = span->gil;
+	return *recent;
 }
 
-void blame_span(struct analysis *analysis, const struct span *span)
+void blame_piece(struct analysis *analysis, const struct span *span)
 {
-	struct blame_state *state = analysis->state->blame;
-
-	if (span->kind == SPAN_WAIT)
-		consider_stall(state, span);
 	if (span->kind == SPAN_BLAME)
-		share_of(state, span)->ns += span->weight;
-	if (span->kind == SPAN_BLAME || span->kind == SPAN_COLLECT)
-		remember(analysis, span);
-	if (span->kind == SPAN_HOLD && span->stack) {
-		struct share *share = share_of(state, span);
-		share->longest = MAX(share->longest, span->weight);
+		share_of(analysis->state->blame, span)->ns += span->weight;
+	remember(analysis, span);
+}
+
+void blame_hold(struct analysis *analysis, const struct span *hold)
+{
+	if (hold->stack) {
+		struct share *share = share_of(analysis->state->blame, hold);
+		share->longest = MAX(share->longest, hold->weight);
 	}
 }
 

@@ -110,17 +110,19 @@ static void judge_long_hold(struct analysis *analysis, const struct span *hold, 
 	}
 }
 
-static void judge_hold(struct analysis *analysis, const struct span *hold)
+void findings_hold(struct analysis *analysis, const struct span *hold)
 {
 	struct thread_signs *thread = THREAD_SIGNS(hold->thread);
 	struct offence *pauses = &analysis->state->findings->pauses;
 
-	if (thread->noted_at <= hold->start)
-		thread->collect_ns = thread->asleep_ns = thread->preempted_ns = 0;
 	thread->contended_ns += hold->weight;
 	if (hold->flags & SPAN_REQUESTED)
 		GIL_SIGNS(hold->gil)->forced_at = hold->end;
+	if (hold->weight < GC_PAUSE)
+		return;
 
+	if (thread->noted_at <= hold->start)
+		thread->collect_ns = thread->asleep_ns = thread->preempted_ns = 0;
 	uint64_t own_ns = hold->weight - MIN(hold->weight, thread->preempted_ns);
 	if (thread->collect_ns >= GC_PAUSE && own_ns >= GC_PAUSE) {
 		GIL_SIGNS(hold->gil)->overran_at = hold->end;
@@ -131,36 +133,32 @@ static void judge_hold(struct analysis *analysis, const struct span *hold)
 	if (own_ns >= LONG_HOLD && thread->collect_ns < hold->weight / 2)
 		judge_long_hold(analysis, hold, own_ns - MIN(own_ns, thread->collect_ns),
 		                thread->asleep_ns);
-	thread->collect_ns = thread->asleep_ns = thread->preempted_ns = 0;
 }
 
-static void judge_wait(struct analysis *analysis, const struct span *wait)
+void findings_wait(struct analysis *analysis, const struct span *wait)
 {
+	uint64_t length = wait->end - wait->start;
+
+	if (length < CONVOY_WAIT)
+		return;
+
 	struct thread_signs *thread = THREAD_SIGNS(wait->thread);
 	const struct gil_signs *gil = GIL_SIGNS(wait->gil);
-	uint64_t length = wait->end - wait->start;
 
 	if (wait->flags & SPAN_RETAKEN &&
 	    length >= MAX(STARVED_WAIT, 4 * interval_of(analysis, wait->gil))) {
 		thread->starved_waits++;
 		thread->starved_ns += length;
-	} else if (!(wait->flags & SPAN_REQUESTED) && length >= CONVOY_WAIT &&
-	           gil->forced_at > wait->start && gil->overran_at <= wait->start) {
+	} else if (!(wait->flags & SPAN_REQUESTED) && gil->forced_at > wait->start &&
+	           gil->overran_at <= wait->start) {
 		thread->convoy_waits++;
 		thread->convoy_ns += length;
 	}
 }
 
-void findings_span(struct analysis *analysis, const struct span *span)
+void findings_part_of_hold(struct analysis *analysis, const struct span *span)
 {
-	if (span->kind == SPAN_HOLD)
-		judge_hold(analysis, span);
-	if (span->kind == SPAN_WAIT)
-		judge_wait(analysis, span);
-	if (span->kind != SPAN_COLLECT && span->kind != SPAN_HELD_OFF_CPU)
-		return;
-
-	/* Uncontended holds never come here, so what they left behind is cleared by its age. */
+	/* What earlier holds left behind is cleared by its age. */
 	struct thread_signs *thread = THREAD_SIGNS(span->thread);
 	uint64_t length = span->end - span->start;
 	if (thread->noted_at <= THREAD_FIGURES(span->thread)->last_drop)

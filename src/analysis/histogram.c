@@ -1,24 +1,6 @@
 #include "analysis/histogram.h"
 
-#include <glib.h>
 #include <math.h>
-
-enum {
-	STEP_BITS = 4
-};
-G_STATIC_ASSERT(HISTOGRAM_STEPS == 1 << STEP_BITS);
-
-void histogram_add(struct histogram *histogram, uint64_t ns)
-{
-	int shift = 63 - __builtin_clzll(ns | HISTOGRAM_STEPS) - STEP_BITS;
-
-	if (G_UNLIKELY(!histogram->buckets))
-		histogram->buckets = g_new0(uint64_t, HISTOGRAM_BUCKETS);
-	histogram->buckets[MIN(shift * HISTOGRAM_STEPS + (ns >> shift), HISTOGRAM_BUCKETS - 1)]++;
-	histogram->count++;
-	histogram->sum += ns;
-	histogram->max = MAX(histogram->max, ns);
-}
 
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {

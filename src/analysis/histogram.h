@@ -1,10 +1,12 @@
 /* Durations in buckets a sixteenth of an octave wide, so a percentile is within about 3%. */
 #pragma once
 
+#include <glib.h>
 #include <stdint.h>
 
 enum {
-	HISTOGRAM_STEPS = 16,
+	HISTOGRAM_STEP_BITS = 4,
+	HISTOGRAM_STEPS = 1 << HISTOGRAM_STEP_BITS,
 	HISTOGRAM_BUCKETS = 40 * HISTOGRAM_STEPS,
 };
 
@@ -13,7 +15,18 @@ struct histogram {
 	uint64_t *buckets; /* allocated at the first value: most threads of a large program idle */
 };
 
-void histogram_add(struct histogram *histogram, uint64_t ns);
+static inline void histogram_add(struct histogram *histogram, uint64_t ns)
+{
+	int shift = 63 - __builtin_clzll(ns | HISTOGRAM_STEPS) - HISTOGRAM_STEP_BITS;
+
+	if (G_UNLIKELY(!histogram->buckets))
+		histogram->buckets = g_new0(uint64_t, HISTOGRAM_BUCKETS);
+	histogram->count++;
+	histogram->sum += ns;
+	histogram->max = MAX(histogram->max, ns);
+	histogram->buckets[MIN(shift * HISTOGRAM_STEPS + (ns >> shift), HISTOGRAM_BUCKETS - 1)]++;
+}
+
 void histogram_merge(struct histogram *into, const struct histogram *from);
 void histogram_deinit(struct histogram *histogram);
 

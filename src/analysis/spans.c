@@ -427,6 +427,36 @@ static void on_other(struct tracker *tracker, const struct event *event)
 	}
 }
 
+static inline bool is_plain(const struct event *event, int kind, uint32_t thread, uint32_t gil)
+{
+	return event->kind == kind && event->thread == thread && event->gil == gil && !event->value;
+}
+
+/*
+ * Nearly all of a large trace is one thread dropping and retaking a GIL that nobody else wants,
+ * which changes nothing but when its hold began. Returns the last take of such a run.
+ */
+static const struct event *run_alone(struct tracker *tracker, struct gil_track *gil,
+                                     const struct event *take, const struct event *end)
+{
+	uint32_t thread = take->thread, id = take->gil;
+	uint64_t to = tracker->window.to;
+	size_t count = tracker->count;
+
+	if (gil->waiters || take->time < tracker->window.from || !thread ||
+	    THREAD(thread)->cpu_state > EVENT_RUN)
+		return take;
+	for (; take + 2 < end && count < BATCH - 1 && take[1].time <= to &&
+	       is_plain(take + 1, EVENT_DROP, thread, id) &&
+	       is_plain(take + 2, EVENT_TAKE, thread, id);
+	     take += 2)
+		tracker->spans[count++] = (struct span){ take->time, take[1].time, 0, thread, id,
+			                                 0,          SPAN_HOLD,    0, 0 };
+	tracker->count = count;
+	gil->since = take->time;
+	return take;
+}
+
 void tracker_feed(struct tracker *tracker, const struct event *events, size_t count)
 {
 	(void)THREAD(0);
@@ -455,6 +485,7 @@ void tracker_feed(struct tracker *tracker, const struct event *events, size_t co
 		settle(tracker, gil, event->time);
 		start_hold(gil, thread, event,
 		           gil->waiters && gil->holder == event->thread ? SPAN_RETAKEN : 0);
+		event = run_alone(tracker, gil, event, events + count);
 	}
 	flush(tracker);
 }

@@ -11,8 +11,10 @@ struct analysis_state {
 	struct blame_state *blame;
 	struct findings_state *findings;
 	struct cpu_state *cpu;
-	GArray *gils; /* of gil_notes */
-	GArray *gaps; /* of span */
+	GArray *gils;                /* of gil_notes */
+	GArray *gaps;                /* of span */
+	GArray *foreign;             /* of foreign_spans, by thread */
+	const struct event *tracked; /* in the batch being fed */
 	bool started;
 };
 
@@ -22,8 +24,10 @@ struct analysis_state {
 /* blame.c: who caused the waiting, in total and in the longest waits. */
 void blame_create(struct analysis *analysis);
 void blame_destroy(struct analysis *analysis);
-/* Takes contended holds, waits, blame and collections. */
-void blame_span(struct analysis *analysis, const struct span *span);
+/* Contended holds; waits; and SPAN_BLAME and SPAN_COLLECT. */
+void blame_hold(struct analysis *analysis, const struct span *hold);
+void blame_wait(struct analysis *analysis, const struct span *wait);
+void blame_piece(struct analysis *analysis, const struct span *span);
 void blame_native(struct analysis *analysis, const struct event *event);
 void blame_finish(struct analysis *analysis);
 /* The native frame that most samples of this thread found in that time, or 0. */
@@ -36,8 +40,10 @@ const struct stall *blame_worst_starved(const struct analysis *analysis);
 /* findings.c: the rules about the GIL. */
 void findings_create(struct analysis *analysis);
 void findings_destroy(struct analysis *analysis);
-/* Takes every span but uncontended holds. */
-void findings_span(struct analysis *analysis, const struct span *span);
+/* Contended holds; waits; and SPAN_COLLECT and SPAN_HELD_OFF_CPU, which precede their hold. */
+void findings_hold(struct analysis *analysis, const struct span *hold);
+void findings_wait(struct analysis *analysis, const struct span *wait);
+void findings_part_of_hold(struct analysis *analysis, const struct span *span);
 void findings_finish(struct analysis *analysis);
 
 /* cpu.c: what the kernel did, and the rules about that. */

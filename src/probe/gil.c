@@ -86,10 +86,14 @@ void gil_created(struct python_gil *lock, const struct python *python)
 		lock->interval = settings.interval_us;
 
 	struct gil_slot *slot = gil_register(lock, python);
-	if (slot && slot->gil->started)
+	if (!slot)
+		return;
+	if (slot->gil->started)
 		record_restart(slot->gil);
-	else if (slot)
+	else
 		start(slot);
+	/* CPython is about to clear its `last_holder`. */
+	slot->gil->state = 0;
 }
 
 void gil_record_afresh(void)
