@@ -136,15 +136,13 @@ static bool is_in(const struct entrant *entrant)
 
 static bool run_round(struct race *race, GError **error)
 {
-	g_autofree int *order = g_new0(int, race->size);
-	for (int i = 0; i < race->size; i++) {
-		int other = g_rand_int_range(race->random, 0, i + 1);
-		order[i] = order[other];
-		order[other] = i;
-	}
+	g_autoptr(GPtrArray) order = g_ptr_array_new();
+	for (int i = 0; i < race->size; i++)
+		g_ptr_array_insert(order, g_rand_int_range(race->random, 0, i + 1),
+		                   &race->entrants[i]);
 	race->round++;
 	for (int i = 0; i < race->size; i++) {
-		struct entrant *entrant = &race->entrants[order[i]];
+		struct entrant *entrant = order->pdata[i];
 		if (is_in(entrant) && !measure(race, entrant, &entrant->search, error))
 			return false;
 	}
