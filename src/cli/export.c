@@ -201,7 +201,6 @@ static bool export(const struct format *format, const char *path, GError **error
 		return false;
 	struct export_job job = { .trace = trace,
 		                  .catalog = trace_catalog(trace),
-		                  .threads = chosen.threads,
 		                  .progress = cli_progress };
 	if (!choose_axis(format, path, &job, error))
 		return false;

@@ -16,7 +16,6 @@ struct export_job {
 	const char *const *notes;        /* what the trace or this export lacks */
 	bool ticks;                      /* the axis is `gil`'s ticks */
 	uint32_t gil;                    /* the only one to show, or 0 */
-	const char *threads;             /* a glob for the rows of a picture, or NULL */
 	void (*progress)(double fraction);
 	FILE *out;
 };

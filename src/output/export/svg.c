@@ -25,7 +25,8 @@ static const char style[] =
 	".title{font-size:17px;font-weight:700}.group,.kind{font-weight:700}.faint{fill:#5c636a}"
 	".figure{text-anchor:end}.mark{text-anchor:middle;font-size:11px;fill:#5c636a}"
 	".inside{text-anchor:middle;font-size:11px;fill:#fff}.axis{stroke:#868e96;fill:none}"
-	".idle{fill:#e9ecef}.hold{fill:#1f9e89}.wait{fill:#e8590c}.off{fill:#6741d9}"
+	".idle{fill:#e9ecef}.queued{fill:#adb5bd}.hold{fill:#1f9e89}.wait{fill:#e8590c}.off{fill:#"
+        "6741d9}"
 	".collect{fill:#c2255c}.gap{fill:url(#hatch)}.request{fill:#212529}"
 	".stall{fill:none;stroke:#212529;stroke-width:1.5}";
 
@@ -42,6 +43,8 @@ static const struct paint cpu_paints[] = {
 	{ "wait", "waits for a CPU", SPAN_RUNNABLE, true, true },
 	{ 0 },
 };
+static const struct paint queued_paint = { "queued", "waits for a CPU", SPAN_RUNNABLE, false,
+	                                   false };
 static const struct paint gap_paint = { "gap", "events lost", SPAN_GAP, false, false };
 
 struct row {
@@ -127,7 +130,8 @@ static int compare_place(const void *a, const void *b)
 static void choose_rows(struct figure *figure)
 {
 	const struct export_job *job = figure->job;
-	bool has_gil = catalog_size(job->catalog, TABLE_GIL) > 1;
+	g_autofree char *no_gil = phrase_no_gil(job->analysis);
+	bool has_gil = !no_gil;
 
 	figure->paints = has_gil ? gil_paints : cpu_paints;
 	figure->marks_requests = true;
@@ -135,11 +139,8 @@ static void choose_rows(struct figure *figure)
 		struct row row = { .lanes = figure->zoom->rows->pdata[i] };
 		uint32_t gil = row.lanes->gil, thread = row.lanes->thread;
 
-		if (!thread || gil == ZOOM_CPUS || (has_gil && !gil) ||
-		    (job->gil && gil != job->gil) ||
-		    (job->threads &&
-		     !g_pattern_match_simple(job->threads,
-		                             catalog_thread_name(job->catalog, thread))))
+		if (!thread || gil == ZOOM_CPUS || has_gil != (gil != 0) ||
+		    (job->gil && gil != job->gil) || !analysis_counts_thread(job->analysis, thread))
 			continue;
 		row.active = lane_total(&row.lanes->lanes[figure->paints[0].lane], &row.longest);
 		row.waited = lane_total(&row.lanes->lanes[figure->paints[1].lane], &row.longest);
@@ -157,19 +158,10 @@ static void choose_rows(struct figure *figure)
 static void draw_title(struct figure *figure)
 {
 	const struct catalog *catalog = figure->job->catalog;
-	const json_t *command = json_object_get(catalog_facts(catalog), "command");
-	g_autoptr(GString) title = g_string_new(NULL);
+	const char *command = json_string_value(json_object_get(catalog_facts(catalog), "command"));
 
-	/* Folders make a title long, and say more about the machine than a bug report should. */
-	for (size_t i = 0; i < json_array_size(command); i++) {
-		const char *word = json_string_value(json_array_get(command, i)) ?: "";
-		bool is_path = strchr(word, '/') && !strpbrk(word, " \n=:") &&
-		               !g_str_has_suffix(word, "/");
-		g_string_append_printf(title, "%s%s", i ? " " : "",
-		                       is_path ? strrchr(word, '/') + 1 : word);
-	}
 	draw_text(&figure->drawing, MARGIN, 34, "title",
-	          title->len ? title->str : catalog_process(catalog, 1)->name, 110);
+	          command ?: catalog_process(catalog, 1)->name, 110);
 	figure->y = 44;
 }
 
@@ -208,7 +200,7 @@ static void draw_figures(const struct figure *figure, double y, const char *styl
 
 static void draw_group_heading(struct figure *figure, uint32_t gil)
 {
-	g_autofree char *text = gil ? describe_gil(figure->job, gil) : g_strdup("No GIL was seen");
+	g_autofree char *text = gil ? describe_gil(figure->job, gil) : g_strdup("Threads");
 
 	figure->y += 18;
 	draw_text(&figure->drawing, MARGIN, figure->y, "faint", text, 120);
@@ -224,6 +216,18 @@ static void draw_gaps(struct figure *figure, uint32_t gil, int height)
 	if (row && row->lanes[SPAN_GAP].count) {
 		draw_lane(&figure->drawing, &row->lanes[SPAN_GAP], &gap_paint, figure->y, height);
 		figure->used[SPAN_GAP] = true;
+	}
+}
+
+/* Beneath the GIL's colours, it explains what would look like time spent released. */
+static void draw_queued(struct figure *figure, uint32_t thread, int height)
+{
+	const struct zoom_row *row = zoom_find(figure->zoom, 0, thread);
+
+	if (figure->paints == gil_paints && row && row->lanes[SPAN_RUNNABLE].count) {
+		draw_lane(&figure->drawing, &row->lanes[SPAN_RUNNABLE], &queued_paint, figure->y,
+		          height);
+		figure->used[SPAN_RUNNABLE] = true;
 	}
 }
 
@@ -269,6 +273,7 @@ static void draw_row(struct figure *figure, const struct row *row, int height)
 		drawing->svg,
 		"<rect class=\"idle\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\"/>\n", LANES_LEFT,
 		figure->y, LANES_WIDTH, height);
+	draw_queued(figure, row->lanes->thread, height);
 	for (const struct paint *paint = figure->paints; paint->name; paint++) {
 		/* A strip, so that the hold and its label stay visible. */
 		int part = paint->lane == SPAN_HELD_OFF_CPU ? height / 4 : height;
@@ -322,7 +327,7 @@ static int draw_key(const struct figure *figure, int x, const char *name, const 
 	g_string_append_printf(figure->drawing.svg, "<path class=\"%s\" d=\"M%d %d%s\"/>", name, x,
 	                       figure->y + 1, shape);
 	draw_text(&figure->drawing, x + 20, figure->y, "faint", meaning, TEXT_COLUMNS);
-	return x + 42 + strlen(meaning) * 5.3;
+	return x + 36 + strlen(meaning) * 5.3;
 }
 
 static void draw_legend(struct figure *figure)
@@ -332,6 +337,8 @@ static void draw_legend(struct figure *figure)
 	for (const struct paint *paint = figure->paints; paint->name; paint++)
 		if (paint < figure->paints + 2 || figure->used[paint->lane])
 			x = draw_key(figure, x, paint->name, paint->meaning);
+	if (figure->paints == gil_paints && figure->used[SPAN_RUNNABLE])
+		x = draw_key(figure, x, queued_paint.name, queued_paint.meaning);
 	x = draw_key(figure, x, "idle", figure->paints == gil_paints ? "released" : "asleep");
 	if (figure->used[LANE_REQUESTS])
 		x = draw_key(figure, x, "request", "asks for a drop");
@@ -378,6 +385,9 @@ static void draw_remarks(struct figure *figure)
 			format_count(figure->rows_left_out).text);
 		draw_remark(figure, "note", text);
 	}
+	g_autofree char *no_gil = phrase_no_gil(job->analysis);
+	if (no_gil)
+		draw_remark(figure, "note", no_gil);
 	for (const char *const *note = job->notes; *note; note++)
 		draw_remark(figure, "note", *note);
 }
