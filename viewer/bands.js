@@ -1,6 +1,6 @@
 /**
  * Drawing lanes as bands. Where spans can be told apart each is a bar. Elsewhere each column of
- * pixels is divided among the states by their true shares, and written straight into an image.
+ * pixels shows the states by their true shares, and is written straight into an image.
  */
 
 import { clamp } from "#format";
@@ -19,6 +19,7 @@ import { colours, packed, threadColour } from "#theme";
  * @typedef {object} Band
  * @property {number} from
  * @property {number} to
+ * @property {number} cell
  * @property {number} top
  * @property {number} height
  * @property {Layer[]} layers from the bottom up
@@ -32,7 +33,9 @@ import { colours, packed, threadColour } from "#theme";
  */
 
 /** Bars need this many pixels each on average, which bounds what their least width exaggerates. */
-const PIXELS_PER_BAR = 5;
+const PIXELS_PER_BAR = 8;
+/** How solid a span is drawn, however little of its pixel it covers. */
+const FAINTEST = 0.12;
 const LABEL_WIDTH = 44;
 
 const sheet = document.createElement("canvas");
@@ -50,29 +53,39 @@ export const xOf = (frame, time) => clamp((time - frame.from) / frame.pixel, -20
 const snap = (x) => Math.round(x * devicePixelRatio) / devicePixelRatio;
 
 /**
+ * The most spans that any layer has for a pixel, on average.
  * @param {Frame} frame
  * @param {Band} band
  */
-function isSparse(frame, band) {
-  const room = (band.to - band.from) / frame.pixel / PIXELS_PER_BAR + 2;
-  return band.layers.every(({ lane }) => {
+function crowding(frame, band) {
+  const pixels = (band.to - band.from) / frame.pixel + PIXELS_PER_BAR;
+  const counts = band.layers.map(({ lane }) => {
     const [first, last] = lane.within(band.from, band.to);
-    return last - first <= room && lane.spans(first, last) === last - first;
+    // A merged block can never be a bar.
+    const spans = lane.spans(first, last);
+    return spans > last - first ? Math.max(spans, pixels / 2) : spans;
   });
+  return Math.max(...counts) / pixels;
 }
 
 /**
+ * A blend would hide that a wide merged block is a mixture.
  * @param {Frame} frame
  * @param {Band} band
- * @param {Int32Array} pixels
  */
-function paintShares(frame, band, pixels) {
+const isStacked = (frame, band) => crowding(frame, band) > 1.5 || band.cell > 2 * frame.pixel;
+
+/**
+ * Calls `paint` with each column's share of each layer, from the bottom layer up.
+ * @param {Frame} frame
+ * @param {Band} band
+ * @param {(x: number, part: number, pixel: number) => void} paint
+ */
+function eachShare(frame, band, paint) {
   const left = Math.max(Math.round(xOf(frame, band.from)), 0);
   const columns = Math.min(Math.round(xOf(frame, band.to)), frame.width) - left;
   const from = frame.from + left * frame.pixel;
   const layers = band.layers.filter(({ lane }) => lane.size);
-  const bottom = band.top + band.height;
-  const stacked = new Float32Array(Math.max(columns, 0));
 
   layers.forEach(({ lane }, index) => lane.shares(from, frame.pixel, columns, shares[index]));
   layers.forEach(({ lane, colour }, index) => {
@@ -83,22 +96,63 @@ function paintShares(frame, band, pixels) {
       const part = inner ? own[x] - inner[x] : own[x];
       if (part < 1e-6) continue;
       if (!colour) {
-        at = Math.min(lane.search(from + (x + 0.5) * frame.pixel, at), lane.size - 1);
-        const early = at > 0 && lane.start[at] > from + (x + 1) * frame.pixel;
-        pixel = packed(threadColour(lane.thread[early ? at - 1 : at]));
+        const start = from + x * frame.pixel;
+        at = lane.search(start, at);
+        pixel = packed(threadColour(lane.thread[lane.widest(at, start, start + frame.pixel)]));
       }
-      const base = bottom - Math.round(stacked[x] * band.height);
-      stacked[x] = Math.min(stacked[x] + part, 1);
-      const top = bottom - Math.round(stacked[x] * band.height);
-      const end = Math.min(base, frame.height) * frame.width;
-      for (let to = Math.max(top, 0) * frame.width + left + x; to < end; to += frame.width)
-        pixels[to] = pixel;
-      // A state too rare for a whole pixel leaves a faint one, so that the row is not blank.
-      const faint = (base - 1) * frame.width + left + x;
-      if (top === base && base > band.top && pixels[faint] === 0)
-        pixels[faint] = pixel & 0x90ffffff;
+      paint(left + x, part, pixel);
     }
   });
+}
+
+/**
+ * With many spans to a pixel, each state gets its share of the column's height.
+ * @param {Frame} frame
+ * @param {Band} band
+ * @param {Int32Array} pixels
+ */
+function paintStacked(frame, band, pixels) {
+  const { width } = frame;
+  const bottom = band.top + band.height;
+  const stacked = new Float32Array(width);
+
+  eachShare(frame, band, (x, part, pixel) => {
+    const base = bottom - Math.round(stacked[x] * band.height);
+    stacked[x] = Math.min(stacked[x] + part, 1);
+    const top = bottom - Math.round(stacked[x] * band.height);
+    const end = Math.min(base, frame.height) * width;
+    for (let to = Math.max(top, 0) * width + x; to < end; to += width) pixels[to] = pixel;
+    // A state too rare for a whole pixel leaves a faint one, so that the row is not blank.
+    const faint = (base - 1) * width + x;
+    if (top === base && base > band.top && pixels[faint] === 0) pixels[faint] = pixel & 0x90ffffff;
+  });
+}
+
+/**
+ * With few, the column's colour is mixed by share, which draws the spans with smooth edges.
+ * @param {Frame} frame
+ * @param {Band} band
+ * @param {Int32Array} pixels
+ */
+function paintBlended(frame, band, pixels) {
+  const sums = new Float32Array(frame.width * 4);
+  eachShare(frame, band, (x, part, pixel) => {
+    for (let channel = 0; channel < 4; channel++)
+      sums[4 * x + channel] += part * ((pixel >>> (8 * channel)) & 255);
+  });
+  const line = new Uint8ClampedArray(sums.length);
+  let [left, right] = [frame.width, 0];
+  for (let at = 0; at < sums.length; at += 4) {
+    if (!sums[at + 3]) continue;
+    for (let channel = 0; channel < 3; channel++)
+      line[at + channel] = (255 * sums[at + channel]) / sums[at + 3];
+    line[at + 3] = Math.max(sums[at + 3], FAINTEST * 255);
+    left = Math.min(left, at / 4);
+    right = at / 4 + 1;
+  }
+  const used = new Int32Array(line.buffer).subarray(left, right);
+  for (let y = Math.max(band.top, 0); y < Math.min(band.top + band.height, frame.height); y++)
+    if (used.length) pixels.set(used, y * frame.width + left);
 }
 
 /**
@@ -118,7 +172,7 @@ function drawBars(frame, band) {
         const abutting = !inside && lane.start[at + 1] - lane.end[at] < frame.pixel;
         const seam = abutting && right - left > 4 ? 1 : 0;
         context.fillStyle = colour || threadColour(lane.thread[at]);
-        context.globalAlpha = thin && inside ? right - left : 1;
+        context.globalAlpha = thin ? Math.max(right - left, inside ? 0 : 0.55) : 1;
         const width = Math.max(snap(right) - snap(left) - seam, 1);
         context.fillRect(snap(left), band.top, width, band.height);
       }
@@ -171,14 +225,16 @@ function drawLabels(frame, band) {
  * @param {Band[]} bands
  */
 export function drawBands(frame, bands) {
-  const sparse = new Set(bands.filter((band) => isSparse(frame, band)));
+  const sparse = new Set(bands.filter((band) => crowding(frame, band) <= 1 / PIXELS_PER_BAR));
   if (sparse.size < bands.length) {
     if (image.width !== frame.width || image.height !== frame.height) {
       image = new ImageData((sheet.width = frame.width), (sheet.height = frame.height));
       shares = [0, 1, 2].map(() => new Float32Array(frame.width));
     }
     const pixels = new Int32Array(image.data.buffer).fill(0);
-    for (const band of bands) if (!sparse.has(band)) paintShares(frame, band, pixels);
+    for (const band of bands)
+      if (!sparse.has(band))
+        (isStacked(frame, band) ? paintStacked : paintBlended)(frame, band, pixels);
     sheet.getContext("2d")?.putImageData(image, 0, 0);
     frame.context.imageSmoothingEnabled = false;
     frame.context.drawImage(sheet, 0, 0);

@@ -3,7 +3,7 @@
  * Running totals make the cost of a question follow the pixels, not the blocks.
  */
 
-/** The numbers of `enum span_kind`, then of LANE_REQUESTS. */
+/** The numbers of `enum span_kind`, then of the lanes of instants. */
 export const HOLD = 0,
   WAIT = 1,
   RUN = 2,
@@ -11,7 +11,8 @@ export const HOLD = 0,
   OFF_CPU = 4,
   COLLECT = 5,
   GAP = 6,
-  REQUESTS = 8;
+  REQUESTS = 8,
+  SIGHTINGS = 9;
 
 /** The bits of `enum span_flag`. */
 export const REQUESTED = 1,
@@ -107,6 +108,23 @@ export class Lane {
   }
 
   /**
+   * Of the first few blocks from `at`, the one with the most of a range to one span.
+   * @param {number} at
+   * @param {number} from
+   * @param {number} to
+   */
+  widest(at, from, to) {
+    let best = at;
+    for (let next = at, most = 0; next < at + 8 && this.start[next] < to; next++) {
+      const inside = Math.min(this.end[next], to) - Math.max(this.start[next], from);
+      if (Math.min(inside, this.longest[next]) <= most) continue;
+      most = Math.min(inside, this.longest[next]);
+      best = next;
+    }
+    return best;
+  }
+
+  /**
    * The block with the longest span among those that touch a range, or -1.
    * @param {number} from
    * @param {number} to
@@ -137,7 +155,7 @@ export function decodeRow(text) {
   };
 
   /** @type {Lane[]} */
-  const lanes = Array(REQUESTS + 1).fill(EMPTY);
+  const lanes = Array(SIGHTINGS + 1).fill(EMPTY);
   const shared = next();
   while (position < bytes.length) {
     const kind = next();

@@ -1,7 +1,7 @@
 /** What is drawn over the bands: requests, collector pauses, stalls, gaps and missing detail. */
 
 import { eachWide, xOf } from "#bands";
-import { colours } from "#theme";
+import { colours, threadColour } from "#theme";
 
 /**
  * @import {Frame} from "#bands"
@@ -19,23 +19,19 @@ export const COARSE_PIXELS = 4;
  * @param {Piece} piece
  * @param {Lane} lane
  * @param {number} width
- * @param {(left: number, right: number, spans: number) => void} visit
+ * @param {(left: number, right: number, first: number) => void} visit
  */
 function eachCluster(frame, piece, lane, width, visit) {
   for (let at = lane.search(piece.from); at < lane.size && lane.start[at] <= piece.to;) {
     const start = Math.max(lane.start[at], piece.from);
     const next = lane.search(start + width * frame.pixel, at + 1);
-    visit(
-      xOf(frame, start),
-      xOf(frame, Math.min(lane.end[next - 1], piece.to)),
-      lane.spans(at, next),
-    );
+    visit(xOf(frame, start), xOf(frame, Math.min(lane.end[next - 1], piece.to)), at);
     at = next;
   }
 }
 
 /**
- * A triangle for each drop request, or a dotted line where they crowd.
+ * A triangle for a drop request, and a dot for one that follows too closely.
  * @param {Frame} frame
  * @param {Piece} piece
  * @param {Lane} lane
@@ -43,17 +39,34 @@ function eachCluster(frame, piece, lane, width, visit) {
  */
 export function drawRequests(frame, piece, lane, { top }) {
   const { context } = frame;
-  const [first, last] = lane.within(piece.from, piece.to);
-  const crowded = lane.spans(first, last) > (piece.to - piece.from) / frame.pixel / 12 + 1;
-  context.fillStyle = crowded ? colours.running : colours.ink;
+  let previous = -Infinity;
+  context.fillStyle = colours.running;
   context.beginPath();
-  eachCluster(frame, piece, lane, 3, (x) => {
-    if (crowded) return context.fillRect(Math.round(x), top - 3, 1, 2);
-    context.moveTo(x - 3, top - 4);
-    context.lineTo(x + 3, top - 4);
-    context.lineTo(x, top + 1);
+  eachCluster(frame, piece, lane, 3, (x, right) => {
+    if (x - previous < 16) context.fillRect(Math.round(x), top - 3, 1, 2);
+    else {
+      context.moveTo(x - 3, top - 4);
+      context.lineTo(x + 3, top - 4);
+      context.lineTo(x, top + 1);
+    }
+    previous = right;
   });
+  context.fillStyle = colours.ink;
   context.fill();
+}
+
+/**
+ * A stroke wherever a thread was seen on a CPU.
+ * @param {Frame} frame
+ * @param {Piece} piece
+ * @param {Lane} lane
+ * @param {Box} box
+ */
+export function drawSightings(frame, piece, lane, { top, height }) {
+  eachCluster(frame, piece, lane, 2, (x, _, at) => {
+    frame.context.fillStyle = threadColour(lane.thread[at]);
+    frame.context.fillRect(Math.round(x), top + 3, 2, height - 6);
+  });
 }
 
 /**

@@ -32,8 +32,12 @@ function shortList(items, few, make) {
   return [...shown, more];
 }
 
-/** @param {Finding} finding */
-function findingCard({ kind, text, advice, start, end }) {
+/**
+ * Only the first card's advice starts out whole, so that the stalls stay in sight.
+ * @param {Finding} finding
+ * @param {number} rank
+ */
+function findingCard({ kind, text, advice, start, end }, rank) {
   const show = () => {
     const overlap = (/** @type {Stall} */ stall) =>
       Math.min(stall.start + stall.wait, end) - Math.max(stall.start, start);
@@ -43,14 +47,17 @@ function findingCard({ kind, text, advice, start, end }) {
     if (end > start) showStretch(start, end);
     else showAll();
     setStall(stall ?? null);
+    card.ariaExpanded = "true";
   };
-  return button(
+  const card = button(
     ".finding",
     show,
     element("b", kind),
     element("p", text),
     element("p.advice", advice),
   );
+  card.ariaExpanded = `${rank === 0}`;
+  return card;
 }
 
 /** @type {WeakMap<Element, Stall>} */
@@ -62,6 +69,7 @@ const stallOfItem = new WeakMap();
  */
 function stallItem(stall, longest) {
   const where = stall.holderStack ? ` at ${place(siteOf(stall.holderStack))}` : "";
+  const partly = stall.held < stall.wait * 0.75 ? `${share(stall.held, stall.wait)} ` : "";
   const item = button(
     ".item",
     () => showStall(stall),
@@ -70,7 +78,7 @@ function stallItem(stall, longest) {
     meter(stall.wait / longest),
     element(
       "small.cut",
-      stall.holder ? `behind ${threadName(stall.holder)}${where}` : "holder unknown",
+      stall.holder ? `${partly}behind ${threadName(stall.holder)}${where}` : "holder unknown",
     ),
   );
   stallOfItem.set(item, stall);

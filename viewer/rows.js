@@ -2,6 +2,7 @@
 
 import { byId, chip, element, fill, styled } from "#dom";
 import { amount, clamp, share } from "#format";
+import { SIGHTINGS } from "#lane";
 import { CPUS, model, threadName } from "#model";
 import { state } from "#state";
 import { threadColour } from "#theme";
@@ -129,7 +130,8 @@ function listRows() {
   if (!rows.length && model.progress === 1)
     rows.push(row("heading", 0, 0, threads.length ? "No thread matches" : "No thread was seen"));
   const cpus = state.axis ? [] : cpuRows();
-  return cpus.length ? [...rows, row("heading", CPUS, 0, "CPUs"), ...cpus] : rows;
+  const source = model.laneKinds.includes(SIGHTINGS) ? "sightings only" : "";
+  return cpus.length ? [...rows, row("heading", CPUS, 0, "CPUs", "", source), ...cpus] : rows;
 }
 
 /** A few threads get tall rows; many get as low as stays legible. */

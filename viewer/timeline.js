@@ -3,7 +3,7 @@
 import { drawBands, xOf } from "#bands";
 import { byId, surface } from "#dom";
 import { amount, clamp } from "#format";
-import { COLLECT, CUT, GAP, HOLD, OFF_CPU, REQUESTS, RUN, RUNNABLE, WAIT } from "#lane";
+import { COLLECT, CUT, GAP, HOLD, OFF_CPU, REQUESTS, RUN, RUNNABLE, SIGHTINGS, WAIT } from "#lane";
 import * as marks from "#marks";
 import { convert, model, place, siteOf, threadName } from "#model";
 import { drawLabels, findRow, rowsBetween } from "#rows";
@@ -97,9 +97,10 @@ function drawTrack(frame, row, box) {
 function bandsOf(row, box) {
   /** @type {(shown: Row, where: Box) => Band[]} */
   const bands = (shown, where) =>
-    visible(`${shown.gil}.${shown.thread}`).map(({ from, to, lanes }) => ({
+    visible(`${shown.gil}.${shown.thread}`).map(({ from, to, cell, lanes }) => ({
       from,
       to,
+      cell,
       ...where,
       layers: layersOf(shown, lanes),
     }));
@@ -116,6 +117,8 @@ function bandsOf(row, box) {
 function drawMarks(frame, row, box) {
   for (const key of ["0.0", `${row.gil}.0`].slice(0, row.type === "cpu" || !row.gil ? 1 : 2))
     for (const piece of visible(key)) marks.drawGaps(frame, piece, piece.lanes[GAP], box);
+  for (const piece of row.type === "cpu" ? visible(`${row.gil}.${row.thread}`) : [])
+    marks.drawSightings(frame, piece, piece.lanes[SIGHTINGS], box);
   if (row.type !== "thread" || !row.gil) return;
 
   for (const piece of visible(`${row.gil}.${row.thread}`)) {

@@ -18,7 +18,7 @@ import { boxOf } from "#timeline";
  * @typedef {{row: Row, lanes: Lane[], kinds: number[], time: number, pixel: number}} Spot
  */
 
-const { HOLD, WAIT, RUN, RUNNABLE, OFF_CPU, COLLECT, GAP, REQUESTS } = kinds;
+const { HOLD, WAIT, RUN, RUNNABLE, OFF_CPU, COLLECT, GAP, REQUESTS, SIGHTINGS } = kinds;
 
 /** @type {Record<number, [string, keyof colours]>} */
 const STATES = {
@@ -185,6 +185,14 @@ function describeCrowd({ row, lanes, kinds: shown, time, pixel }) {
       table(pairs),
     ];
 
+  if (row.type === "cpu" && model.laneKinds.includes(SIGHTINGS)) {
+    const seen = lanes[SIGHTINGS].longestWithin(time - 2.5 * pixel, time + pixel);
+    if (seen < 0) return [];
+    const thread = lanes[SIGHTINGS].thread[seen];
+    return [
+      heading(threadColour(thread), `Seen on ${row.title}`, `${threadName(thread)}, near ${at}`),
+    ];
+  }
   const lost = [0, row.gil].some(
     (gil) => (lanesAt(gil, 0, time)?.[GAP].longestWithin(from, to) ?? -1) >= 0,
   );

@@ -197,7 +197,8 @@ void zoom_add_spans(void *context, const struct span *spans, size_t count)
 	struct zoom *zoom = context;
 
 	for (const struct span *span = spans; span < spans + count; span++) {
-		if (span->end < span->start)
+		/* An empty one that is cut only carries a weight. */
+		if (span->end <= span->start && (span->end < span->start || span->flags & SPAN_CUT))
 			continue;
 		struct block block = { .start = span->start,
 			               .end = span->end,
@@ -228,12 +229,22 @@ void zoom_add_spans(void *context, const struct span *spans, size_t count)
 	keep_budget(zoom);
 }
 
-void zoom_add_events(void *zoom, const struct event *events, size_t count)
+void zoom_add_events(void *context, const struct event *events, size_t count)
 {
-	for (const struct event *event = events; event < events + count; event++)
+	struct zoom *zoom = context;
+
+	for (const struct event *event = events; event < events + count; event++) {
+		struct block instant = { event->time, event->time, .thread = event->thread };
+
 		if (event->kind == EVENT_REQUEST)
-			add(zoom, event->gil, event->thread, LANE_REQUESTS,
-			    (struct block){ .start = event->time, .end = event->time });
+			add(zoom, event->gil, event->thread, LANE_REQUESTS, instant);
+		else if (!zoom->sightings)
+			continue;
+		else if (event->kind == EVENT_SEEN_ON)
+			add(zoom, ZOOM_CPUS, (uint16_t)event->value, LANE_SIGHTINGS, instant);
+		else if (event->kind == EVENT_TAKE && take_cpu(event->value) >= 0)
+			add(zoom, ZOOM_CPUS, take_cpu(event->value), LANE_SIGHTINGS, instant);
+	}
 	keep_budget(zoom);
 }
 

@@ -21,9 +21,10 @@ struct lane {
 	uint32_t count, capacity;
 };
 
-/* A lane for each kind of span but SPAN_BLAME, and one of instants. */
+/* A lane for each kind of span but SPAN_BLAME, and two of instants. */
 enum {
 	LANE_REQUESTS = SPAN_KINDS,
+	LANE_SIGHTINGS,
 	LANE_KINDS,
 	ZOOM_CPUS = 1 << 24, /* above every GIL's id */
 };
@@ -34,7 +35,7 @@ enum {
  * a GIL      0        SPAN_HOLD of all its threads, SPAN_GAP
  * 0          its id   SPAN_RUN, SPAN_RUNNABLE
  * 0          0        SPAN_GAP of every GIL
- * ZOOM_CPUS  the CPU  SPAN_RUN of all threads
+ * ZOOM_CPUS  the CPU  SPAN_RUN of all threads, LANE_SIGHTINGS
  */
 struct zoom_row {
 	uint32_t gil, thread;
@@ -45,6 +46,7 @@ struct zoom {
 	uint64_t cell;   /* a power of two, or 0 while every span is kept */
 	bool merged;     /* some block stands for several spans */
 	GPtrArray *rows; /* of zoom_row, in order of appearance */
+	bool sightings;  /* set it to keep where threads were seen, for want of switch records */
 	size_t blocks, budget;
 	GHashTable *index;
 	struct zoom_row *recent[1024];
@@ -53,7 +55,7 @@ struct zoom {
 /* `cell` is rounded down to a power of two. For a picture, give half a pixel or less. */
 struct zoom *zoom_create(uint64_t cell, size_t budget);
 void zoom_destroy(struct zoom *zoom);
-/* A span_sink, and an event_sink for the drop requests. Feed both. */
+/* A span_sink, and an event_sink for the instants. Feed both. */
 void zoom_add_spans(void *zoom, const struct span *spans, size_t count);
 void zoom_add_events(void *zoom, const struct event *events, size_t count);
 /* Doubles the cell. */

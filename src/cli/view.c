@@ -4,6 +4,7 @@
 
 #include "base/outfile.h"
 #include "cli/cli.h"
+#include "cli/traces.h"
 #include "output/view/page.h"
 #include "output/view/server.h"
 
@@ -98,19 +99,18 @@ int command_view(int argc, char **argv)
 		.options = { options },
 	};
 	g_auto(GStrv) files = cli_parse(&usage, argc, argv);
+	const char *path = cli_trace_path(files);
 
-	if (g_strv_length(files) != 1)
-		cli_usage_error("name one trace to view");
 	if (output && address)
 		cli_usage_error("-o writes a page and --listen serves one; give only one of them");
-	if (output && is_same_file(output, files[0]))
+	if (output && is_same_file(output, path))
 		cli_usage_error("%s is the trace itself; give the page another name", output);
 
 	g_autoptr(GError) error = NULL;
-	g_autoptr(trace_t) trace = trace_open(files[0], &error);
+	g_autoptr(trace_t) trace = trace_open(path, &error);
 	if (!trace)
 		return cli_fail(error);
-	g_autoptr(timeline_t) timeline = timeline_create(trace, files[0]);
+	g_autoptr(timeline_t) timeline = timeline_create(trace, path);
 	bool done = output ? write_page(timeline, output, force, &error)
 	                   : serve(timeline, address ?: "0", browse, &error);
 	return done ? 0 : cli_fail(error);

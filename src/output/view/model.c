@@ -167,6 +167,9 @@ json_t *model_json(const struct timeline *timeline, json_t *names)
 		json_array_append_new(gils, gil_json(timeline, id));
 	if (timeline->loaded) {
 		g_auto(GStrv) gaps = phrase_gaps(timeline->analysis, info);
+		g_autofree char *no_gil = phrase_no_gil(timeline->analysis);
+		if (no_gil)
+			json_array_append_new(notes, printable_json(no_gil));
 		for (char **gap = gaps; *gap; gap++)
 			json_array_append_new(notes, printable_json(*gap));
 		figures = figures_json(timeline->analysis, timeline->caused, names);

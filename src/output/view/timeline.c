@@ -45,6 +45,8 @@ struct timeline *timeline_create(struct trace *trace, const char *path)
 	timeline->trace = trace;
 	timeline->title = g_path_get_basename(path);
 	timeline->summary = summary_create(timeline, 0, SUMMARY_BLOCKS);
+	timeline->summary->sightings = !g_strcmp0(
+		json_string_value(json_object_get(catalog_facts(catalog), "cpu_source")), "proc");
 	timeline->caused = caused_create(catalog);
 	timeline->tick_axes = g_array_new(FALSE, TRUE, sizeof(struct tick_axis));
 	g_array_set_clear_func(timeline->tick_axes, tick_axis_deinit);
@@ -166,6 +168,7 @@ struct zoom *timeline_replay(struct timeline *timeline, const struct sheet_reque
 	struct window wider = { request->window.from - MIN(request->window.from, summary->cell),
 		                request->window.to + summary->cell };
 
+	zoom->sightings = summary->sightings;
 	fill(zoom, timeline, request->axis, wider);
 	zoom_restore_edges(zoom, summary);
 	return zoom;
