@@ -63,7 +63,8 @@ function draw(root, focus) {
     const figure = `${amount(node.wait, model.ticksOnly)} · ${share(node.wait, root.wait)}`;
     const made = element(
       `div.flame.cut${node.frame?.user ? ".user" : ""}`,
-      width > 0.03 && `${node.title} · ${figure}`,
+      width > 0.03 &&
+        [node.title, figure, node.frame?.user && node.frame.source].filter(Boolean).join(" · "),
     );
     made.onclick = () => draw(root, node);
     made.onpointerleave = hideTooltip;

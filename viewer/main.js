@@ -75,6 +75,7 @@ function showLegend() {
     ["Waiting for a CPU", "runnable", "i.thin", RUNNABLE],
     ["Events lost", "page", "i.hatch", GAP],
   ];
+  if (model.cpuGaps.length) entries.push(["No switch records", "page", "i.hatch"]);
   const used = entries.filter(([, , , kind]) => !kind || model.laneKinds.includes(kind));
   fill(
     byId("legend"),

@@ -155,6 +155,17 @@ export function drawGaps(frame, piece, lane, { top, height }) {
 }
 
 /**
+ * @param {Frame} frame
+ * @param {number[][]} gaps
+ * @param {Box} box
+ */
+export function drawCpuGaps(frame, gaps, { top, height }) {
+  useHatch(frame, colours.soft);
+  for (const [from, to] of gaps)
+    frame.context.fillRect(xOf(frame, from), top, xOf(frame, to) - xOf(frame, from), height);
+}
+
+/**
  * Hatches the blocks whose spans were left out. Returns whether there were any.
  * @param {Frame} frame
  * @param {Piece} piece

@@ -46,6 +46,7 @@
  * @property {Gil[]} gils
  * @property {{name: string, tid: number, start: number, end: number}[]} threads
  * @property {{cpu: number, core: number, package: number, node: number}[]} cpus
+ * @property {[from: number, to: number][]} cpuGaps where switch records are missing
  * @property {RowTotals[]} rows
  * @property {number[]} laneKinds
  * @property {number[]} waiters in thousandths

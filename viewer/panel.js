@@ -126,7 +126,7 @@ export function showFindings() {
   const findings = model.figures?.findings;
   fill(
     byId("notes"),
-    model.notes.length > 0 && element("h2", "Not in this recording"),
+    model.notes.length > 0 && element("h2", "About this recording"),
     ...model.notes.map((note) => element("p", note)),
   );
   fill(

@@ -21,7 +21,7 @@ import { threadColour } from "#theme";
  * @property {number} height
  */
 
-const HEIGHTS = { gil: 40, cpu: 24, heading: 30, lowest: 22, tall: 36, tallest: 64 };
+const HEIGHTS = { gil: 40, cpu: 24, heading: 30, lowest: 22, tall: 36, tallest: 76 };
 /** What the strips above the rows, the legend, the flame graph and the footer need. */
 const OTHER_PARTS = 310;
 

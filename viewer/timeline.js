@@ -115,6 +115,7 @@ function bandsOf(row, box) {
  * @param {Box} box
  */
 function drawMarks(frame, row, box) {
+  if (row.type === "cpu" || !row.gil) marks.drawCpuGaps(frame, model.cpuGaps, box);
   for (const key of ["0.0", `${row.gil}.0`].slice(0, row.type === "cpu" || !row.gil ? 1 : 2))
     for (const piece of visible(key)) marks.drawGaps(frame, piece, piece.lanes[GAP], box);
   for (const piece of row.type === "cpu" ? visible(`${row.gil}.${row.thread}`) : [])

@@ -196,6 +196,8 @@ function describeCrowd({ row, lanes, kinds: shown, time, pixel }) {
   const lost = [0, row.gil].some(
     (gil) => (lanesAt(gil, 0, time)?.[GAP].longestWithin(from, to) ?? -1) >= 0,
   );
+  const blind = shown[0] === RUN && model.cpuGaps.some(([a, b]) => a <= time && time <= b);
+  if (blind) return [heading(colours.running, "No switch records here", `at ${at}`)];
   const idle = { gil: "Nobody holds the GIL", cpu: "No recorded thread runs here" }[
     /** @type {string} */ (row.type)
   ];

@@ -73,3 +73,10 @@ def serving(treadle: Path, *words: object, browser: str = "") -> Iterator[tuple[
         finally:
             server.terminate()
         assert server.wait(60) == 0, server.stderr.read()
+
+
+def synthesize(treadle: Path, events: int, threads: int, trace: Path) -> Path:
+    """Writes a seeded trace with the generator that was built beside `treadle`."""
+    generator = treadle.parent / "bench" / "synthesize"
+    subprocess.run([generator, str(events), str(threads), trace], check=True)
+    return trace

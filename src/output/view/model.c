@@ -126,6 +126,18 @@ static json_t *gil_json(const struct timeline *timeline, uint32_t id)
 	                 ticks);
 }
 
+static json_t *windows_json(const GArray *windows)
+{
+	json_t *list = json_array();
+
+	for (guint i = 0; i < windows->len; i++) {
+		struct window window = g_array_index(windows, struct window, i);
+		json_array_append_new(
+			list, json_pack("[II]", (json_int_t)window.from, (json_int_t)window.to));
+	}
+	return list;
+}
+
 static char *command_text(const struct catalog *catalog)
 {
 	const json_t *command = json_object_get(catalog_facts(catalog), "command");
@@ -174,13 +186,14 @@ json_t *model_json(const struct timeline *timeline, json_t *names)
 			json_array_append_new(notes, printable_json(*gap));
 		figures = figures_json(timeline->analysis, timeline->caused, names);
 	}
-	return json_pack("{so so sI sI sI sb sf so so so so so so so so so}", "title",
+	return json_pack("{so so sI sI sI sb sf so so so so so so so so so so}", "title",
 	                 printable_json(timeline->title), "command", printable_json(command),
 	                 NUMBER("start", info->start), NUMBER("end", info->end),
 	                 NUMBER("events", info->events), "ticksOnly", info->ticks_only, "progress",
 	                 timeline_progress(timeline), "processes", processes_json(catalog), "gils",
 	                 gils, "threads", threads_json(timeline), "cpus", cpus_json(catalog),
-	                 "rows", rows_json(timeline->summary), "laneKinds",
+	                 "cpuGaps", windows_json(timeline->cpu_gaps), "rows",
+	                 rows_json(timeline->summary), "laneKinds",
 	                 lane_kinds_json(timeline->summary), "waiters",
 	                 waiters_json(timeline->summary, timeline_extent(timeline, 0)), "notes",
 	                 notes, "figures", figures);

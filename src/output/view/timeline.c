@@ -11,6 +11,7 @@ enum {
 	EXACT_EVENTS = 500000,
 	SUMMARY_CELLS = 1 << 16,
 	TICK_POINTS = 1024,
+	CPU_GAPS = 4096,
 };
 
 static void take_spans(void *context, const struct span *spans, size_t count)
@@ -48,6 +49,7 @@ struct timeline *timeline_create(struct trace *trace, const char *path)
 	timeline->summary->sightings = !g_strcmp0(
 		json_string_value(json_object_get(catalog_facts(catalog), "cpu_source")), "proc");
 	timeline->caused = caused_create(catalog);
+	timeline->cpu_gaps = g_array_new(FALSE, FALSE, sizeof(struct window));
 	timeline->tick_axes = g_array_new(FALSE, TRUE, sizeof(struct tick_axis));
 	g_array_set_clear_func(timeline->tick_axes, tick_axis_deinit);
 	g_array_set_size(timeline->tick_axes, catalog_size(catalog, TABLE_GIL));
@@ -61,6 +63,7 @@ void timeline_destroy(struct timeline *timeline)
 	zoom_destroy(timeline->summary);
 	g_clear_pointer(&timeline->detail, zoom_destroy);
 	g_array_unref(timeline->caused);
+	g_array_unref(timeline->cpu_gaps);
 	g_array_unref(timeline->tick_axes);
 	g_free(timeline->title);
 	g_free(timeline);
@@ -91,6 +94,29 @@ static struct tick_axis *tick_axis(const struct timeline *timeline, uint32_t gil
 	return &g_array_index(timeline->tick_axes, struct tick_axis, gil);
 }
 
+/* A gap lasts until the next switch record. Past the limit, the last one takes in the rest. */
+static void note_cpu_gap(struct timeline *timeline, bool starts, uint64_t time)
+{
+	GArray *gaps = timeline->cpu_gaps;
+
+	if (starts && gaps->len < CPU_GAPS)
+		g_array_append_val(gaps, ((struct window){ .from = time }));
+	g_array_index(gaps, struct window, gaps->len - 1).to =
+		starts ? trace_info(timeline->trace)->end : time;
+	timeline->in_cpu_gap = starts;
+}
+
+static void note_event(struct timeline *timeline, const struct event *event)
+{
+	if (event->kind == EVENT_TICKS && !trace_info(timeline->trace)->ticks_only)
+		note_ticks(tick_axis(timeline, event->gil),
+		           (struct tick_point){ event->time, event->value });
+	else if (event->kind == EVENT_SWITCHES_LOST && !event->thread && !timeline->in_cpu_gap)
+		note_cpu_gap(timeline, true, event->time);
+	else if (timeline->in_cpu_gap && event->kind >= EVENT_RUN && event->kind <= EVENT_SLEEP)
+		note_cpu_gap(timeline, false, event->time);
+}
+
 void timeline_step(struct timeline *timeline)
 {
 	const struct trace_info *info = trace_info(timeline->trace);
@@ -105,10 +131,9 @@ void timeline_step(struct timeline *timeline)
 	analysis_feed(timeline->analysis, events, count);
 	zoom_add_events(timeline->summary, events, count);
 	timeline->events += count;
-	for (size_t i = 0; info->has_ticks && !info->ticks_only && i < count; i++)
-		if (events[i].kind == EVENT_TICKS)
-			note_ticks(tick_axis(timeline, events[i].gil),
-			           (struct tick_point){ events[i].time, events[i].value });
+	for (size_t i = 0; i < count; i++)
+		if (events[i].kind >= EVENT_TICKS)
+			note_event(timeline, &events[i]);
 }
 
 double timeline_progress(const struct timeline *timeline)

@@ -25,7 +25,9 @@ struct timeline {
 	struct zoom *summary;
 	GArray *caused;
 	GArray *tick_axes; /* by GIL */
-	uint64_t events;   /* read so far */
+	GArray *cpu_gaps;  /* of window: where switch records are missing */
+	bool in_cpu_gap;
+	uint64_t events; /* read so far */
 	bool loaded;
 	/* The latest replay, which serves small moves without another. */
 	struct zoom *detail;
