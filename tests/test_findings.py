@@ -1,0 +1,192 @@
+"""Blame and findings: each rule with a planted cause, and with a near miss."""
+
+import os
+
+import pytest
+from support import PYTHON, WORKLOADS, record, refusing, script
+
+two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+
+BESIDE_A_SLEEPER = """
+    import ctypes, gc, os, sys, threading, time
+    libc = ctypes.PyDLL(None)
+    {setup}
+    def culprit():
+        time.sleep(0.02)
+        {body}
+        time.sleep(0.002)
+    thread = threading.Thread(target=culprit, name="culprit")
+    thread.start()
+    while thread.is_alive():
+        time.sleep({pause})
+"""
+SPIN = "end = time.monotonic() + {}\n        while time.monotonic() < end: pass"
+
+
+def beside_a_sleeper(body, setup="", pause=0.001, python=PYTHON, **settings):
+    source = BESIDE_A_SLEEPER.format(body=body, setup=setup, pause=pause)
+    return record(*python, script(source), **settings)
+
+
+def finding(result, kind):
+    return next((each for each in result["findings"] if each["kind"] == kind), None)
+
+
+def workload(python, name, kind, *arguments):
+    """Retries, since other load on the machine changes what these programs do."""
+    for _ in range(3):
+        result = record(*python, WORKLOADS / name, *arguments)
+        assert result["complete"], result["notes"]
+        if finding(result, kind):
+            return result
+    pytest.fail(f"no {kind} among {result['findings']}")
+
+
+def test_convoy(python):
+    result = workload(python, "convoy.py", "convoy", 1, 0.3)
+    assert finding(result, "convoy")["site"]["function"] == "spin"
+    assert result["blame"][0]["function"] == "spin"
+    assert "--gil fair" in finding(result, "convoy")["advice"]
+
+
+def test_no_convoy_without_a_busy_thread():
+    assert not finding(record(*PYTHON, WORKLOADS / "convoy.py", 0, 0.3), "convoy")
+
+
+def test_two_culprits_are_ranked_apart():
+    result = workload(PYTHON, "two_culprits.py", "long-hold")
+    assert finding(result, "convoy")["site"]["function"] == "crunch"
+    assert finding(result, "long-hold")["site"]["source"] == "json.dumps(ROWS)"
+    assert "fair" not in finding(result, "long-hold")["advice"]
+    culprit = result["stalls"][0]["culprit"]
+    assert (culprit["thread"], culprit["source"]) == ("export", "json.dumps(ROWS)")
+    assert culprit["stack"][0]["file"].endswith("json/encoder.py")
+
+
+@two_cpus
+def test_starvation():
+    result = workload(PYTHON, "starvation.py", "starvation")
+    assert finding(result, "starvation")["site"]["function"] == "greedy"
+    assert not finding(result, "long-hold")
+
+
+def test_no_starvation_when_releases_are_rarer_than_the_interval():
+    body = "for _ in range(20):\n            " + SPIN.format(0.012).replace("\n", "\n    ")
+    assert not finding(beside_a_sleeper(body + "\n            os.stat('/')"), "starvation")
+
+
+@two_cpus
+def test_handover_storm():
+    result = workload(PYTHON, "handover_storm.py", "handover-storm")
+    assert finding(result, "handover-storm")["site"]["function"] == "poll"
+
+
+def test_no_storm_on_one_cpu():
+    one = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    assert not finding(record(*one, *PYTHON, WORKLOADS / "handover_storm.py"), "handover-storm")
+
+
+@pytest.mark.parametrize("refused", [(), ("perf_event_open", "process_vm_readv")])
+def test_a_long_hold_is_blamed_on_its_line(python, refused):
+    wrapper = refusing(*refused) if refused else ()
+    result = beside_a_sleeper("libc.usleep(60_000)", python=python, wrapper=wrapper)
+    assert finding(result, "long-hold")["site"]["source"] == "libc.usleep(60_000)"
+    assert result["stalls"][0]["culprit"]["line"] == 6
+
+
+def test_a_slow_operator_is_blamed_though_the_drop_comes_lines_later():
+    result = beside_a_sleeper("x = base ** 1_500_000\n        y = 1", "base = 7")
+    assert finding(result, "long-hold")["site"]["source"] == "x = base ** 1_500_000"
+
+
+@pytest.mark.parametrize(
+    "body, pause", [("libc.usleep(8000)", 0.001), ("libc.usleep(60_000)", 0.3)]
+)
+def test_no_long_hold_when_it_is_short_or_nobody_waits(body, pause):
+    assert not finding(beside_a_sleeper(body, pause=pause), "long-hold")
+
+
+def test_a_huge_switch_interval_is_named_as_the_cause():
+    result = beside_a_sleeper(SPIN.format(0.15), "sys.setswitchinterval(100)")
+    assert "100 s" in finding(result, "long-hold")["text"]
+    assert "setswitchinterval" in finding(result, "long-hold")["advice"]
+
+
+def test_gc_pause(python):
+    heap = "gc.disable(); heap = [[] for _ in range(2_000_000)]"
+    result = beside_a_sleeper("gc.collect(); os._exit.__name__", heap, python=python)
+    assert finding(result, "gc-pause")["site"]["line"] == 6
+    assert result["stalls"][0]["culprit"]["collecting"]
+
+
+def test_no_gc_pause_for_a_thread_that_runs_while_a_finaliser_sleeps():
+    program = script("""
+        import ctypes, gc, threading, time
+        class Slow:
+            def __del__(self):
+                time.sleep(0.2)
+        def hold():
+            time.sleep(0.03)
+            ctypes.PyDLL(None).usleep(60_000)
+        def wake():
+            for _ in range(100):
+                time.sleep(0.001)
+        for job in hold, wake:
+            threading.Thread(target=job).start()
+        cycle = Slow()
+        cycle.itself = cycle
+        del cycle
+        gc.collect()
+    """)
+    result = record(*PYTHON, program)
+    assert finding(result, "long-hold") and not finding(result, "gc-pause")
+
+
+@pytest.mark.parametrize("threads, fires", [(3, True), (1, False)])
+def test_saturated(threads, fires):
+    program = script(f"""
+        import threading, time
+        def spin():
+            {SPIN.format(0.4).replace(chr(10), chr(10) + "    ")}
+        for _ in range({threads}):
+            threading.Thread(target=spin).start()
+    """)
+    result = record(*PYTHON, program)
+    assert bool(finding(result, "saturated")) == fires
+    assert not finding(result, "convoy")
+
+
+def test_a_healthy_program_has_no_findings_and_says_so():
+    result = beside_a_sleeper("for _ in range(100): time.sleep(0.002)")
+    assert result["findings"] == [] and "No findings" in result["stderr"]
+
+
+def test_stacks_of_every_shape(python):
+    program = script("""
+        import asyncio, ctypes, threading, time
+        hold = ctypes.PyDLL(None).usleep
+        def générateur():
+            yield hold(12_000)
+        async def coroutine():
+            hold(12_000)
+        def deep(n):
+            return deep(n - 1) if n else hold(12_000)
+        def jobs():
+            time.sleep(0.01)
+            for job in (lambda: list(générateur())), (lambda: asyncio.run(coroutine())), (lambda: deep(900)):
+                job()
+                time.sleep(0.003)
+            for n in range(4):
+                exec(compile("\\n" * n + "hold(12_000); len('')", f"made{n}.py", "exec"))
+                time.sleep(0.003)
+        thread = threading.Thread(target=jobs)
+        thread.start()
+        while thread.is_alive():
+            time.sleep(0.0005)
+    """)
+    result = record(*python, program, wrapper=refusing("process_vm_readv"))
+    sites = {(os.path.basename(s["file"]), s["line"], s["function"]): s for s in result["blame"]}
+    assert {("app.py", 4, "générateur"), ("app.py", 6, "coroutine")} <= set(sites)
+    assert {(f"made{n}.py", n + 1, "<module>") for n in range(4)} <= set(sites)
+    stack = sites["app.py", 8, "deep"]["stack"]
+    assert sum(frame["function"] == "deep" for frame in stack) == 901

@@ -1,0 +1,261 @@
+"""Recording: programs whose right answers are known, on every interpreter."""
+
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+from support import (
+    BUILD,
+    PYTHON,
+    PYTHONS,
+    compiled,
+    record,
+    report,
+    script,
+    thread_named,
+    treadle,
+)
+
+MS = 1_000_000
+
+
+def assert_sound(result):
+    assert result["complete"], result["notes"]
+    assert result["lost_events"] == 0
+    for gil in result["gils"]:
+        assert gil["switches"] == gil["interpreter_switches"]
+    waited = sum(thread["wait_ns"] for thread in result["threads"])
+    assert sum(site["wait_ns"] for site in result["blame"]) + result["handover_ns"] == waited
+
+
+def test_known_answers(python):
+    program = script("""
+        import ctypes, os, sys, threading, time
+
+        def release(times):
+            threading.current_thread().name = f"releases-{times}"
+            for _ in range(times):
+                os.write(sink, b"x")
+
+        def hold():
+            time.sleep(0.02)
+            start = time.perf_counter_ns()
+            libc.usleep(100_000)
+            print(time.perf_counter_ns() - start)
+
+        sink, libc = os.open(os.devnull, os.O_WRONLY), ctypes.PyDLL(None)
+        sys.setswitchinterval(10)
+        for times in 1000, 51000:
+            thread = threading.Thread(target=release, args=(times,))
+            thread.start()
+            thread.join()
+        sys.setswitchinterval(0.002)
+        for name in "brief \\u4e16\\u754c", "x" * 40:
+            thread = threading.Thread(target=int, name=name)
+            thread.start()
+            thread.join()
+        thread = threading.Thread(target=hold, name="holder")
+        thread.start()
+        while thread.is_alive():
+            time.sleep(0.001)
+    """)
+    result = record(*python, program)
+    assert_sound(result)
+
+    few, many = (thread_named(result, f"releases-{n}")["takes"] for n in (1000, 51000))
+    assert 1001 <= few <= 1003 and 51001 <= many <= 51003
+    for name in "brief 世界", "x" * 40, "MainThread":
+        assert thread_named(result, name)["takes"] >= 1
+
+    measured = int(result["stdout"])
+    assert measured <= thread_named(result, "holder")["max_hold_ns"] < measured + 20 * MS
+    (gil,) = result["gils"]
+    assert (gil["interval_us"], gil["max_interval_us"]) == (2000, 10_000_000)
+    stall = next(each for each in result["stalls"] if each["culprit"]["thread"] == "holder")
+    assert stall["thread"] == "MainThread" and stall["at"]["source"] == "time.sleep(0.001)"
+    assert stall["culprit"]["source"] == "libc.usleep(100_000)"
+    assert thread_named(result, "holder")["requested_drops"] >= 1
+
+
+def test_every_process_of_the_tree(python):
+    program = script("""
+        import multiprocessing, os, subprocess, sys
+
+        def work():
+            print(os.getpid(), flush=True)
+
+        if __name__ == "__main__":
+            work()
+            for method in "fork", "spawn":
+                child = multiprocessing.get_context(method).Process(target=work)
+                child.start()
+                child.join()
+            flags = subprocess._args_from_interpreter_flags()
+            os.execv(sys.executable, [sys.executable, *flags, "-c", "pass"])
+    """)
+    result = record("sh", "-c", '"$@"; true', "sh", *python, program)
+    assert_sound(result)
+    parent, forked, spawned = map(int, result["stdout"].split())
+    pids = [gil["pid"] for gil in result["gils"] if gil["takes"]]
+    assert (pids.count(parent), pids.count(forked), pids.count(spawned)) == (2, 1, 1)
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14", "3.15"])
+def test_subinterpreters_have_their_own_gils(version):
+    if version not in PYTHONS:
+        pytest.skip(f"Python {version} is not installed")
+    program = script("""
+        import threading
+        try:
+            import _interpreters as interpreters
+        except ImportError:
+            import _xxsubinterpreters as interpreters
+
+        def run(times):
+            interpreter = interpreters.create()
+            interpreters.run_string(interpreter, f"import os\\nfor _ in range({times}): os.stat('/')")
+            interpreters.destroy(interpreter)
+
+        threads = [threading.Thread(target=run, args=(n,)) for n in (20000, 40000)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    """)
+    result = record(*PYTHONS[version], program, options=["--switch-interval", "7ms"])
+    assert_sound(result)
+    own = [gil for gil in result["gils"] if gil["subinterpreter"]]
+    assert sorted(gil["takes"] // 10000 for gil in own) == [2, 4]
+    assert {gil["interval_us"] for gil in result["gils"]} == {7000}
+
+
+def test_python_loaded_by_dlopen_and_called_from_c_threads():
+    library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
+    source = "import os\nfor _ in range(500): os.stat('/')"
+    result = record(compiled("embed", "-ldl"), library, source)
+    assert_sound(result)
+    assert result["stdout"] == "done\n" and len(result["gils"]) == 2
+    assert sum(500 < thread["takes"] < 510 for thread in result["threads"][1:]) == 6
+
+
+@pytest.mark.parametrize("setting", ["0", None])
+def test_a_free_threaded_build_with_its_gil_off_says_so(setting):
+    if "3.14t" not in PYTHONS:
+        pytest.skip("Python 3.14t is not installed")
+    program = script("""
+        import threading
+        def load():
+            import json, decimal, sqlite3, ssl
+        threads = [threading.Thread(target=load) for _ in range(4)]
+        for thread in threads:
+            thread.start()
+    """)
+    result = record(PYTHONS["3.14t"][0], *([f"-Xgil={setting}"] if setting else []), program)
+    assert_sound(result)
+    assert [(gil["free_threaded"], gil["enabled"]) for gil in result["gils"]] == [(True, False)]
+    assert "GIL off" in " ".join(result["stderr"].split())
+
+
+def test_daemon_threads_at_exit_do_no_harm(python):
+    program = script("""
+        import os, threading, time
+        def churn():
+            while True:
+                os.stat("/")
+                sum(range(300))
+        for _ in range(8):
+            threading.Thread(target=churn, daemon=True).start()
+        time.sleep(0.02)
+    """)
+    assert_sound(record(*python, program, env={**os.environ, "PYTHONMALLOC": "debug"}))
+
+
+def test_switch_interval_is_set_from_outside(python):
+    code = "import sys; print(sys.getswitchinterval())"
+    result = record(*python, "-c", code, options=["--switch-interval", "30ms"])
+    assert float(result["stdout"]) == pytest.approx(0.03)
+    assert result["gils"][0]["interval_us"] == 30000
+
+
+def test_duration_stops_the_recording_and_not_the_program():
+    code = "import time, sys\nfor _ in range(80): time.sleep(0.01)\nprint('end'); sys.exit(3)"
+    result = record(*PYTHON, "-c", code, options=["--duration", "200ms"], status=3)
+    assert_sound(result)
+    assert result["stdout"] == "end\n" and 200 * MS <= result["duration_ns"] < 700 * MS
+
+
+def test_an_existing_preload_is_kept():
+    code = "print('libz.so' in open('/proc/self/maps').read())"
+    result = record(
+        "env",
+        *PYTHON,
+        "-c",
+        code,
+        env={**os.environ, "LD_PRELOAD": "libz.so.1", "ASAN_OPTIONS": "verify_asan_link_order=0"},
+    )
+    assert result["stdout"] == "True\n" and result["gils"][0]["takes"]
+
+
+def test_the_trace_is_private_and_holds_no_environment():
+    secret = "s3cr3t-value"
+    command = ["env", f"GIVEN={secret}", *PYTHON, "-c", "pass"]
+    record(*command, env={**os.environ, "INHERITED": secret}, umask=0)
+    assert os.stat("out.treadle").st_mode & 0o777 == 0o600
+    everything = treadle("export", "--format", "jsonl", "-o", "-", "out.treadle").stdout
+    assert "MainThread" in everything
+    assert secret not in everything + json.dumps(report("out.treadle"))
+
+
+def test_a_file_is_replaced_only_with_force():
+    Path("old").write_text("precious")
+    done = treadle("record", "-o", "old", "--", "touch", "ran", status=1)
+    assert "--force" in done.stderr and not Path("ran").exists()
+    treadle("record", "--force", "-o", "old", "--", "no-such-program", status=127)
+    assert Path("old").read_text() == "precious"
+    for name in "trace.treadle", "trace-2.treadle":
+        assert f"treadle report {name}" in treadle("record", "--", "true").stderr
+
+
+@pytest.mark.parametrize(
+    "words, status, message",
+    [
+        (["record"], 2, "no program was given"),
+        (["record", "--duration", "5", "--", "true"], 2, "such as 500us"),
+        (["record", "--gil", "nice", "--", "true"], 2, "stock or fair"),
+        (["record", "--", "no-such-program"], 127, "no-such-program: no such command"),
+        (["record", "--", "./app.py"], 126, "interpreter in front"),
+        (["record", "--", "./crlf"], 127, "line ends"),
+        (["record", "-o", "missing/out", "--", "true"], 1, "folder that exists"),
+        (["record", "-o", "/dev/full", "--", "true"], 1, "No space left"),
+        (["report"], 2, "no trace was given"),
+        (["report", "missing"], 1, "cannot read missing"),
+        (["report", "app.py"], 1, "app.py is not a trace"),
+        (["report", "."], 1, "it is a folder"),
+        (["reprot"], 2, "not a command"),
+    ],
+)
+def test_bad_input_gets_a_cause_and_a_remedy(words, status, message):
+    script("print('hello')\n")
+    script("#!/bin/sh\r\ntrue\r\n", "crlf").chmod(0o755)
+    stderr = treadle(*words, status=status).stderr
+    assert message in stderr and len(stderr.splitlines()) >= 2
+    assert not Path("trace.treadle").exists()
+
+
+def test_a_python_that_cannot_be_seen_is_no_healthy_report():
+    result = record("env", "-i", *PYTHON, "-c", "import time; time.sleep(0.4)")
+    assert not result["gils"] and not result["complete"]
+    assert "Warning" in result["stderr"] and "python3" in " ".join(result["notes"])
+
+
+def test_an_installed_copy_finds_its_probe(tmp_path):
+    root = tmp_path / "a folder"
+    install = ["meson", "install", "--no-rebuild", "--quiet", "-C", BUILD, "--destdir", root]
+    subprocess.run(install, check=True)
+    shutil.move(root / "usr/local", root / "moved")
+    subprocess.run([root / "moved/bin/treadle", "record", "--", *PYTHON, "-c", "pass"], check=True)
+    assert report("trace.treadle")["gils"][0]["takes"]
