@@ -106,7 +106,7 @@ def test_few_descriptors():
     """)
     result = record(*PYTHON, program, wrapper=["prlimit", "--nofile=32"])
     assert result["stdout"] == "40\n"
-    assert result["complete"] == (len(result["gils"]) == 41)
+    assert result["complete"] and len(result["gils"]) == 41
 
 
 def test_a_program_that_overwrites_its_ring_harms_neither():

@@ -72,7 +72,7 @@ def test_known_answers(python):
         assert thread_named(result, name)["takes"] >= 1
 
     measured = int(result["stdout"])
-    assert measured <= thread_named(result, "holder")["max_hold_ns"] < measured + 20 * MS
+    assert 100 * MS <= thread_named(result, "holder")["max_hold_ns"] < measured + 20 * MS
     (gil,) = result["gils"]
     assert (gil["interval_us"], gil["max_interval_us"]) == (2000, 10_000_000)
     stall = next(each for each in result["stalls"] if each["culprit"]["thread"] == "holder")

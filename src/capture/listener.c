@@ -66,20 +66,22 @@ void listener_deinit(struct listener *listener)
 }
 
 /* A socket that a program made is still the program's to make blocking, so it is asked first. */
-static int next_caller(const struct listener *listener)
+static int next_caller(struct listener *listener)
 {
 	int caller = -1;
 
 	for (guint i = 0; caller < 0 && i < listener->sockets->len; i++) {
 		struct pollfd socket = { g_array_index(listener->sockets, int, i), POLLIN, 0 };
-		if (poll(&socket, 1, 0) == 1)
-			caller = accept4(socket.fd, NULL, NULL, SOCK_CLOEXEC);
+		if (poll(&socket, 1, 0) != 1)
+			continue;
+		caller = accept4(socket.fd, NULL, NULL, SOCK_CLOEXEC);
+		listener->starved |= caller < 0 && (errno == EMFILE || errno == ENFILE);
 	}
 	return caller;
 }
 
 /* False while the caller has sent nothing. `*ring` stays -1 unless it sent one, with the key. */
-static bool hear(const struct listener *listener, int caller, int *ring, int *pid)
+static bool hear(struct listener *listener, int caller, int *ring, int *pid)
 {
 	char key[WIRE_KEY_SIZE];
 	union {
@@ -96,11 +98,15 @@ static bool hear(const struct listener *listener, int caller, int *ring, int *pi
 
 	if (got < 0)
 		return errno != EAGAIN;
-	if (control.header.cmsg_type != SCM_RIGHTS)
+	bool has_key =
+		got == sizeof(key) && !memcmp(key, listener->address + WIRE_NAME_SIZE, sizeof(key));
+	if (control.header.cmsg_type != SCM_RIGHTS) {
+		listener->starved |= has_key;
 		return true;
+	}
 	int fd;
 	memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
-	if (got == sizeof(key) && !memcmp(key, listener->address + WIRE_NAME_SIZE, sizeof(key)) &&
+	if (has_key &&
 	    !getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) })) {
 		*ring = fd;
 		*pid = peer.pid;

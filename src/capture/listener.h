@@ -10,6 +10,7 @@ struct listener {
 	GArray *sockets; /* one for each network namespace */
 	char address[WIRE_ADDRESS_SIZE + 1];
 	GArray *callers; /* connected, but their ring has not come yet */
+	bool starved;    /* a ring was missed for want of a descriptor */
 };
 
 /* Fills the name and key of `address`. */

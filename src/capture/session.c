@@ -1,5 +1,6 @@
 #include "capture/session.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/procfs.h"
 #include "base/units.h"
 #include "capture/kernel/kernel.h"
 #include "capture/listener.h"
@@ -60,7 +62,8 @@ static void ring_destroy(gpointer data)
 	__atomic_store_n(&ring->reader.header->stop, 1, __ATOMIC_RELAXED);
 	ring_reader_deinit(&ring->reader);
 	munmap(ring->reader.header, ring->size);
-	close(ring->fd);
+	if (ring->fd >= 0)
+		close(ring->fd);
 	g_free(ring);
 }
 
@@ -144,6 +147,26 @@ static struct ring_header *map_ring(int fd, size_t *size)
 	return NULL;
 }
 
+static void note_missed_ring(struct session *session)
+{
+	catalog_note(session->catalog,
+	             "A Python process could not be recorded, since treadle could not open "
+	             "its events. Raise the limit on open files (ulimit -n), and mount /proc.");
+}
+
+/* The last descriptors are needed to take in further rings. */
+static int keep_if_plentiful(int fd)
+{
+	enum {
+		RESERVE = 16
+	};
+
+	if (fd + RESERVE < getdtablesize())
+		return fd;
+	close(fd);
+	return -1;
+}
+
 static void adopt(struct session *session, int pid, int ring_fd)
 {
 	/* Opened afresh: the probe's own description carries the lock that tells of its end. */
@@ -154,16 +177,13 @@ static void adopt(struct session *session, int pid, int ring_fd)
 
 	close(ring_fd);
 	if (!header) {
-		catalog_note(
-			session->catalog,
-			"A Python process could not be recorded, since treadle could not open "
-			"its events. Raise the limit on open files (ulimit -n), and mount /proc.");
+		note_missed_ring(session);
 		if (fd >= 0)
 			close(fd);
 		return;
 	}
 	struct ring *ring = g_new0(struct ring, 1);
-	ring->fd = fd;
+	ring->fd = keep_if_plentiful(fd);
 	ring->size = size;
 	ring->stream.read = read_ring;
 	ring->stream.context = &ring->reader;
@@ -183,13 +203,19 @@ uint64_t session_now(const struct session *session)
 /* An open hold lasts as long as its program is seen alive, so those are checked most often. */
 static void check_alive(struct ring *ring, uint64_t now, bool always)
 {
+	struct task_stat task;
 	bool due = always || ring->reader.held || ring->reader.in_gap || !ring->checked_at ||
 	           now - ring->checked_at >= IDLE_CHECK;
 
 	if (!due)
 		return;
 	ring->checked_at = now;
-	ring->gone = !flock(ring->fd, LOCK_SH | LOCK_NB);
+	if (ring->fd >= 0)
+		ring->gone = !flock(ring->fd, LOCK_SH | LOCK_NB);
+	else if (procfs_stat(ring->reader.pid, ring->reader.pid, &task))
+		ring->gone = task.ending && task.threads == 1;
+	else
+		ring->gone = errno == ENOENT || errno == ESRCH;
 }
 
 static uint32_t sample_stack(struct session *session, const struct ring_reader *reader,
@@ -271,6 +297,8 @@ static uint64_t step(struct session *session, bool last)
 	clock_step(clock);
 	for (int fd; (fd = listener_next(&session->listener, &pid)) >= 0;)
 		adopt(session, pid, fd);
+	if (session->listener.starved)
+		note_missed_ring(session);
 
 	g_autofree struct stream **streams = g_new(struct stream *, rings->len + 1);
 	for (guint i = 0; i < rings->len; i++) {

@@ -1,7 +1,5 @@
 #include "output/page.h"
 
-#include <libsmartcols.h>
-
 #include "base/text.h"
 
 enum {
@@ -96,7 +94,6 @@ void page_table_add(struct page_table *table, const char *const *cells)
 	}
 }
 
-/* Done here because libsmartcols would cut a name's end, which is what tells threads apart. */
 static void shrink(struct page_table *table)
 {
 	for (;;) {
@@ -112,35 +109,30 @@ static void shrink(struct page_table *table)
 	}
 }
 
+/* Not libsmartcols: it cuts a name's end, which tells threads apart, and measures by locale. */
+static void print_row(const struct page_table *table, const struct page *page, const char *style,
+                      const char *const *cells)
+{
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	for (size_t i = 0; i < table->columns; i++) {
+		g_autofree char *text =
+			text_fit(cells ? cells[i] : title_of(table, i), table->widths[i]);
+		int spare = table->widths[i] - text_width(text);
+		bool left = *table->titles[i] == '<';
+		g_string_append_printf(line, "%*s%s%*s", (i ? GAP : INDENT) + (left ? 0 : spare),
+		                       "", text, left ? spare : 0, "");
+	}
+	page_styled(page, style, g_strchomp(line->str));
+	fputc('\n', page->out);
+}
+
 void page_table_print(struct page_table *table, const struct page *page)
 {
-	struct libscols_table *layout = scols_new_table();
-	struct libscols_line *line = NULL;
-	g_autofree char *text = NULL;
-
 	shrink(table);
-	scols_table_set_termforce(layout, SCOLS_TERMFORCE_NEVER);
-	scols_table_enable_noencoding(layout, true);
-	scols_table_set_column_separator(layout, "  ");
-	for (size_t i = 0; i < table->columns; i++)
-		scols_table_new_column(layout, title_of(table, i), 0,
-		                       *table->titles[i] == '<' ? 0 : SCOLS_FL_RIGHT);
-	for (guint i = 0; i < table->cells->len; i++) {
-		size_t column = i % table->columns;
-		if (!column)
-			line = scols_table_new_line(layout, NULL);
-		scols_line_refer_data(line, column,
-		                      text_fit(table->cells->pdata[i], table->widths[column]));
-	}
-	scols_print_table_to_string(layout, &text);
-
-	g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", -1);
-	for (char **each = lines; *each && **each; each++) {
-		fprintf(page->out, "%*s", INDENT, "");
-		page_styled(page, each == lines ? STYLE_DIM : NULL, g_strchomp(*each));
-		fputc('\n', page->out);
-	}
-	scols_unref_table(layout);
+	print_row(table, page, STYLE_DIM, NULL);
+	for (guint i = 0; i < table->cells->len; i += table->columns)
+		print_row(table, page, NULL, (const char *const *)table->cells->pdata + i);
 	g_strfreev(table->titles);
 	g_free(table->widths);
 	g_ptr_array_unref(table->cells);
