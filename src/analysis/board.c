@@ -50,12 +50,14 @@ static void history_reach(struct history *history, uint64_t time)
 {
 	uint64_t cell = time / BOARD_CELL_NS, second = time / NS_PER_S;
 
+	if (cell <= history->cell)
+		return;
 	for (uint64_t i = history->cell; i < MIN(cell, history->cell + CELL_SLOTS); i++)
 		history->cells[(i + 1) % CELL_SLOTS] = (struct cell){ 0 };
 	for (uint64_t i = history->second; i < MIN(second, history->second + SECOND_SLOTS); i++)
 		history->longest_wait_ns[(i + 1) % SECOND_SLOTS] = 0;
-	history->cell = MAX(history->cell, cell);
-	history->second = MAX(history->second, second);
+	history->cell = cell;
+	history->second = second;
 }
 
 static void history_add(struct history *history, const struct span *span, uint64_t from)

@@ -46,7 +46,17 @@ void meter_destroy(struct meter *meter)
 
 void meter_feed(struct meter *meter, const struct event *events, size_t count)
 {
-	tracker_feed(meter->tracker, events, count);
+	struct event wanted[256];
+
+	/* The kernel's switch records are half of the stream, and change no hold or wait. */
+	for (const struct event *event = events, *end = events + count; event < end;) {
+		size_t kept = 0;
+		for (; event < end && kept < G_N_ELEMENTS(wanted); event++) {
+			wanted[kept] = *event;
+			kept += event->kind < EVENT_RUN || event->kind == EVENT_THREAD_END;
+		}
+		tracker_feed(meter->tracker, wanted, kept);
+	}
 }
 
 void meter_advance(struct meter *meter, uint64_t now)

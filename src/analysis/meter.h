@@ -1,7 +1,7 @@
 /*
  * Spans for live readers. The tracker gives a hold or wait only once it is over, so a hold of ten
  * seconds would read as nothing for nine of them and as 1000% in the last. The meter gives each
- * span in portions, as time passes.
+ * hold and wait in portions, as time passes, and each blame whole.
  */
 #pragma once
 

@@ -69,13 +69,17 @@ static int digits(uint32_t number)
 	return snprintf(NULL, 0, "%u", number);
 }
 
-static struct layout plan(const GPtrArray *rows)
+static struct layout plan(const struct catalog *catalog, const GPtrArray *rows)
 {
-	struct layout layout = { .pid = 3, .tid = 3, .name = 10 };
+	struct layout layout = { .pid = 3, .tid = 3, .name = 10, .line = 12 };
 	int room = COLS;
 
 	for (size_t i = 0; i < rows->len; i++) {
 		const struct board_row *row = rows->pdata[i];
+		g_autofree char *place = catalog_place(catalog, catalog_site(catalog, row->stack));
+		/* In steps, so that the timeline does not jump with each change of line. */
+		if (row->stack)
+			layout.line = MAX(layout.line, (int)(g_utf8_strlen(place, -1) + 5) / 6 * 6);
 		layout.pid = MAX(layout.pid, digits(row->pid));
 		layout.tid = MAX(layout.tid, digits(row->tid));
 		layout.name = MAX(layout.name, (int)g_utf8_strlen(row->name, -1));
@@ -87,7 +91,7 @@ static struct layout plan(const GPtrArray *rows)
 	room -= layout.pid + layout.tid;
 	layout.name = MIN(layout.name, MAX(room * 3 / 10, 10));
 	room -= layout.name + 1;
-	layout.line = room < 24 ? MAX(room, 0) : MIN(room * 11 / 20, 28);
+	layout.line = room < 24 ? MAX(room, 0) : MIN(room * 3 / 5, layout.line);
 	layout.timeline = CLAMP(room - layout.line - 1, 0, BOARD_CELLS);
 	return layout;
 }
@@ -156,7 +160,7 @@ static void draw_row(int y, const struct layout *layout, const struct scene *sce
 static const struct board_row *draw_table(struct band band, struct view *view,
                                           const struct scene *scene, const GPtrArray *rows)
 {
-	struct layout layout = plan(rows);
+	struct layout layout = plan(scene->catalog, rows);
 	const struct board_row *chosen = NULL;
 	int count = rows->len, shown = band.end - band.y - 1;
 
@@ -234,9 +238,12 @@ static void draw_findings(struct band band, const struct board_snapshot *snapsho
 {
 	const GArray *list = snapshot->findings;
 
-	paint_format(band.y++, 0, 0, STYLE_STRONG, "%s in the last %d s%s",
-	             list->len ? "Findings" : "No findings", BOARD_LATELY_S,
-	             list->len && !advice ? " (f shows the advice)" : "");
+	if (list->len)
+		paint(band.y++, 0, 0, STYLE_STRONG,
+		      advice ? "Latest findings" : "Latest findings (f shows the advice)");
+	else
+		paint_format(band.y++, 0, 0, STYLE_STRONG, "No findings in the last %d s",
+		             BOARD_LATELY_S);
 	for (int i = 0; i < (int)list->len && band.y < band.end; i++) {
 		const struct recent_finding *finding =
 			&g_array_index(list, struct recent_finding, i);
