@@ -64,6 +64,7 @@ static void on_spans(void *context, const struct span *spans, size_t count)
 			if (span->flags & SPAN_CONTENDED) {
 				thread->requested_drops += span->flags & SPAN_REQUESTED;
 				GIL_FIGURES(span->gil)->contended_ns += span->weight;
+				thread->contended_ns += span->weight;
 				blame_hold(analysis, span);
 				findings_hold(analysis, span);
 			}

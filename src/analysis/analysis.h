@@ -31,6 +31,7 @@ struct thread_figures {
 	uint64_t start, end;
 	uint64_t takes, requested_drops, ticks;
 	uint64_t last_drop;
+	uint64_t contended_ns;         /* held while somebody waited */
 	uint64_t lost_ns;              /* of its life, inside a gap in its GIL's events */
 	struct histogram holds, waits; /* their sums are the time held and waiting */
 	uint64_t cpu_ns, runqueue_ns, migrations;

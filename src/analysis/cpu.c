@@ -1,19 +1,30 @@
-#include "analysis/state.h"
+/* What the kernel did with each thread, from switch records where there are any, else counters. */
+#include "analysis/cpu_state.h"
+#include "base/units.h"
+#include "topology/cpuset.h"
 
-struct cpu_state {
-	GArray *throttled; /* of uint64_t, by thread */
-};
+/* The kernel adds to a running thread's CPU time at each timer tick, at worst this far apart. */
+#define TICK ((int64_t)(10 * NS_PER_MS))
+/* It adds a wait for a CPU only when that ends, so demand is allowed to arrive this late. */
+#define LATENESS ((int64_t)(100 * NS_PER_MS))
 
 void cpu_create(struct analysis *analysis)
 {
-	analysis->state->cpu = g_new(struct cpu_state, 1);
-	analysis->state->cpu->throttled = id_array_new(uint64_t);
+	struct cpu_state *state = analysis->state->cpu = g_new(struct cpu_state, 1);
+
+	state->threads = id_array_new(struct thread_cpu);
+	state->crowds = id_array_new(struct crowd);
+	state->throttled = id_array_new(uint64_t);
 }
 
 void cpu_destroy(struct analysis *analysis)
 {
-	g_array_unref(analysis->state->cpu->throttled);
-	g_free(analysis->state->cpu);
+	struct cpu_state *state = analysis->state->cpu;
+
+	g_array_unref(state->threads);
+	g_array_unref(state->crowds);
+	g_array_unref(state->throttled);
+	g_free(state);
 }
 
 void cpu_seen_on(struct analysis *analysis, uint32_t id, uint32_t cpu)
@@ -35,13 +46,128 @@ void cpu_span(struct analysis *analysis, const struct span *span)
 	uint64_t length = span->end - span->start;
 
 	thread->has_switches = true;
-	if (span->kind == SPAN_RUN)
+	if (span->kind == SPAN_RUN) {
 		cpu_seen_on(analysis, span->thread, span->cpu);
-	if (span->kind == SPAN_HELD_OFF_CPU) {
-		thread->held_off_cpu_ns += length;
+		THREAD_CPU(span->thread)->run_ns += length;
+	} else if (span->kind == SPAN_HELD_OFF_CPU) {
 		*(span->flags & SPAN_ASLEEP ? &thread->held_blocked_ns
 		                            : &thread->held_preempted_ns) += length;
 	}
+}
+
+/* Switch records can start late, pause or be lost; then they miss some of its CPU time. */
+static bool is_followed(struct analysis *analysis, uint32_t id)
+{
+	const struct thread_figures *thread = THREAD_FIGURES(id);
+
+	return thread->has_switches &&
+	       THREAD_CPU(id)->run_ns >= thread->cpu_ns - thread->cpu_ns / 10;
+}
+
+static void note_preemption(struct thread_cpu *cpu, const struct span *hold, uint64_t ns)
+{
+	if (MIN(ns, hold->weight) > cpu->worst_ns) {
+		cpu->worst_ns = MIN(ns, hold->weight);
+		cpu->worst = *hold;
+	}
+}
+
+/* Counters cannot say just when a thread queued, so all of that time is held in its favour. */
+static void explain_pending(struct analysis *analysis, uint32_t id)
+{
+	struct thread_cpu *cpu = THREAD_CPU(id);
+	struct span hold = cpu->pending;
+	struct gain gain = cpu->over_pending;
+	uint64_t length = hold.end - hold.start;
+	uint64_t off_ns = length - MIN(length, gain.cpu_ns);
+	uint64_t queued_ns = MIN(length, gain.runqueue_ns);
+
+	if (!hold.weight)
+		return;
+	cpu->pending.weight = 0;
+	note_preemption(cpu, &hold, MIN(queued_ns, off_ns));
+	findings_long_hold(analysis, &hold, queued_ns, off_ns - MIN(off_ns, queued_ns + TICK));
+}
+
+bool cpu_hold(struct analysis *analysis, const struct span *hold, uint64_t preempted_ns,
+              bool in_doubt)
+{
+	struct thread_cpu *cpu = THREAD_CPU(hold->thread);
+
+	note_preemption(cpu, hold, preempted_ns);
+	if (!in_doubt || !cpu->read)
+		return false;
+
+	/* With no reading since the last such hold, nothing more will be learnt about that one. */
+	cpu->over_pending.cpu_ns = UINT64_MAX;
+	explain_pending(analysis, hold->thread);
+	cpu->pending = *hold;
+	cpu->over_pending = hold->start < cpu->read_at ? cpu->over_hold : (struct gain){ 0 };
+	return true;
+}
+
+static void gain_add(struct gain *gain, struct gain more)
+{
+	gain->cpu_ns += more.cpu_ns;
+	gain->runqueue_ns += more.runqueue_ns;
+}
+
+/* Over any stretch, a thread that held for longer than it ran was off the CPU for the difference.
+ */
+static void bound_off_cpu(struct thread_cpu *cpu, uint64_t held)
+{
+	cpu->unexplained = MAX(cpu->unexplained + (int64_t)(held - cpu->latest.cpu_ns), 0);
+	if (cpu->unexplained > TICK) {
+		cpu->off_ns += cpu->unexplained - TICK;
+		cpu->unexplained = TICK;
+	}
+	cpu->queued_ns += MIN(cpu->latest.runqueue_ns, held + cpu->held_lately);
+	/* A thread that has not run since may be in one long wait for a CPU. */
+	cpu->held_lately = held + (cpu->latest.cpu_ns ? 0 : cpu->held_lately);
+}
+
+static void count_demand(struct analysis *analysis, uint32_t affinity, struct gain gain,
+                         uint64_t time)
+{
+	struct crowd *crowd = CROWD(affinity);
+
+	if (!crowd->width) {
+		g_autoptr(CpuSet) cpus =
+			cpuset_parse(catalog_text(analysis->catalog, affinity)->text, NULL);
+
+		crowd->width = cpus ? MAX(hwloc_bitmap_weight(cpus), 1) : 1;
+		crowd->slack = LATENESS * crowd->width;
+	}
+	uint64_t elapsed = MIN(time - crowd->counted_at, (uint64_t)LATENESS);
+	crowd->counted_at = time;
+	crowd->slack = MIN(crowd->slack + (int64_t)elapsed * crowd->width, LATENESS * crowd->width);
+	crowd->slack -= MIN(gain.cpu_ns, NS_PER_S) + MIN(gain.runqueue_ns, NS_PER_S);
+	if (crowd->slack < 0) {
+		crowd->excess_ns -= crowd->slack;
+		crowd->slack = 0;
+	}
+}
+
+static void count_reading(struct analysis *analysis, uint32_t id, uint64_t time)
+{
+	const struct thread_figures *thread = THREAD_FIGURES(id);
+	struct thread_cpu *cpu = THREAD_CPU(id);
+	uint64_t open = tracker_open_hold(analysis->state->tracker, id, time);
+	uint64_t held = thread->holds.sum + open;
+
+	/* The first reading of a thread that was already running is only a base line. */
+	if (cpu->read || cpu->latest.cpu_ns)
+		bound_off_cpu(cpu, held - MIN(held, cpu->held_ns));
+	if (open < time - cpu->read_at)
+		cpu->over_hold = (struct gain){ 0 };
+	gain_add(&cpu->over_hold, cpu->latest);
+	cpu->read = true;
+	cpu->read_at = time;
+	cpu->held_ns = held;
+	if (thread->affinity)
+		count_demand(analysis, thread->affinity, cpu->latest, time);
+	gain_add(&cpu->over_pending, cpu->latest);
+	explain_pending(analysis, id);
 }
 
 void cpu_event(struct analysis *analysis, const struct event *event)
@@ -52,10 +178,13 @@ void cpu_event(struct analysis *analysis, const struct event *event)
 	case EVENT_CPU_TIME:
 		thread->has_cpu_time = true;
 		thread->cpu_ns += event->value;
+		THREAD_CPU(event->thread)->latest.cpu_ns = event->value;
 		break;
 	case EVENT_RUNQUEUE_TIME:
 		thread->has_runqueue = true;
 		thread->runqueue_ns += event->value;
+		THREAD_CPU(event->thread)->latest.runqueue_ns = event->value;
+		count_reading(analysis, event->thread, event->time);
 		break;
 	case EVENT_MIGRATIONS:
 		thread->migrations += event->value;
@@ -64,10 +193,12 @@ void cpu_event(struct analysis *analysis, const struct event *event)
 		cpu_seen_on(analysis, event->thread, event->value);
 		break;
 	case EVENT_AFFINITY:
-		thread->affinity = event->value;
+		/* A damaged trace may name any text, and these index an array. */
+		if (event->value < catalog_size(analysis->catalog, TABLE_TEXT))
+			thread->affinity = event->value;
 		break;
 	case EVENT_THROTTLED:
-		*id_array_at(analysis->state->cpu->throttled, uint64_t, event->thread) +=
+		THROTTLED(catalog_thread(analysis->catalog, event->thread)->process) +=
 			event->value;
 		break;
 	default:
@@ -75,11 +206,51 @@ void cpu_event(struct analysis *analysis, const struct event *event)
 	}
 }
 
+static void finish_thread(struct analysis *analysis, uint32_t id)
+{
+	struct thread_figures *thread = THREAD_FIGURES(id);
+	struct thread_cpu *cpu = THREAD_CPU(id);
+	uint64_t recorded = thread->held_preempted_ns + thread->held_blocked_ns;
+
+	cpu->over_pending.cpu_ns = UINT64_MAX;
+	explain_pending(analysis, id);
+	if (!is_followed(analysis, id) && cpu->off_ns > recorded) {
+		uint64_t more = cpu->off_ns - recorded;
+		uint64_t queued =
+			MIN(more, cpu->queued_ns - MIN(cpu->queued_ns, thread->held_preempted_ns));
+
+		thread->held_preempted_ns += queued;
+		thread->held_blocked_ns += more - queued;
+	}
+	thread->held_off_cpu_ns = thread->held_preempted_ns + thread->held_blocked_ns;
+}
+
+/* A thread stopped by a quota looks pre-empted; the group's own count says how much of it was. */
+static void share_throttling(struct analysis *analysis)
+{
+	g_autoptr(GArray) preempted = id_array_new(uint64_t);
+
+	for (uint32_t id = 1; id < analysis->threads->len; id++)
+		*id_array_at(preempted, uint64_t, THREAD_FIGURES(id)->gil) +=
+			THREAD_FIGURES(id)->held_preempted_ns;
+	for (uint32_t id = 1; id < analysis->threads->len; id++) {
+		struct thread_figures *thread = THREAD_FIGURES(id);
+		uint64_t throttled = THROTTLED(catalog_thread(analysis->catalog, id)->process);
+		uint64_t total = *id_array_at(preempted, uint64_t, thread->gil);
+		uint64_t own = thread->held_preempted_ns;
+
+		thread->held_throttled_ns =
+			throttled >= total ? own
+					   : MIN(own, (uint64_t)((double)own * throttled / total));
+		thread->held_preempted_ns -= thread->held_throttled_ns;
+		analysis->throttled_ns = MAX(analysis->throttled_ns, throttled);
+	}
+}
+
 void cpu_finish(struct analysis *analysis)
 {
-	GArray *throttled = analysis->state->cpu->throttled;
-
-	for (guint i = 0; i < throttled->len; i++)
-		analysis->throttled_ns =
-			MAX(analysis->throttled_ns, g_array_index(throttled, uint64_t, i));
+	for (uint32_t id = 1; id < analysis->threads->len; id++)
+		finish_thread(analysis, id);
+	share_throttling(analysis);
+	cpu_find(analysis);
 }

@@ -18,7 +18,6 @@ enum {
 };
 
 struct thread_signs {
-	uint64_t contended_ns;
 	uint64_t convoy_waits, convoy_ns;
 	uint64_t starved_waits, starved_ns;
 	/* Of the hold in progress, and when each last grew. */
@@ -82,19 +81,32 @@ static bool add_offence(struct offence *offence, const struct span *hold)
 	return true;
 }
 
-static void judge_long_hold(struct analysis *analysis, const struct span *hold, uint64_t own_ns,
-                            uint64_t asleep_ns)
+/* A waiter's timer restarts when the holder changes, so two intervals are ordinary. */
+static bool is_by_interval(struct analysis *analysis, const struct span *hold, uint64_t own_ns)
 {
-	GHashTable *sites = analysis->state->findings->long_holds;
-	/* A waiter's timer restarts when the holder changes, so two intervals are ordinary. */
-	bool by_interval = own_ns < interval_of(analysis, hold->gil) * 5 / 2;
+	return own_ns < interval_of(analysis, hold->gil) * 5 / 2;
+}
+
+static bool is_long(struct analysis *analysis, const struct span *hold, uint64_t own_ns)
+{
+	bool by_interval = is_by_interval(analysis, hold, own_ns);
 	/* With no stack it is mostly an interpreter's exit, which daemon threads wait out. */
 	bool unknown =
 		!hold->stack && !(catalog_gil(analysis->catalog, hold->gil)->flags & GIL_NO_STACKS);
 
-	if (own_ns < (unknown ? LONG_UNKNOWN_HOLD : by_interval ? LONG_INTERVAL_HOLD : LONG_HOLD))
+	return own_ns >= (unknown       ? LONG_UNKNOWN_HOLD
+	                  : by_interval ? LONG_INTERVAL_HOLD
+	                                : LONG_HOLD);
+}
+
+void findings_long_hold(struct analysis *analysis, const struct span *hold, uint64_t excused_ns,
+                        uint64_t asleep_ns)
+{
+	GHashTable *sites = analysis->state->findings->long_holds;
+	uint64_t own_ns = hold->weight - MIN(hold->weight, excused_ns);
+
+	if (!is_long(analysis, hold, own_ns))
 		return;
-	GIL_SIGNS(hold->gil)->overran_at = hold->end;
 
 	gpointer site = GUINT_TO_POINTER(catalog_site(analysis->catalog, hold->stack));
 	struct offence *offence = g_hash_table_lookup(sites, site);
@@ -102,7 +114,7 @@ static void judge_long_hold(struct analysis *analysis, const struct span *hold, 
 		g_hash_table_insert(sites, site, offence = g_new0(struct offence, 1));
 	if (add_offence(offence, hold)) {
 		offence->asleep_ns = asleep_ns;
-		offence->by_interval = by_interval;
+		offence->by_interval = is_by_interval(analysis, hold, own_ns);
 		offence->interval_us = GIL_FIGURES(hold->gil)->interval_us;
 		offence->native =
 			blame_native_frame(analysis, hold->thread,
@@ -115,7 +127,6 @@ void findings_hold(struct analysis *analysis, const struct span *hold)
 	struct thread_signs *thread = THREAD_SIGNS(hold->thread);
 	struct offence *pauses = &analysis->state->findings->pauses;
 
-	thread->contended_ns += hold->weight;
 	if (hold->flags & SPAN_REQUESTED)
 		GIL_SIGNS(hold->gil)->forced_at = hold->end;
 	if (hold->weight < GC_PAUSE)
@@ -130,9 +141,15 @@ void findings_hold(struct analysis *analysis, const struct span *hold)
 			pauses->collect_ns = thread->collect_ns;
 	}
 	/* The collector is seen only now and then, so it may account for more than was seen. */
-	if (own_ns >= LONG_HOLD && thread->collect_ns < hold->weight / 2)
-		judge_long_hold(analysis, hold, own_ns - MIN(own_ns, thread->collect_ns),
-		                thread->asleep_ns);
+	bool overran = own_ns >= LONG_HOLD && thread->collect_ns < hold->weight / 2 &&
+	               is_long(analysis, hold, own_ns - MIN(own_ns, thread->collect_ns));
+	if (overran)
+		GIL_SIGNS(hold->gil)->overran_at = hold->end;
+	if (!cpu_hold(analysis, hold, thread->preempted_ns,
+	              overran && !(hold->flags & SPAN_FOLLOWED)) &&
+	    overran)
+		findings_long_hold(analysis, hold, thread->preempted_ns + thread->collect_ns,
+		                   thread->asleep_ns);
 }
 
 void findings_wait(struct analysis *analysis, const struct span *wait)
@@ -404,8 +421,9 @@ static unsigned saturating_threads(struct analysis *analysis, uint32_t id)
 	if (gil->contended_ns < MAX(SATURATED_TIME, (gil->end - gil->start) * 2 / 5))
 		return 0;
 	for (uint32_t thread = 1; thread < analysis->threads->len; thread++) {
-		uint64_t ns =
-			THREAD_FIGURES(thread)->gil == id ? THREAD_SIGNS(thread)->contended_ns : 0;
+		uint64_t ns = THREAD_FIGURES(thread)->gil == id
+		                      ? THREAD_FIGURES(thread)->contended_ns
+		                      : 0;
 		most = MAX(most, ns);
 		count += ns > 0;
 	}

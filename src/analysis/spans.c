@@ -173,6 +173,7 @@ static inline void end_hold(struct tracker *tracker, struct gil_track *gil, uint
 	/* No drop will bring a stack for it. */
 	if (G_UNLIKELY(flags & SPAN_CUT))
 		blame(tracker, gil->holder, gil->stack, time);
+	flags |= holder->cpu_state ? SPAN_FOLLOWED : 0;
 	if (gil->holder)
 		emit(tracker, (struct span){ gil->since, time, gil->contended, gil->holder, id,
 		                             gil->stack, SPAN_HOLD, gil->flags | flags, 0 });

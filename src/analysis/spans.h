@@ -25,6 +25,7 @@ enum span_flag {
 	SPAN_CUT = 4,       /* by the window, a gap or the end, so it may have been longer */
 	SPAN_ASLEEP = 8,    /* held off the CPU in a blocking call, not pre-empted */
 	SPAN_RETAKEN = 16,  /* a hold taken back past a waiter, or a wait spent mostly on such */
+	SPAN_FOLLOWED = 32, /* a hold whose thread had switch records */
 };
 
 /*

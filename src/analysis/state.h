@@ -44,6 +44,9 @@ void findings_destroy(struct analysis *analysis);
 void findings_hold(struct analysis *analysis, const struct span *hold);
 void findings_wait(struct analysis *analysis, const struct span *wait);
 void findings_part_of_hold(struct analysis *analysis, const struct span *span);
+/* Counts a hold as a long one, if it still is without the time that was not its code's fault. */
+void findings_long_hold(struct analysis *analysis, const struct span *hold, uint64_t excused_ns,
+                        uint64_t asleep_ns);
 void findings_finish(struct analysis *analysis);
 
 /* cpu.c: what the kernel did, and the rules about that. */
@@ -56,6 +59,13 @@ void cpu_span(struct analysis *analysis, const struct span *span);
  * it. Of those before the window, it gets only EVENT_AFFINITY.
  */
 void cpu_event(struct analysis *analysis, const struct event *event);
+/*
+ * Takes holds that were long contended, with its time pre-empted by the switch records. True when a
+ * hold that is `in_doubt`, as there were none, will go to findings_long_hold() once counters
+ * explain it.
+ */
+bool cpu_hold(struct analysis *analysis, const struct span *hold, uint64_t preempted_ns,
+              bool in_doubt);
 void cpu_seen_on(struct analysis *analysis, uint32_t thread, uint32_t cpu);
 /* Runs before findings_finish(), and appends its own findings. */
 void cpu_finish(struct analysis *analysis);

@@ -1,51 +1,30 @@
-#include <jansson.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "capture/checkup.h"
 #include "capture/launch.h"
 #include "cli/cli.h"
+#include "output/page.h"
+#include "trace/catalog.h"
 
 static const char *const verdicts[] = { "ok", "limited", "broken" };
 
-enum {
-	INDENT = 23,
-	WIDTH = 80,
-};
-
-static void print_wrapped(const char *text)
-{
-	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-
-	for (char **line = lines; *line; line++) {
-		g_autofree char *safe = text_printable(*line);
-		g_auto(GStrv) words = g_strsplit(safe, " ", -1);
-		size_t column = line == lines ? INDENT - 1 : WIDTH;
-
-		for (char **word = words; *word; word++) {
-			if (column >= INDENT && column + 1 + text_width(*word) > WIDTH) {
-				printf("\n%*s", INDENT - 1, "");
-				column = INDENT - 1;
-			}
-			printf(" %s", *word);
-			column += 1 + text_width(*word);
-		}
-	}
-	putchar('\n');
-}
-
 static void print_text(const GArray *checks)
 {
-	static const char *const colours[] = { "\033[32m", "\033[33m", "\033[31m" };
-	bool colour = cli_wants_colour(STDOUT_FILENO);
+	static const char *const styles[] = { STYLE_GREEN, STYLE_YELLOW, STYLE_RED };
+	const struct page page = { stdout, cli_wants_colour(STDOUT_FILENO) };
 
 	for (guint i = 0; i < checks->len; i++) {
 		const struct check *check = &g_array_index(checks, struct check, i);
+		g_autofree char *lead =
+			g_strdup_printf("%-14s%-9s", check->name, verdicts[check->verdict]);
+		g_auto(GStrv) lines = g_strsplit(check->text, "\n", -1);
+		int indent = (int)strlen(lead);
 
-		printf("%-14s%s%-8s%s", check->name, colour ? colours[check->verdict] : "",
-		       verdicts[check->verdict], colour ? "\033[m" : "");
-		print_wrapped(check->text);
+		for (char **line = lines; *line; line++) {
+			page_wrap(&page, styles[check->verdict], lead, indent, "%s", *line);
+			memset(lead, ' ', indent);
+		}
 	}
 }
 
@@ -60,10 +39,8 @@ static void print_json(const GArray *checks)
 		json_array_append_new(list, json_pack("{ss ss ss}", "name", check->name, "verdict",
 		                                      verdicts[check->verdict], "text", text));
 	}
-	json_t *all = json_pack("{so}", "checks", list);
-	json_dumpf(all, stdout, JSON_INDENT(2));
-	putchar('\n');
-	json_decref(all);
+	g_autoptr(json_t) all = json_pack("{so}", "checks", list);
+	cli_print_json(all);
 }
 
 static bool check_command(GArray *checks, char **command, GError **error)
@@ -90,9 +67,9 @@ int command_doctor(int argc, char **argv)
 	const struct usage usage = {
 		.operands = "[-- COMMAND [ARG...]]",
 		.summary = "Checks what this machine lets treadle see and do, and says how to get "
-		           "the\n"
+			   "the\n"
 			   "rest. It neither runs the command nor disturbs the process. The status "
-		           "is 1\n"
+			   "is 1\n"
 			   "when recording cannot work at all.",
 		.examples = "  treadle doctor\n"
 			    "  treadle doctor -- python3 app.py\n"

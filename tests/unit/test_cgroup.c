@@ -55,7 +55,7 @@ static void an_ancestor_limits_a_v2_group(void **state)
 	assert_int_equal(cgroup_throttled(cgroup, 1), 0);
 	put("my groups/pod/cpu.stat", "nr_throttled 4\nthrottled_usec 41000\n");
 	put("my groups/pod/app/cpu.stat.local", "throttled_usec 30010\n");
-	assert_int_equal(cgroup_throttled(cgroup, 2), 40 * NS_PER_MS);
+	assert_int_equal(cgroup_throttled(cgroup, 20 * NS_PER_MS), 40 * NS_PER_MS);
 
 	put("my groups/pod/app/cpu.max", "10000 50000\n");
 	assert_float_equal(cgroup_quota(cgroup, 2 * NS_PER_S), 0.2, 1e-6);
@@ -74,7 +74,7 @@ static void a_container_sees_its_v1_group_at_the_mount_point(void **state)
 
 	assert_float_equal(cgroup_quota(cgroup, 1), 1.5, 0);
 	put("my groups/cpu.stat", "nr_throttled 2\nthrottled_time 705\n");
-	assert_int_equal(cgroup_throttled(cgroup, 2), 700);
+	assert_int_equal(cgroup_throttled(cgroup, 20 * NS_PER_MS), 700);
 
 	put("8/cgroup", "3:cpu,cpuacct:/docker/abcdef\n");
 	assert_null(cgroup_get(cgroups, 8));
@@ -91,7 +91,7 @@ static void a_hidden_ancestor_still_shows_as_throttling(void **state)
 
 	assert_float_equal(cgroup_quota(cgroup, 1), 0, 0);
 	put("my groups/cpu.stat.local", "throttled_usec 9\n");
-	assert_int_equal(cgroup_throttled(cgroup, 2), 9000);
+	assert_int_equal(cgroup_throttled(cgroup, 20 * NS_PER_MS), 9000);
 
 	put("8/cgroup", "0::/../elsewhere\n");
 	assert_null(cgroup_get(cgroups, 8));

@@ -5,6 +5,8 @@
 
 /* Limits can be changed while a program runs. */
 #define LIMITS_LAST NS_PER_S
+/* Long enough for one reading to serve all of a group's threads. */
+#define READING_LASTS NS_PER_MS
 
 struct mount {
 	char *root, *point;
@@ -214,7 +216,7 @@ static void survey(struct cgroup *cgroup)
 
 static void refresh(struct cgroup *cgroup, uint64_t now)
 {
-	if (cgroup->surveyed && now == cgroup->read_at)
+	if (cgroup->surveyed && now < cgroup->read_at + READING_LASTS)
 		return;
 	cgroup->read_at = now;
 

@@ -194,7 +194,7 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 		}
 		if (ran)
 			read_throttling(counters, process, task->id, now);
-		if (counted && ran)
+		if (counted)
 			emit_counts(tasks, task, counts, now);
 		if (!task->followed || task->sampled_at <= task->followed_at || last)
 			find_children(counters, task, now);
@@ -232,9 +232,16 @@ static int64_t spent_ns(void)
 	return time.tv_sec * (int64_t)NS_PER_S + time.tv_nsec;
 }
 
+/* Polls come at about the same pace, so insisting on the whole period would often skip one. */
 static bool is_due(const struct counters *counters, const struct task *task, uint64_t now)
 {
-	return task && (!task->sampled || task->sampled_at + counters->period <= now);
+	return task && (!task->sampled ||
+	                task->sampled_at + counters->period - counters->period / 4 <= now);
+}
+
+static uint64_t reading_time(const struct counters *counters, uint64_t now)
+{
+	return counters->dates_readings ? monotonic_ns() - counters->tasks->epoch : now;
 }
 
 static void serve(struct counters *counters, GQueue *queue, int64_t *credit, uint64_t now)
@@ -253,7 +260,7 @@ static void serve(struct counters *counters, GQueue *queue, int64_t *credit, uin
 		if (listing)
 			relist(counters, GPOINTER_TO_INT(g_queue_pop_head(&counters->relist)), now);
 		else
-			read_task(counters, task, now, false);
+			read_task(counters, task, reading_time(counters, now), false);
 
 		int64_t after = spent_ns();
 		*credit -= after - before;

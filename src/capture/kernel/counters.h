@@ -7,6 +7,8 @@ struct counters {
 	struct tasks *tasks;
 	uint64_t period;
 	uint64_t polled;
+	/* With no switch records to keep in order with, each reading bears its own time. */
+	bool dates_readings;
 	int64_t busy_credit, idle_credit; /* CPU time that may yet be spent on each queue */
 	GQueue relist;                    /* of process ids */
 	double quota;                     /* the tightest seen, in CPUs; 0 for none */

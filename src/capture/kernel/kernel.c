@@ -59,9 +59,9 @@ struct kernel *kernel_create(struct roster *roster, const struct kernel_options 
 		kernel->perf = perf_create(options->epoch);
 	if (kernel->perf && options->native)
 		kernel->native = native_create(&kernel->tasks, kernel->perf);
-	switches_init(&kernel->switches, &kernel->counters, kernel->perf, kernel->native,
-	              options->epoch);
+	switches_init(&kernel->switches, &kernel->counters, kernel->perf, kernel->native);
 	kernel->switches.wanted = kernel->perf && options->switches;
+	kernel->counters.dates_readings = !kernel->perf;
 	set_facts(kernel, false);
 	return kernel;
 }

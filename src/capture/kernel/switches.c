@@ -23,14 +23,13 @@ enum {
 };
 
 void switches_init(struct switches *switches, struct counters *counters, struct perf *perf,
-                   struct native *native, uint64_t epoch)
+                   struct native *native)
 {
 	*switches = (struct switches){
 		.tasks = counters->tasks,
 		.counters = counters,
 		.perf = perf,
 		.native = native,
-		.epoch = epoch,
 		.unplaced = g_array_new(false, false, sizeof(int)),
 		.rest = FIRST_REST,
 	};
@@ -51,7 +50,7 @@ static void follow(struct switches *switches, struct task *task)
 		return;
 	}
 	switches->recorded = task->followed = true;
-	task->followed_at = monotonic_ns() - switches->epoch;
+	task->followed_at = monotonic_ns() - switches->tasks->epoch;
 	g_array_append_val(switches->unplaced, task->tid);
 }
 

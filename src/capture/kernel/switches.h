@@ -10,7 +10,6 @@ struct switches {
 	struct counters *counters;
 	struct perf *perf;
 	struct native *native; /* NULL when no samples are wanted */
-	uint64_t epoch;
 	bool wanted;
 	bool recorded;    /* some task has been followed */
 	int failure;      /* the errno that first kept a task from being followed */
@@ -23,7 +22,7 @@ struct switches {
 };
 
 void switches_init(struct switches *switches, struct counters *counters, struct perf *perf,
-                   struct native *native, uint64_t epoch);
+                   struct native *native);
 void switches_deinit(struct switches *switches);
 
 /* Follows a task that has not run its program yet, if that takes no time. */

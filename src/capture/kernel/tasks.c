@@ -22,6 +22,7 @@ void tasks_init(struct tasks *tasks, struct roster *roster, uint64_t epoch)
 	*tasks = (struct tasks){
 		.roster = roster,
 		.cgroups = cgroups_create("/proc"),
+		.epoch = epoch,
 		.epoch_ticks = boot_ticks(epoch),
 		.threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.processes = g_hash_table_new_full(NULL, NULL, NULL, g_free),

@@ -68,7 +68,7 @@ struct task {
 struct tasks {
 	struct roster *roster;
 	struct cgroups *cgroups;
-	uint64_t epoch_ticks;
+	uint64_t epoch, epoch_ticks;
 	GHashTable *threads, *processes; /* by the kernel's id */
 	GQueue busy, idle;               /* of tasks, the longest unread first */
 	GQueue arrivals;                 /* of the ids of tasks added since it was last emptied */

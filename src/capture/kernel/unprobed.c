@@ -51,8 +51,7 @@ static bool file_holds(int pid, const char *name, const char *words)
 	g_autofree char *text = NULL;
 	size_t size;
 
-	/* A process in the middle of its exec has empty files, which prove nothing. */
-	return !g_file_get_contents(path, &text, &size, NULL) || !size ||
+	return g_file_get_contents(path, &text, &size, NULL) &&
 	       memmem(text, size, words, strlen(words));
 }
 
@@ -95,7 +94,8 @@ const char *unprobed_obstacle(const char *path, const char *python)
 
 static const char *environment_obstacle(int pid)
 {
-	if (file_holds(pid, "environ", "libtreadle-probe") ||
+	/* The loader maps the C library after the guests, so before that nothing is known. */
+	if (!file_holds(pid, "maps", "libc") || file_holds(pid, "environ", "libtreadle-probe") ||
 	    file_holds(pid, "maps", "libtreadle-probe"))
 		return NULL;
 	return "it was started without treadle's LD_PRELOAD, as after `env -i` or `sudo`. Put "

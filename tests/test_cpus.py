@@ -1,0 +1,292 @@
+"""What the kernel did, with switch records and without: figures, causes and findings."""
+
+import contextlib
+import os
+import resource
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import PYTHON, compiled, record, refusing, script, thread_named, treadle
+
+MS = 1_000_000
+CPUS = sorted(os.sched_getaffinity(0))
+ONE_CPU = ["taskset", "-c", CPUS[0]]
+two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
+
+
+@pytest.fixture(params=["perf", "proc"])
+def source(request):
+    """Settings for record(): as this machine allows, or as in a locked-down container."""
+    if request.param == "proc":
+        return {"wrapper": refusing("perf_event_open", "process_vm_readv")}
+    if "every switch is recorded" not in treadle("doctor").stdout:
+        pytest.skip("perf_event_open is refused here")
+    return {}
+
+
+def kinds(result):
+    return {finding["kind"] for finding in result["findings"]}
+
+
+def finding(result, kind):
+    return next(each for each in result["findings"] if each["kind"] == kind)
+
+
+def workers(result):
+    return [thread for thread in result["threads"] if thread["name"].startswith("worker-")]
+
+
+def test_cpu_times_agree_with_the_threads_own_clocks(source):
+    result = record("sh", "-c", f"{compiled('cpu_server')} 3 80; true", **source)
+
+    assert result["cpu_source"] == ("proc" if source else "perf")
+    assert len(workers(result)) == 3
+    for name, own in map(str.split, result["stdout"].splitlines()):
+        thread = thread_named(result, name)
+        assert thread["cpu_ns"] == pytest.approx(int(own), abs=3 * MS)
+        assert thread["cpus"] and set(thread["cpus"]) <= set(CPUS)
+
+
+@two_cpus
+def test_moves_between_cpus_are_counted(source):
+    program = script(f"""
+        import os, time
+        for turn in range(20):
+            os.sched_setaffinity(0, [{CPUS}[turn % 2]])
+        time.sleep(0.1)
+    """)
+    (thread,) = record(*ONE_CPU, *PYTHON, program, **source)["threads"]
+    assert 19 <= thread["migrations"] <= 25
+
+
+@two_cpus
+def test_a_bind_type_shows_in_a_pthread_server(source):
+    result = record(compiled("cpu_server"), 2, 60, options=["--bind", "ns"], **source)
+    order = treadle("topo", "--order", "ns").stdout.strip().split(",")
+
+    assert [thread["cpus"] for thread in workers(result)] == [[int(cpu)] for cpu in order[:2]]
+    assert "cpu-overlap" not in kinds(result)
+
+
+@two_cpus
+@pytest.mark.skipif(not shutil.which("erl"), reason="erlang-base is not installed")
+def test_erlang_schedulers_are_where_erl_says(source):
+    job = """[spawn(fun L() -> L() end) || _ <- [1, 2, 3]], timer:sleep(200),
+        io:format("~w", [tuple_to_list(erlang:system_info(scheduler_bindings))]), halt()."""
+    result = record("erl", "+S", "2", "+sbt", "db", "-noshell", "-eval", job, **source)
+
+    for number, cpu in enumerate(result["stdout"].strip("[]").split(","), 1):
+        scheduler = thread_named(result, f"{number}_scheduler")
+        assert scheduler["affinity"] == cpu and scheduler["cpu_ns"] > 5 * MS
+    assert result["gils"] == []
+
+
+def test_many_threads_and_processes_within_few_descriptors(source):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+
+    job = f"for i in $(seq 30); do sleep 1.5 & done; {compiled('cpu_server')} 300 0; wait"
+    result = record("sh", "-c", job, preexec_fn=limit, **source)
+
+    assert sum(thread["name"] == "sleep" for thread in result["threads"]) == 30
+    assert len([thread for thread in result["threads"] if thread["name"] != "sleep"]) >= 300
+
+
+def test_a_thread_too_brief_for_a_reading_has_its_time(source):
+    if source:
+        pytest.skip("only switch records see it")
+    program = script("""
+        import threading, time
+        def work():
+            while time.thread_time() < 0.002:
+                pass
+        time.sleep(0.3)
+        for _ in range(20):
+            thread = threading.Thread(target=work, name="worker-")
+            thread.start()
+            thread.join()
+    """)
+    times = sorted(thread["cpu_ns"] for thread in workers(record(*PYTHON, program)))
+    assert len(times) == 20 and 2 * MS <= times[10] <= 3 * MS
+
+
+HOLDER = """
+    import ctypes, os, sys, threading, time
+
+    def compute():
+        while time.thread_time() < float(sys.argv[2]):
+            pass
+
+    def block(library):
+        for _ in range(4):
+            library(None).usleep(100_000)
+
+    def tick():
+        while holder.is_alive():
+            time.sleep(0.001)
+
+    jobs = {"compute": compute, "block": lambda: block(ctypes.PyDLL),
+            "release": lambda: block(ctypes.CDLL)}
+    holder = threading.Thread(target=jobs[sys.argv[1]], name="holder")
+    holder.start()
+    if "alone" in sys.argv:
+        holder.join()
+    tick()
+    time.sleep(0.05)
+"""
+
+
+@contextlib.contextmanager
+def rivals():
+    loops = [
+        subprocess.Popen([*map(str, ONE_CPU), "sh", "-c", "while :; do :; done"]) for _ in range(2)
+    ]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+
+
+def test_a_preempted_holder(source):
+    with rivals():
+        result = record(*ONE_CPU, *PYTHON, script(HOLDER), "compute", 0.15, **source)
+    holder = thread_named(result, "holder")
+
+    assert holder["held_preempted_ns"] > 100 * MS > 4 * holder["held_blocked_ns"]
+    assert holder["held_off_cpu_ns"] <= holder["held_ns"] - 100 * MS
+    assert holder["held_throttled_ns"] == 0
+    assert "holder-descheduled" in kinds(result)
+    assert not kinds(result) & {"long-hold", "cpu-throttled", "cpu-overlap"}
+
+
+def test_a_preempted_holder_that_nobody_waits_for_is_no_finding(source):
+    with rivals():
+        result = record(*ONE_CPU, *PYTHON, script(HOLDER), "compute", 0.1, "alone", **source)
+
+    assert thread_named(result, "holder")["held_preempted_ns"] > 60 * MS
+    assert "holder-descheduled" not in kinds(result)
+
+
+def test_a_blocking_call_under_the_gil(source):
+    result = record(*PYTHON, script(HOLDER), "block", **source)
+    holder = thread_named(result, "holder")
+
+    assert 300 * MS < holder["held_blocked_ns"] <= holder["held_ns"]
+    assert "blocking call" in finding(result, "long-hold")["text"]
+    assert "usleep" in HOLDER.splitlines()[result["stalls"][0]["culprit"]["line"]]
+    assert not kinds(result) & {"holder-descheduled", "cpu-throttled"}
+
+
+def test_the_same_call_with_the_gil_released(source):
+    result = record(*PYTHON, script(HOLDER), "release", **source)
+
+    assert thread_named(result, "holder")["held_blocked_ns"] < 20 * MS
+    assert "long-hold" not in kinds(result)
+
+
+@pytest.fixture
+def under_quota():
+    """Gives the words that run a command in a child of a new cgroup with that share of a CPU."""
+    own = dict(
+        line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()
+    )
+    v1 = next((names for names in own if "cpu" in names.split(",")), "")
+    group = Path(f"/sys/fs/cgroup/{v1}{own[v1]}/treadle-test-{os.getpid()}")
+    limit = group / ("cpu.cfs_quota_us" if v1 else "cpu.max")
+
+    def words(share):
+        limit.write_text(str(int(share * 100_000)))
+        return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', group / "inner/cgroup.procs"]
+
+    with contextlib.ExitStack() as cleanup:
+        try:
+            for folder in group, group / "inner":
+                folder.mkdir()
+                cleanup.callback(folder.rmdir)
+            limit.stat()
+        except OSError as error:
+            pytest.skip(f"cannot make a cgroup with a CPU limit: {error}")
+        yield words
+
+
+def test_a_holder_throttled_by_an_ancestor_s_quota(source, under_quota):
+    result = record(*under_quota(0.15), *PYTHON, script(HOLDER), "compute", 0.1, **source)
+    holder = thread_named(result, "holder")
+
+    assert holder["held_throttled_ns"] > max(200 * MS, 4 * holder["held_preempted_ns"])
+    assert holder["held_blocked_ns"] < 50 * MS
+    assert "quota of 0.15 CPUs" in finding(result, "cpu-throttled")["text"]
+    assert not kinds(result) & {"long-hold", "holder-descheduled"}
+
+
+def test_a_quota_that_is_not_used_up(source, under_quota):
+    result = record(*under_quota(1.9), *PYTHON, script(HOLDER), "compute", 0.1, **source)
+
+    assert thread_named(result, "holder")["held_throttled_ns"] == 0
+    assert "cpu-throttled" not in kinds(result)
+
+
+@two_cpus
+def test_programs_that_each_bind_to_the_first_cpu(source):
+    one = f"taskset -c {CPUS[0]} {compiled('cpu_server')} 1 200"
+    result = record("sh", "-c", f"{one} & {one}; wait", **source)
+    assert (
+        f"2 busy threads, such as worker-0, are confined to CPU {CPUS[0]} "
+        in finding(result, "cpu-overlap")["text"]
+    )
+
+
+@two_cpus
+def test_sharing_a_cpu_is_no_overlap_when_no_other_would_help(source):
+    server = [compiled("cpu_server"), 2, 150]
+    wrapper = [*ONE_CPU, *source.get("wrapper", ())]
+    assert "cpu-overlap" not in kinds(record(*server, wrapper=wrapper))
+
+    one_gil = script("""
+        import os, threading, time
+        def poll():
+            while time.thread_time() < 0.1:
+                os.stat(os.devnull)
+        for _ in range(3):
+            threading.Thread(target=poll).start()
+    """)
+    assert "cpu-overlap" not in kinds(record(*ONE_CPU, *PYTHON, one_gil, **source))
+
+
+def test_a_long_native_call_is_named(source):
+    if source:
+        pytest.skip("native code is sampled through perf_event_open")
+    program = script(f"""
+        import ctypes, threading, time
+        library = ctypes.PyDLL("{compiled("cpu_library", "-shared", "-fPIC")}")
+        def work():
+            library.grind(150)
+            library.grind_unnamed(300)
+        holder = threading.Thread(target=work)
+        holder.start()
+        while holder.is_alive():
+            time.sleep(0.001)
+    """)
+    subprocess.run(["strip", compiled("cpu_library", "-shared", "-fPIC")], check=True)
+    texts = [each["text"] for each in record(*PYTHON, program)["findings"]]
+
+    assert any("grind(150)" in text and "mostly grind in cpu_library" in text for text in texts)
+    assert any("grind_unnamed(300)" in text and "inside cpu_library" in text for text in texts)
+
+
+def test_a_python_without_the_probe_is_noted():
+    nap = ["-c", "import time; time.sleep(0.3)"]
+    notes = record("env", "-i", *PYTHON, *nap)["notes"]
+    assert any("without treadle's LD_PRELOAD" in note for note in notes)
+    assert record("env", *PYTHON, *nap)["notes"] == []
+
+    for flags, name, cause in (
+        ((), "python2.7", "3.7 and later"),
+        (["-static"], "python3", "statically"),
+    ):
+        stand_in = shutil.copy(compiled("cpu_server", *flags), f"./{name}")
+        assert any(cause in note for note in record("sh", "-c", f"{stand_in} 1 50")["notes"])
