@@ -42,7 +42,7 @@ subdir('src/output/view')
 subdir('src/output/export')
 sources += run_command('sh', '-c', 'find src/base src/output src/analysis src/capture src/trace src/topology src/cpython -name "*.c" | sort', check: true).stdout().split()
 
-core = static_library('core', sources, include_directories: includes, dependencies: libraries)
+core = static_library('core', sources, c_args: get_option('fuzz') ? ['-fsanitize=fuzzer-no-link'] : [], include_directories: includes, dependencies: libraries)
 core_dep = declare_dependency(link_with: core, include_directories: includes, dependencies: libraries)
 
 treadle = executable('treadle', run_command('sh', '-c', 'ls src/cli/*.c', check: true).stdout().split(), dependencies: core_dep, install: true)
@@ -52,4 +52,7 @@ subdir('packaging')
 if get_option('tests')
   subdir('bench')
   subdir('tests/unit')
+endif
+if get_option('fuzz')
+  subdir('tests/fuzz')
 endif

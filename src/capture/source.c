@@ -143,7 +143,8 @@ void sources_watch(struct sources *sources, int pid)
 	bool known = rights_read(process, &view.rights);
 	if (known && view.root >= 0) {
 		view.folder = old ? g_steal_pointer(&old->folder) : folder_within_root(process);
-		if (!old && g_hash_table_size(sources->views) >= VIEWS_MAX)
+		if (!old &&
+		    g_hash_table_size(sources->views) >= (guint)MIN(VIEWS_MAX, getdtablesize() / 8))
 			g_hash_table_remove_all(sources->views);
 		g_hash_table_insert(sources->views, GINT_TO_POINTER(pid),
 		                    g_memdup2(&view, sizeof(view)));

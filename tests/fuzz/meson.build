@@ -1,0 +1,8 @@
+foreach name : ['gil_log', 'lines', 'ring', 'trace']
+  executable(
+    name, name + '.c',
+    dependencies: core_dep,
+    c_args: ['-fsanitize=fuzzer', '-Wno-missing-prototypes'],
+    link_args: '-fsanitize=fuzzer',
+  )
+endforeach
