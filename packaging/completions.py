@@ -53,6 +53,13 @@ if ((CURRENT == 2)); then
 fi
 shift words
 ((CURRENT--))
+local -i dashes=${words[(i)--]}
+if ((dashes < CURRENT)) && [[ $words[1] == (@RUNNERS@) ]]; then
+	shift $dashes words
+	((CURRENT -= dashes))
+	_normal
+	return
+fi
 case $words[1] in
 @OPTIONS@
 esac
@@ -116,7 +123,12 @@ def zsh(commands: list[Command]) -> str:
         words = " \\\n\t\t".join(map(shlex.quote, specs))
         cases.append(f"{command.name})\n\t_arguments -S -A '-*' {words} ;;")
     names = (shlex.quote(f"{command.name}:{command.brief}") for command in commands)
-    return fill(ZSH, commands="\n".join(f"\t{name}" for name in names), options="\n".join(cases))
+    return fill(
+        ZSH,
+        commands="\n".join(f"\t{name}" for name in names),
+        options="\n".join(cases),
+        runners="|".join(command.name for command in commands if command.takes_command),
+    )
 
 
 def fish(commands: list[Command]) -> str:

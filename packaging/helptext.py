@@ -23,15 +23,12 @@ class Option:
 
     @property
     def choices(self) -> list[str]:
-        """The words of a value written "a|b", or described as "...: a, b or c"."""
+        """The words of a value written "a|b", or described as "...: a b c" or "... a, b or c"."""
+        text = re.sub(r" \(.*?\)", "", self.text)
+        listed = re.search(r"(?<=: )(\w{1,5} ){3,}\w+$|([\w-]+, )*[\w-]+ or [\w-]+$", text)
         if "|" in self.value:
             return self.value.split("|")
-        listed = re.search(
-            r"(?:^|: )((?:[\w-]+(?: \(.*?\))?(?:, | or ))+[\w-]+)(?:$|[;,]| \()", self.text
-        )
-        if not self.value or not listed:
-            return []
-        return re.split(", | or ", re.sub(r" \(.*?\)", "", listed[1]))
+        return re.split(", | or | ", listed[0]) if listed and self.value.isalpha() else []
 
     @property
     def kind(self) -> str:

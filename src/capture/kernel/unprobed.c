@@ -7,6 +7,8 @@
 #define LONGEST_PAUSE (10 * NS_PER_S)
 /* A probe has long made itself known by then, one that treadle attached included. */
 #define GRACE (2 * NS_PER_S)
+/* A Python that has computed this long, or gone to sleep, has made its GIL. */
+#define STARTED (50 * NS_PER_MS)
 
 enum {
 	LOOKS_MAX = 8
@@ -92,14 +94,23 @@ const char *unprobed_obstacle(const char *path, const char *python)
 	return linkage_obstacle(program_linkage(path));
 }
 
-static const char *environment_obstacle(int pid)
+/* For a Python that could carry a probe. NULL while it may still be starting. */
+static const char *running_obstacle(const struct task *task, const struct task_stat *stat)
 {
 	/* The loader maps the C library after the guests, so before that nothing is known. */
-	if (!file_holds(pid, "maps", "libc") || file_holds(pid, "environ", "libtreadle-probe") ||
-	    file_holds(pid, "maps", "libtreadle-probe"))
+	if (task->old || !file_holds(task->tid, "maps", "libc"))
 		return NULL;
-	return "it was started without treadle's LD_PRELOAD, as after `env -i` or `sudo`. Put "
-	       "`treadle record --` directly before that command, or attach to it with -p";
+	if (!file_holds(task->tid, "maps", "libtreadle-probe") &&
+	    !file_holds(task->tid, "environ", "libtreadle-probe"))
+		return "it was started without treadle's LD_PRELOAD, as after `env -i` or `sudo`. "
+		       "Put "
+		       "`treadle record --` directly before that command, or attach to it with -p";
+	if (stat->state != 'S' && task->counts.cpu_ns < STARTED)
+		return NULL;
+	return "its probe did not reach treadle. The program must be able to read treadle's "
+	       "library, "
+	       "have two descriptors free, call memfd_create and connect, and share treadle's "
+	       "network namespace";
 }
 
 static void look(struct unprobed *unprobed, struct process *process, uint64_t now)
@@ -110,14 +121,12 @@ static void look(struct unprobed *unprobed, struct process *process, uint64_t no
 		catalog_process(roster_catalog(unprobed->tasks->roster), process->id)->name;
 	g_autofree char *name = unprobed_python_name(target ?: known);
 	struct task_stat stat;
-	const char *cause = NULL;
+	const struct task *task = task_find(unprobed->tasks, process->pid);
 
-	if (!name)
+	if (!name || !task || !procfs_stat(process->pid, process->pid, &stat) || stat.ending)
 		return;
-	if (target)
-		cause = unprobed_obstacle(link, name) ?: environment_obstacle(process->pid);
-	else if (procfs_stat(process->pid, process->pid, &stat) && !stat.ending)
-		cause = linkage_obstacle(LINKAGE_PRIVILEGED);
+
+	const char *cause = !target ? linkage_obstacle(LINKAGE_PRIVILEGED) : unprobed_obstacle(link, name) ?: running_obstacle(task, &stat);
 	if (cause) {
 		struct suspect suspect = { *process, now,
 			                   g_strdup_printf("The GIL of %s was not recorded: %s.",
