@@ -2,8 +2,8 @@
  * Counting ticks through sys.monitoring. That takes calls into Python, which no GIL hook may make,
  * so each interpreter is set up from an audit hook, the first time that it runs code.
  *
- * There are six tool numbers, and a program may ask for any. use_tool_id() is wrapped to move the
- * counter out of its way, and the others to treat the counter's number as free.
+ * There are six tool numbers, and a program may ask for any. The module's functions are wrapped,
+ * so that the counter's number looks free and the counter moves out of the program's way.
  */
 #include <string.h>
 
@@ -42,7 +42,6 @@ enum {
 	F(object *, PyObject_GetAttrString, object *, const char *)                                \
 	F(int, PyObject_SetAttrString, object *, const char *, object *)                           \
 	F(object *, PyObject_CallObject, object *, object *)                                       \
-	F(object *, PyObject_CallFunction, object *, const char *, ...)                            \
 	F(object *, PyObject_CallMethod, object *, const char *, const char *, ...)                \
 	F(object *, PyCFunction_NewEx, struct method *, object *, object *)                        \
 	F(vectorcall *, PyVectorcall_Function, object *)                                           \
@@ -132,17 +131,18 @@ static bool set_callback(object *monitoring, long tool, object *callback)
 }
 
 /* Takes a free number other than `wanted`. */
-static void claim_tool(object *monitoring, object *use_tool_id, long wanted)
+static void claim_tool(object *monitoring, long wanted)
 {
 	OWNED *counter = new_counter();
 
 	note_tool(NO_TOOL);
 	for (long i = 0; counter && i < TOOLS; i++) {
 		long tool = (FIRST_TOOL + TOOLS - i) % TOOLS;
-		if (tool != wanted &&
-		    succeeded(PyObject_CallFunction(use_tool_id, "ls", tool, "treadle"))) {
+		if (tool != wanted && succeeded(PyObject_CallMethod(monitoring, "use_tool_id", "ls",
+		                                                    tool, "treadle"))) {
+			bool counting = set_callback(monitoring, tool, counter);
 			note_tool(tool);
-			if (set_callback(monitoring, tool, counter))
+			if (counting)
 				return;
 			break;
 		}
@@ -160,7 +160,7 @@ static bool names_own_tool(object *arguments)
 	return tool != NO_TOOL && tool == own_tool();
 }
 
-static object *use_tool_id(object *original, object *arguments)
+static object *after_moving(object *original, object *arguments)
 {
 	object *monitoring = PySys_GetObject("monitoring");
 
@@ -169,7 +169,7 @@ static object *use_tool_id(object *original, object *arguments)
 		note_tool(NO_TOOL);
 		set_callback(monitoring, tool, none);
 		succeeded(PyObject_CallMethod(monitoring, "free_tool_id", "l", tool));
-		claim_tool(monitoring, original, tool);
+		claim_tool(monitoring, tool);
 	}
 	return PyObject_CallObject(original, arguments);
 }
@@ -183,15 +183,18 @@ static object *unless_own_tool(object *original, object *arguments)
 static void start_counting(object *monitoring)
 {
 	static struct method wrappers[] = {
-		{ "use_tool_id", use_tool_id, METH_VARARGS, NULL },
+		{ "use_tool_id", after_moving, METH_VARARGS, NULL },
+		{ "register_callback", after_moving, METH_VARARGS, NULL },
+		{ "get_events", after_moving, METH_VARARGS, NULL },
+		{ "set_events", after_moving, METH_VARARGS, NULL },
+		{ "get_local_events", after_moving, METH_VARARGS, NULL },
+		{ "set_local_events", after_moving, METH_VARARGS, NULL },
 		{ "get_tool", unless_own_tool, METH_VARARGS, NULL },
 		{ "free_tool_id", unless_own_tool, METH_VARARGS, NULL },
 		{ "clear_tool_id", unless_own_tool, METH_VARARGS, NULL }, /* from 3.14 */
 	};
-	OWNED *claim = PyObject_GetAttrString(monitoring, "use_tool_id");
 
-	if (claim)
-		claim_tool(monitoring, claim, NO_TOOL);
+	claim_tool(monitoring, NO_TOOL);
 	for (size_t i = 0; i < sizeof(wrappers) / sizeof(*wrappers); i++) {
 		OWNED *original = PyObject_GetAttrString(monitoring, wrappers[i].name);
 		OWNED *wrapper = original ? PyCFunction_NewEx(&wrappers[i], original, NULL) : NULL;
