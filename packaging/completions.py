@@ -44,11 +44,11 @@ complete -F _treadle treadle
 
 ZSH = """\
 #compdef treadle
-local -a commands=(
+local -a verbs=(
 @COMMANDS@
 )
 if ((CURRENT == 2)); then
-	_describe command commands
+	_describe command verbs
 	return
 fi
 shift words

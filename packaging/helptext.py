@@ -6,6 +6,7 @@ import re
 import subprocess
 import textwrap
 from dataclasses import dataclass
+from functools import cached_property
 
 OPTION = re.compile(r"^  (?:(-\w), )?(--[\w-]+)(?:=(\S+))? +(.*(?:\n {8,}\S.*)*)", re.M)
 
@@ -21,14 +22,14 @@ class Option:
     def names(self) -> list[str]:
         return [name for name in (self.short, self.long) if name]
 
-    @property
+    @cached_property
     def choices(self) -> list[str]:
         """The words of a value written "a|b", or described as "...: a b c" or "... a, b or c"."""
         text = re.sub(r" \(.*?\)", "", self.text)
-        listed = re.search(r"(?<=: )(\w{1,5} ){3,}\w+$|([\w-]+, )*[\w-]+ or [\w-]+$", text)
+        listed = re.search(r"(?<=: )(\w{1,5} ){3,}\w+$|([\w-]+, )*[\w-]+,? or [\w-]+$", text)
         if "|" in self.value:
             return self.value.split("|")
-        return re.split(", | or | ", listed[0]) if listed and self.value.isalpha() else []
+        return re.split(",? or |,? ", listed[0]) if listed and listed[0].islower() else []
 
     @property
     def kind(self) -> str:
@@ -79,4 +80,9 @@ def read_command(treadle: str, name: str, brief: str) -> Command:
 
 def read_commands(treadle: str) -> list[Command]:
     listing = help_of(treadle).partition("Commands:\n")[2].partition("\n\n")[0]
-    return [read_command(treadle, *line.split(maxsplit=1)) for line in listing.splitlines()]
+    commands = [read_command(treadle, *line.split(maxsplit=1)) for line in listing.splitlines()]
+    # Only --bind spells out the bind types.
+    typed = [option for command in commands for option in command.options if option.value == "TYPE"]
+    for option in typed:
+        option.choices = max((each.choices for each in typed), key=len)
+    return commands

@@ -86,7 +86,7 @@ def zsh(share, line):
         ("treadle doc", "doctor"),
         ("treadle record --dur", "--duration"),
         ("treadle run --gil f", "fair"),
-        ("treadle run --bind tn", "tnnps"),
+        ("treadle run --try-bind tn", "tnnps"),
         ("treadle export --format perf", "perfetto"),
         ("treadle report sav", "saved.treadle"),
         ("treadle record --force -- sha256su", "sha256sum"),

@@ -480,6 +480,10 @@ static void print_cpus(const struct report *report)
 	              CELLS("<thread", "on CPU", "runnable", "held off CPU", "moves", "<ran on",
 	                    "<allowed"),
 	              has_cpu_figures, add_cpu_row);
+	if (fact(report, "cpu_source_reason"))
+		page_wrap(report->page, STYLE_DIM, "  ", 2, "%s %s.",
+		          exact ? "Partly from /proc alone:" : "No switch records:",
+		          fact(report, "cpu_source_reason"));
 }
 
 void report_text(const struct page *page, const struct analysis *analysis,
