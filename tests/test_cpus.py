@@ -5,10 +5,11 @@ import os
 import resource
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from support import PYTHON, compiled, record, refusing, script, thread_named, treadle
+from support import PYTHON, compiled, record, refusing, report, script, thread_named, treadle
 
 MS = 1_000_000
 CPUS = sorted(os.sched_getaffinity(0))
@@ -290,3 +291,52 @@ def test_a_python_without_the_probe_is_noted():
     ):
         stand_in = shutil.copy(compiled("cpu_server", *flags), f"./{name}")
         assert any(cause in note for note in record("sh", "-c", f"{stand_in} 1 50")["notes"])
+
+
+def test_a_running_process_counts_from_the_moment_of_attaching(source):
+    with subprocess.Popen([compiled("cpu_server"), "6", "60000"]) as server:
+        try:
+            tasks = Path(f"/proc/{server.pid}/task")
+            while len(spent := cpu_times(tasks)) < 7 or max(spent.values()) < 60 * MS:
+                time.sleep(0.05)
+            treadle("record", "-o", "t", "--duration", "300ms", "-p", server.pid, **source)
+            finally_spent = cpu_times(tasks)
+        finally:
+            server.kill()
+    result = report("t")
+
+    assert result["cpu_source"] == ("proc" if source else "perf") and len(workers(result)) == 6
+    assert sum(thread["cpu_ns"] for thread in workers(result)) > 10 * MS
+    for thread in workers(result):
+        assert thread["cpu_ns"] <= finally_spent[thread["tid"]] - spent[thread["tid"]]
+
+
+def cpu_times(tasks):
+    return {
+        int(task.name): int((task / "schedstat").read_text().split()[0]) for task in tasks.iterdir()
+    }
+
+
+def test_a_reused_id_is_a_new_thread(source):
+    own_ids = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    reuse = "echo 499 >/proc/sys/kernel/ns_last_pid"
+    if subprocess.run([*own_ids, "sh", "-c", reuse], capture_output=True).returncode:
+        pytest.skip("cannot make a PID namespace to choose ids in")
+    job = f"{reuse}; sleep 0.3; {reuse}; {compiled('cpu_server')} 1 30; true"
+    result = record("sh", "-c", job, wrapper=[*own_ids, *source.get("wrapper", ())])
+
+    reused = [thread["name"] for thread in result["threads"] if thread["tid"] == 500]
+    assert sorted(reused) == ["cpu_server", "sleep"]
+
+
+def test_records_pause_in_a_storm_of_switches_and_the_times_still_agree(source):
+    if source:
+        pytest.skip("there are no records to pause")
+    result = record(*ONE_CPU, compiled("cpu_server", "-DYIELD"), 2, 200)
+
+    if not result.get("cpu_source_reason"):
+        assert sum(thread["runqueue_ns"] for thread in workers(result)) > 800 * MS
+        pytest.skip("the machine is too busy for a storm")
+    assert "paused" in result["cpu_source_reason"] and result["complete"]
+    for name, own in map(str.split, result["stdout"].splitlines()):
+        assert thread_named(result, name)["cpu_ns"] == pytest.approx(int(own), abs=3 * MS)

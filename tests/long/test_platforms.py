@@ -129,6 +129,6 @@ def test_the_guests_work_on_glibc_2_17(version):
     python = [libraries / "ld-2.17.so", "--library-path", libraries, Path(PYTHONS[version][0])]
     asked = "import os; print(os.confstr('CS_GNU_LIBC_VERSION'), open('/proc/self/maps').read())"
 
-    said = run(TREADLE, "run", "--gil", "fair", "--bind", "db", "--", *python, "-c", asked)
+    said = run(TREADLE, "run", "--gil", "fair", "--bind", "db", "--main", "--", *python, "-c", asked)
     assert said.startswith("glibc 2.17") and "libtreadle-bind" in said
     check_main_job([TREADLE], python)

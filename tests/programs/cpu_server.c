@@ -3,6 +3,7 @@
  * Each worker computes for that much CPU time, then prints its name and its own CPU clock.
  */
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -25,8 +26,11 @@ static void *work(void *index)
 
 	snprintf(name, sizeof(name), "worker-%d", (int)(long)index);
 	pthread_setname_np(pthread_self(), name);
-	while (cpu_ns() < budget)
-		;
+	while (cpu_ns() < budget) {
+#ifdef YIELD
+		sched_yield();
+#endif
+	}
 	printf("%s %lld\n", name, cpu_ns());
 	pthread_barrier_wait(&finished);
 	/* As a server's threads do, it outlives its work. */

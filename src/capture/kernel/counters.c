@@ -142,6 +142,26 @@ static void find_children(struct counters *counters, const struct task *task, ui
 	}
 }
 
+/* The id has passed to another task, which is ours only if its process or its parent is. */
+static void replace_task(struct counters *counters, struct task *task, const struct task_stat *stat,
+                         uint64_t now)
+{
+	struct tasks *tasks = counters->tasks;
+	int pid = task->process->pid, tid = task->tid;
+
+	if (tid == pid && stat->start_ticks != task->start_ticks) {
+		g_autoptr(GList) all = g_hash_table_get_values(tasks->threads);
+
+		for (GList *each = all; each; each = each->next)
+			if (((struct task *)each->data)->process->pid == pid)
+				task_remove(tasks, each->data, now);
+		if (!task_find(tasks, stat->parent_pid))
+			return;
+		roster_reuse(tasks->roster, pid);
+	}
+	task_add(tasks, pid, tid, stat, now);
+}
+
 static void read_task(struct counters *counters, struct task *task, uint64_t now, bool last)
 {
 	struct tasks *tasks = counters->tasks;
@@ -170,11 +190,7 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 	}
 	if ((task->start_ticks && stat.start_ticks != task->start_ticks) ||
 	    (task->ended && !stat.ending)) {
-		/* Its id has passed to another task, which is ours only if its process is. */
-		if (process->tasks > 1)
-			task_add(tasks, process->pid, task->tid, &stat, now);
-		else
-			task_remove(tasks, task, now);
+		replace_task(counters, task, &stat, now);
 		return;
 	}
 
