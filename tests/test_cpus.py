@@ -294,21 +294,30 @@ def test_a_python_without_the_probe_is_noted():
 
 
 def test_a_running_process_counts_from_the_moment_of_attaching(source):
-    with subprocess.Popen([compiled("cpu_server"), "6", "60000"]) as server:
+    program = script("""
+        import threading
+        def spin():
+            while True:
+                pass
+        for _ in range(6):
+            threading.Thread(target=spin).start()
+    """)
+    with subprocess.Popen([*PYTHON, program]) as server:
         try:
             tasks = Path(f"/proc/{server.pid}/task")
             while len(spent := cpu_times(tasks)) < 7 or max(spent.values()) < 60 * MS:
                 time.sleep(0.05)
-            treadle("record", "-o", "t", "--duration", "300ms", "-p", server.pid, **source)
-            finally_spent = cpu_times(tasks)
+            wrapper = refusing("perf_event_open") if source else ()
+            treadle("record", "-o", "t", "--duration", "400ms", "-p", server.pid, wrapper=wrapper)
+            later = cpu_times(tasks)
         finally:
             server.kill()
     result = report("t")
 
-    assert result["cpu_source"] == ("proc" if source else "perf") and len(workers(result)) == 6
-    assert sum(thread["cpu_ns"] for thread in workers(result)) > 10 * MS
-    for thread in workers(result):
-        assert thread["cpu_ns"] <= finally_spent[thread["tid"]] - spent[thread["tid"]]
+    assert result["cpu_source"] == ("proc" if source else "perf") and len(result["threads"]) == 7
+    assert sum(thread["cpu_ns"] for thread in result["threads"]) > 10 * MS
+    for thread in result["threads"]:
+        assert thread["cpu_ns"] <= later[thread["tid"]] - spent[thread["tid"]]
 
 
 def cpu_times(tasks):
