@@ -38,6 +38,7 @@ class Releaser(subprocess.Popen):
         assert self.stdout.readline() == b"done\n"
 
 
+@pytest.mark.sanitize
 def test_a_killed_program_keeps_every_event():
     code = "import os\nfor _ in range(100000): os.stat('/')\nos.kill(os.getpid(), 9)"
     killed = record(*PYTHON, "-c", code, status=-9)
@@ -109,6 +110,7 @@ def test_few_descriptors():
     assert result["complete"] and len(result["gils"]) == 41
 
 
+@pytest.mark.sanitize
 def test_a_program_that_overwrites_its_ring_harms_neither():
     program = script("""
         import ctypes, os, random, time
@@ -126,6 +128,7 @@ def test_a_program_that_overwrites_its_ring_harms_neither():
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sanitize
 def test_a_cut_or_damaged_trace_gives_what_is_sound(seed):
     subprocess.run([BUILD / "bench/synthesize", "9e5", "5", "whole"], check=True)
     data, chance = bytearray(Path("whole").read_bytes()), random.Random(seed)

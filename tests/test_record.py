@@ -32,6 +32,7 @@ def assert_sound(result):
     assert sum(site["wait_ns"] for site in result["blame"]) + result["handover_ns"] == waited
 
 
+@pytest.mark.sanitize
 def test_known_answers(python):
     program = script("""
         import ctypes, os, sys, threading, time
@@ -181,6 +182,7 @@ def test_switch_interval_is_set_from_outside(python):
     assert result["gils"][0]["interval_us"] == 30000
 
 
+@pytest.mark.sanitize
 def test_duration_stops_the_recording_and_not_the_program():
     code = "import time, sys\nfor _ in range(80): time.sleep(0.01)\nprint('end'); sys.exit(3)"
     result = record(*PYTHON, "-c", code, options=["--duration", "200ms"], status=3)
@@ -238,6 +240,7 @@ def test_a_file_is_replaced_only_with_force():
         (["reprot"], 2, "not a command"),
     ],
 )
+@pytest.mark.sanitize
 def test_bad_input_gets_a_cause_and_a_remedy(words, status, message):
     script("print('hello')\n")
     script("#!/bin/sh\r\ntrue\r\n", "crlf").chmod(0o755)

@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from support import BUILD, PYTHON, TREADLE, record, report, script, treadle
 
+pytestmark = pytest.mark.sanitize
+
 
 @pytest.fixture(scope="module")
 def crowded(tmp_path_factory):

@@ -5,6 +5,8 @@ import subprocess
 import pytest
 from support import BUILD, ROOT
 
+pytestmark = pytest.mark.sanitize
+
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/unit/test_*.c")))
 def test_unit(name):
