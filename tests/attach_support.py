@@ -31,7 +31,7 @@ def running(*command, says=None):
         yield program
         output, _ = program.communicate(timeout=30)
         assert program.returncode == 0
-        assert says in (None, output.strip())
+        assert says in (None, output.strip()), output
     finally:
         if program.returncode is None:
             os.killpg(program.pid, signal.SIGKILL)

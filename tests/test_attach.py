@@ -48,6 +48,7 @@ STALLS = """
 SERVICE = STALLS + "start(); print('ready', flush=True); sys.stdin.read()"
 IDLE = "import sys; print('ready', flush=True); sys.stdin.read()"
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+CAP_SYS_ADMIN = 21
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user takes root")
 
 
@@ -221,7 +222,8 @@ def test_root_reads_no_file_that_the_program_could_not(public_folder):
     source = f"""if True:
         import sys, threading, time
         names = ["open.py", "secret.py", "link.py", "pipe.py"]
-        codes = [compile("\\n\\nsum(range(500_000))", "{public_folder}/" + x, "exec") for x in names]
+        work = "\\n\\nsum(range(500_000))"
+        codes = [compile(work, "{public_folder}/" + name, "exec") for name in names]
         def hog():
             while True:
                 for code in codes:
@@ -304,6 +306,29 @@ def test_refuses_a_program_that_may_not_make_the_ring():
     with running(*refusing("memfd_create"), *PYTHON, script(SERVICE)) as program:
         assert "memfd_create" in refusal(program.pid)
         assert redirected_calls(program.pid) == 0
+
+
+def test_refuses_a_program_whose_filter_would_kill_it():
+    status = dict(x.split(":\t", 1) for x in Path("/proc/self/status").read_text().splitlines())
+    if status["Seccomp"] != "0" or not int(status["CapEff"], 16) >> CAP_SYS_ADMIN & 1:
+        pytest.skip("reading a filter takes CAP_SYS_ADMIN and no filter of one's own")
+    app = script("""
+        import ctypes, sys
+        seccomp = ctypes.CDLL("libseccomp.so.2")
+        seccomp.seccomp_init.restype = ctypes.c_void_p
+        allow, kill = 0x7FFF0000, 0x80000000
+        rules = ctypes.c_void_p(seccomp.seccomp_init(allow))
+        call = seccomp.seccomp_syscall_resolve_name(sys.argv[1].encode())
+        assert not seccomp.seccomp_rule_add(rules, ctypes.c_uint32(kill), call, 0)
+        assert not seccomp.seccomp_load(rules)
+        print("ready", flush=True)
+        sys.stdin.read()
+        """)
+    with running(*PYTHON, app, "memfd_create") as program:
+        assert "would kill it for calling memfd_create" in refusal(program.pid)
+        assert not probes(program.pid)
+    with running(*PYTHON, app, "reboot") as program:
+        assert attached(program.pid, "1ms")["gils"]
 
 
 def test_a_stopped_program_stays_stopped():

@@ -96,7 +96,7 @@ def die_at_every_step(pid):
             return step
 
 
-@pytest.mark.parametrize("call", ["epoll", "arithmetic"])
+@pytest.mark.parametrize("call", ["select", "arithmetic"])
 def test_survives_treadle_being_killed_at_every_step(call):
     with waiting(call) as program:
         assert die_at_every_step(program.pid) > 20

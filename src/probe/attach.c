@@ -117,10 +117,13 @@ static enum attach_result start_locked(const struct attach_request *request)
 	gil_record_afresh();
 	if (!gil->ring.open)
 		return ATTACH_NO_RING;
+	/* A child that is forked meanwhile has only some of the hooks, so it must not record. */
+	settings.record = false;
 	if (!redirect(request)) {
 		stop_locked(gil);
 		return ATTACH_SEALED;
 	}
+	settings.record = true;
 	if (gil->python->cpy.layout)
 		gil->collecting = (const int *)request->collecting;
 	introduce_threads(gil, request);
@@ -166,10 +169,8 @@ static bool link_once(const struct attach_link *link)
 		return true;
 	if (mprotect((void *)link->data_start, link->data_size, PROT_READ | PROT_WRITE))
 		return false;
-	for (unsigned i = 0; i < ATTACH_INDIRECT && link->indirect[i]; i++) {
-		void **slot = (void **)link->indirect[i];
-		*slot = ((void *(*)(void))(*slot))();
-	}
+	for (unsigned i = 0; i < ATTACH_INDIRECT && link->indirect[i].slot; i++)
+		*(void **)link->indirect[i].slot = ((void *(*)(void))link->indirect[i].resolver)();
 	real.create = (void *)link->next[HOOK_CREATE];
 	real.cond_init = (void *)link->next[HOOK_COND_INIT];
 	real.cond_timedwait = (void *)link->next[HOOK_COND_TIMEDWAIT];

@@ -52,8 +52,10 @@ enum attach_result {
 
 /* Stands in for the loader, when treadle has mapped the probe itself. Written once. */
 struct attach_link {
-	uint64_t data_start, data_size;     /* to be made writable */
-	uint64_t indirect[ATTACH_INDIRECT]; /* slots that still hold a resolver; then zeros */
+	uint64_t data_start, data_size; /* to be made writable */
+	struct {
+		uint64_t slot, resolver;
+	} indirect[ATTACH_INDIRECT]; /* ends with zeros */
 	uint64_t next[HOOK_COUNT], getcpuclockid;
 };
 

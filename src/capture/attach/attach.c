@@ -13,6 +13,8 @@ enum {
 	SEARCH_PERIOD = 250 * MILLISECOND,
 	LONGEST_PAUSE = 30000 * MILLISECOND,
 	STARTUP_PATIENCE = 2000 * MILLISECOND,
+	/* A child of vfork lives in its parent's memory until its exec. */
+	INFANCY = 30 * MILLISECOND,
 	STARTUP_PAUSE = 10 * MILLISECOND,
 	/* A busy probe sees that it should stop within one span of one-word items. */
 	LEAVING_PAUSE = 5 * MILLISECOND,
@@ -45,6 +47,14 @@ static bool is_alive(int pid, const struct member *member)
 	struct task_stat stat;
 	return procfs_stat(pid, pid, &stat) && stat.start_ticks == member->start_ticks &&
 	       (!stat.ending || stat.threads > 1);
+}
+
+static bool is_younger(const struct member *member, int64_t age)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	int64_t uptime = now.tv_sec * G_USEC_PER_SEC + now.tv_nsec / 1000;
+	return uptime - (int64_t)member->start_ticks * G_USEC_PER_SEC / sysconf(_SC_CLK_TCK) < age;
 }
 
 static int has_ended(void *pid, void *member, void *unused)
@@ -93,7 +103,8 @@ static bool try_members(struct attach *attach, int64_t now, int skipped)
 	     g_hash_table_iter_next(&members, &key, &value);) {
 		struct member *member = value;
 		int pid = GPOINTER_TO_INT(key);
-		if (pid == skipped || now < member->due || session_records(attach->session, pid))
+		if (pid == skipped || now < member->due || is_younger(member, INFANCY) ||
+		    session_records(attach->session, pid))
 			continue;
 		g_autoptr(GError) error = NULL;
 		enum injection injection = injector_start(&attach->injector, pid, &error);
@@ -107,17 +118,6 @@ static bool try_members(struct attach *attach, int64_t now, int skipped)
 	return any;
 }
 
-static bool is_young(int pid)
-{
-	struct task_stat stat;
-	struct timespec now;
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	int64_t uptime = now.tv_sec * G_USEC_PER_SEC + now.tv_nsec / 1000;
-	return procfs_stat(pid, pid, &stat) &&
-	       uptime - (int64_t)stat.start_ticks * G_USEC_PER_SEC / sysconf(_SC_CLK_TCK) <
-	               STARTUP_PATIENCE;
-}
-
 /* The process may be a shell or a supervisor, or have been started just a moment ago. */
 static bool start(struct attach *attach, GError **error)
 {
@@ -129,7 +129,9 @@ static bool start(struct attach *attach, GError **error)
 		if (try_members(attach, g_get_monotonic_time(), attach->pid) ||
 		    injection == INJECTION_DONE)
 			break;
-		if (!is_young(attach->pid))
+		const struct member *first =
+			g_hash_table_lookup(attach->members, GINT_TO_POINTER(attach->pid));
+		if (!first || !is_younger(first, STARTUP_PATIENCE))
 			return false;
 	}
 	g_clear_error(error);

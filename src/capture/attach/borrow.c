@@ -1,6 +1,10 @@
 #include "capture/attach/borrow.h"
 
 #include <errno.h>
+
+#ifdef __x86_64__
+
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -11,6 +15,7 @@
 
 #include "base/procfs.h"
 #include "capture/attach/context.h"
+#include "capture/attach/filter.h"
 #include "capture/attach/refusal.h"
 #include "wire/attach.h"
 
@@ -39,6 +44,7 @@ struct borrowed {
 		STOP_DONE,
 	} stop;
 	int refusal; /* errno */
+	const char *fatal_call;
 	bool calling, ran;
 };
 
@@ -163,6 +169,8 @@ static void use_stopped_thread(struct borrowed *thread)
 		return;
 	if (!context_save(&thread->context, thread->process, tid))
 		return;
+	if ((thread->fatal_call = filter_fatal_call(tid)))
+		return;
 	/* Other runtimes, such as Go's, have stacks with no room below them. */
 	if (tid != thread->process->pid && !in_libraries(thread, thread->context.registers.rip))
 		return;
@@ -265,6 +273,8 @@ static bool can_be_borrowed(int pid, GError **error)
 	g_autofree char *status = process_file(pid, "status", NULL);
 	if (process_status(pid, "TracerPid", 10) > 0)
 		return refusal_explain(pid, pid, EPERM, error);
+	if (process_status(pid, "Seccomp", 10) == SECCOMP_MODE_STRICT)
+		return refuse(error, pid, "it runs under strict seccomp\nRecord it without that.");
 	if (status && strstr(status, "\nx86_Thread_features:\tshstk"))
 		return refuse(error, pid, "it runs with a shadow stack\n" START_IT_INSTEAD);
 	return true;
@@ -290,7 +300,8 @@ bool borrow_thread(const struct process *process, const GArray *libraries, borro
 		              "its C library is not one that treadle knows\n" START_IT_INSTEAD);
 	context_prepare();
 
-	for (int attempt = 0; attempt < ATTEMPTS && !thread->ran; attempt++) {
+	for (int attempt = 0; attempt < ATTEMPTS && !thread->ran && !thread->fatal_call;
+	     attempt++) {
 		thread->tid = choose_thread(thread, attempt);
 		thread->frame = 0;
 		thread->refusal = 0;
@@ -302,8 +313,33 @@ bool borrow_thread(const struct process *process, const GArray *libraries, borro
 	}
 	if (thread->ran)
 		return true;
+	if (thread->fatal_call)
+		return refuse(error, pid,
+		              "its seccomp filter would kill it for calling %s\nAllow that call; "
+		              "under systemd, in SystemCallFilter=.",
+		              thread->fatal_call);
 	if (thread->refusal || thread->stop == STOP_GONE)
 		return refusal_explain(pid, thread->tid, thread->refusal ? thread->refusal : ESRCH,
 		                       error);
 	return refuse(error, pid, "none of its threads had room on its stack\nTry again.");
 }
+
+#else
+
+bool borrow_thread(const struct process *process, const GArray *libraries, borrow_errand *errand,
+                   void *context, GError **error)
+{
+	g_return_val_if_reached(false);
+}
+
+int64_t borrowed_syscall(struct borrowed *thread, long number, const uint64_t arguments[6])
+{
+	g_return_val_if_reached(-ENOSYS);
+}
+
+bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument)
+{
+	g_return_val_if_reached(false);
+}
+
+#endif

@@ -10,6 +10,12 @@
 
 #include "capture/attach/objects.h"
 
+#ifdef __x86_64__
+#define CAN_BORROW true
+#else
+#define CAN_BORROW false
+#endif
+
 struct borrowed;
 
 /* Runs while the thread is stopped, on another thread of treadle's. It must own no resources. */

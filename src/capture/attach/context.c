@@ -1,5 +1,7 @@
 #include "capture/attach/context.h"
 
+#ifdef __x86_64__
+
 #include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
@@ -214,3 +216,5 @@ uint64_t context_push(const struct context *context, const struct process *proce
 	               ? frame_at
 	               : 0;
 }
+
+#endif

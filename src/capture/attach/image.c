@@ -205,8 +205,10 @@ static const char *resolve(struct linked *linked, const GArray *libraries, const
 		    (symbol.indirect && indirect == ATTACH_INDIRECT))
 			return each->import;
 		store(linked->bytes, each->offset, symbol.address + each->value);
-		if (symbol.indirect)
-			linked->link.indirect[indirect++] = each->offset;
+		if (symbol.indirect) {
+			linked->link.indirect[indirect].slot = each->offset;
+			linked->link.indirect[indirect++].resolver = symbol.address;
+		}
 	}
 	for (int hook = 0; hook < HOOK_COUNT; hook++) {
 		if (!(linked->link.next[hook] = objects_symbol(all, hook_names[hook]).address))
@@ -249,8 +251,8 @@ bool linked_write(struct linked *linked, const struct process *process, uint64_t
 	struct attach_link link = linked->link;
 	link.data_start = base + image->data_start;
 	link.data_size = image->size - image->data_start;
-	for (unsigned i = 0; i < ATTACH_INDIRECT && link.indirect[i]; i++)
-		link.indirect[i] += base;
+	for (unsigned i = 0; i < ATTACH_INDIRECT && link.indirect[i].slot; i++)
+		link.indirect[i].slot += base;
 	memcpy(linked->bytes + image->attachment + offsetof(struct attachment, link), &link,
 	       sizeof(link));
 

@@ -289,7 +289,8 @@ static bool start(struct injector *injector, struct visit *visit, GError **error
 enum injection injector_start(struct injector *injector, int pid, GError **error)
 {
 	g_auto(visit_t) visit = { 0 };
-	if (!visit_init(&visit, pid, error))
+	if (!(CAN_BORROW || refuse(error, pid, "this works on x86-64 only\n" START_IT_INSTEAD)) ||
+	    !visit_init(&visit, pid, error))
 		return INJECTION_REFUSED;
 	enum survey survey = interpreter_survey(&visit.process, visit.objects, visit.linkage,
 	                                        visit.request, error);

@@ -12,6 +12,7 @@ enum {
 	/* Where a pthread_t's structure holds the thread's id. */
 	GLIBC_TID = 0x2d0,
 	MUSL_TID = 0x30,
+	COPIES_MAX = 4,
 };
 
 GArray *interpreter_libraries(const GArray *objects, enum linkage *linkage)
@@ -169,11 +170,12 @@ enum survey interpreter_survey(const struct process *process, const GArray *obje
 {
 	/* Some builds carry a second copy, which never starts. */
 	enum survey best = SURVEY_NO_PYTHON;
-	for (unsigned i = 0; i < objects->len; i++) {
+	for (unsigned i = 0, copies = 0; i < objects->len && copies < COPIES_MAX; i++) {
 		enum survey survey =
 			survey_object(&g_array_index(objects, struct object, i), linkage, request);
 		if (survey == SURVEY_FOUND)
 			return survey;
+		copies += survey != SURVEY_NO_PYTHON;
 		best = MAX(best, survey);
 	}
 
