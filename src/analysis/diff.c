@@ -15,7 +15,7 @@ enum {
 static const double least_waiting_rate = 20 * NS_PER_MS; /* a second */
 static const double least_waiting = 50 * NS_PER_MS;      /* in all */
 static const double least_longer_wait = 15 * NS_PER_MS;
-static const double least_longer_wait_ratio = 2;
+static const double least_longer_wait_ratio = 1.5;
 
 double diff_rate(const struct diff *diff, enum side side, uint64_t amount)
 {
@@ -79,12 +79,12 @@ static void add_threads(struct diff *diff, enum side which, GHashTable *pools)
 }
 
 /* Unlike a percentile, it cannot rise because short waits went away. */
-static uint64_t recurring_wait(const struct diff_side *side, uint64_t shorter)
+static uint64_t nth_longest_wait(const struct diff_side *side, double nth, uint64_t shorter)
 {
 	const struct histogram *waits = &side->totals.waits;
-	double rank = round((double)RECURRENCES * side->duration / MAX(shorter, 1));
+	double rank = round(nth * side->duration / MAX(shorter, 1));
 
-	if (rank > waits->count)
+	if (!rank || rank > waits->count)
 		return 0;
 	return histogram_percentile(waits, (waits->count - rank + 0.5) / waits->count);
 }
@@ -154,7 +154,9 @@ struct diff *diff_create(const struct analysis *before, const struct analysis *a
 	uint64_t shorter = MIN(diff->sides[BEFORE].duration, diff->sides[AFTER].duration);
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		add_threads(diff, side, pools);
-		diff->sides[side].recurring_wait = recurring_wait(&diff->sides[side], shorter);
+		diff->sides[side].rare_wait = nth_longest_wait(&diff->sides[side], 1, shorter);
+		diff->sides[side].recurring_wait =
+			nth_longest_wait(&diff->sides[side], RECURRENCES, shorter);
 	}
 	add_findings(diff, AFTER);
 	add_findings(diff, BEFORE);
@@ -199,9 +201,10 @@ struct verdict diff_judge(const struct diff *diff, double tolerance)
 	waiting->limit =
 		waiting->values[BEFORE] * (1 + tolerance) * busier +
 		MAX(least_waiting_rate, diff_rate(diff, AFTER, least_waiting)) * after->slowdown;
-	recurring->limit =
-		recurring->values[BEFORE] * MAX(1 + tolerance, least_longer_wait_ratio) * busier +
-		least_longer_wait * after->slowdown;
+	/* From the longest before, or a stall seen twice and then three times would fail. */
+	recurring->limit = diff->sides[BEFORE].rare_wait *
+	                           MAX(1 + tolerance, least_longer_wait_ratio) * busier +
+	                   least_longer_wait * after->slowdown;
 	for (enum measure measure = 0; measure < MEASURES; measure++)
 		verdict.regressed |=
 			verdict.checks[measure].values[AFTER] > verdict.checks[measure].limit;

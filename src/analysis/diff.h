@@ -21,8 +21,9 @@ struct diff_side {
 	const struct analysis *analysis;
 	uint64_t duration;
 	struct totals totals;
-	uint64_t recurring_wait; /* the third longest wait in as long as the shorter side lasted */
-	double slowdown;         /* how far a lack of CPUs stretched its threads' work; 1 or more */
+	/* The longest and third longest waits, in as long as the shorter side lasted. */
+	uint64_t rare_wait, recurring_wait;
+	double slowdown; /* how far a lack of CPUs stretched its threads' work; 1 or more */
 };
 
 /* Threads whose names differ only in their numbers are one pool. */

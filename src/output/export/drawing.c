@@ -90,7 +90,8 @@ static void draw_span(const struct drawing *drawing, const struct block *block,
 	g_string_append(drawing->svg, "</title></rect>\n");
 }
 
-static void label_span(const struct drawing *drawing, const struct block *block, double middle)
+static void label_span(const struct drawing *drawing, const struct block *block, const char *style,
+                       double middle)
 {
 	double left = drawing_x(drawing, block->start), right = drawing_x(drawing, block->end);
 	struct label amount = drawing_amount(drawing, block->longest);
@@ -102,7 +103,7 @@ static void label_span(const struct drawing *drawing, const struct block *block,
 		catalog_place(drawing->catalog, catalog_site(drawing->catalog, block->stack));
 	g_autofree char *safe = text_printable(place);
 	g_autofree char *both = g_strdup_printf("%s at %s", amount.text, safe);
-	draw_text(drawing, (left + right) / 2, middle + 4, "inside",
+	draw_text(drawing, (left + right) / 2, middle + 4, style,
 	          block->stack && text_width(both) <= room ? both : amount.text, room);
 }
 
@@ -156,8 +157,8 @@ bool draw_lane(const struct drawing *drawing, const struct lane *lane, const str
 		bool wide = is_wide(drawing, block);
 		if (wide || !crowded)
 			draw_span(drawing, block, paint, top, height);
-		if (wide && paint->labelled && height > 14)
-			label_span(drawing, block, top + height / 2.0);
+		if (wide && paint->label && height > 14)
+			label_span(drawing, block, paint->label, top + height / 2.0);
 	}
 	return crowded;
 }

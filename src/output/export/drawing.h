@@ -18,8 +18,8 @@ struct paint {
 	const char *name; /* its class in the style sheet */
 	const char *meaning;
 	int lane;
-	bool hangs;    /* a share grows from the top, to leave the bottom to the holds */
-	bool labelled; /* a wide span shows its line */
+	bool hangs;        /* a share grows from the top, to leave the bottom to the holds */
+	const char *label; /* the classes of the text in a wide span; NULL for no text */
 };
 
 double drawing_x(const struct drawing *drawing, uint64_t at);

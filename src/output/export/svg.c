@@ -25,27 +25,27 @@ static const char style[] =
 	".title{font-size:17px;font-weight:700}.group,.kind{font-weight:700}.faint{fill:#5c636a}"
 	".figure{text-anchor:end}.mark{text-anchor:middle;font-size:11px;fill:#5c636a}"
 	".inside{text-anchor:middle;font-size:11px;fill:#fff}.axis{stroke:#868e96;fill:none}"
-	".idle{fill:#e9ecef}.queued{fill:#adb5bd}.hold{fill:#1f9e89}.wait{fill:#e8590c}.off{fill:#"
-        "6741d9}"
-	".collect{fill:#c2255c}.gap{fill:url(#hatch)}.request{fill:#212529}"
-	".stall{fill:none;stroke:#212529;stroke-width:1.5}";
+	".idle{fill:#eef0f4}.queued{fill:#c3c9d1}.hold{fill:#0e9180}.wait{fill:#f8935a}.off{fill:#"
+	"6741d9}"
+	".collect{fill:#d6246e}.gap{fill:url(#hatch)}.request{fill:#212529}"
+	".inside.dark{fill:#212529}.stall{fill:none;stroke:#212529;stroke-width:1.5}";
 
 /* In the order of drawing; each list ends with an empty entry. */
 static const struct paint gil_paints[] = {
-	{ "hold", "holds the GIL", SPAN_HOLD, false, true },
-	{ "wait", "waits for the GIL", SPAN_WAIT, true, true },
-	{ "collect", "collects garbage", SPAN_COLLECT, false, true },
-	{ "off", "holds it off the CPU", SPAN_HELD_OFF_CPU, false, false },
+	{ "hold", "holds the GIL", SPAN_HOLD, false, "inside" },
+	{ "wait", "waits for the GIL", SPAN_WAIT, true, "inside dark" },
+	{ "collect", "collects garbage", SPAN_COLLECT, false, "inside" },
+	{ "off", "holds it off the CPU", SPAN_HELD_OFF_CPU, false, NULL },
 	{ 0 },
 };
 static const struct paint cpu_paints[] = {
-	{ "hold", "runs", SPAN_RUN, false, true },
-	{ "wait", "waits for a CPU", SPAN_RUNNABLE, true, true },
+	{ "hold", "runs", SPAN_RUN, false, "inside" },
+	{ "wait", "waits for a CPU", SPAN_RUNNABLE, true, "inside dark" },
 	{ 0 },
 };
 static const struct paint queued_paint = { "queued", "waits for a CPU", SPAN_RUNNABLE, false,
 	                                   false };
-static const struct paint gap_paint = { "gap", "events lost", SPAN_GAP, false, false };
+static const struct paint gap_paint = { "gap", "events lost", SPAN_GAP, false, NULL };
 
 struct row {
 	const struct zoom_row *lanes;
