@@ -86,7 +86,9 @@ inline leave()
 		if
 		:: FIRST(mine) == me ->
 			FIRST(mine) = queues[mine].at[1];
-			queues[mine].at[1] = queues[mine].at[2]
+			queues[mine].at[1] = queues[mine].at[2];
+			queues[mine].due = false;
+			older = 1 - mine
 		:: queues[mine].at[1] == me -> queues[mine].at[1] = queues[mine].at[2]
 		:: else
 		fi;
@@ -94,8 +96,6 @@ inline leave()
 		queued[me] = false;
 		awake[me] = false;
 		overtaken[me] = false;
-		queues[mine].due = false;
-		older = 1 - mine;
 		mine = 0
 	}
 }
@@ -137,7 +137,11 @@ inline drop()
 #endif
 	choose_favourite();
 	may_flip = !EMPTY(PROMPT) && !EMPTY(BUSY);
-	wake(HEIR)
+	wake(HEIR);
+	if
+	:: !asked && queues[PROMPT].at[1] != NOBODY -> wake(queues[PROMPT].at[1])
+	:: true
+	fi
 }
 
 active [N] proctype thread()
@@ -169,6 +173,11 @@ waiting:
 		:: !locked && HEIR == me ->
 			leave();
 			lucky = false;
+			take();
+			goto taken
+		/* It stands in for a slow heir. */
+		:: !locked && !asked && mine == PROMPT && FIRST(PROMPT) != me ->
+			leave();
 			take();
 			goto taken
 		:: !locked && HEIR != me ->

@@ -33,9 +33,11 @@
 	20000          /* to leave the GIL free for a prompt thread that may come straight back    \
 	                */
 #define WATCH_NS 50000 /* to spin through one of its holds */
+#define SLOW_NS 50000  /* for a woken thread that has not run yet */
 #define LOCK_TRIES 100
 
-#define WAYS 4
+#define STAND_INS 8 /* waiters woken behind a slow one, at most */
+#define WAYS 4      /* slots that a thread's account may be in */
 
 enum {
 	AWAKE,
@@ -125,9 +127,8 @@ static void settle(struct fair *fair, int64_t now, int64_t interval)
 	if (now >= fair->busy_queue.since + interval)
 		fair->resuming = 0;
 	if (!fair->busy_queue.first || (fair->busy && fair->held))
-		fair->spent = MAX(fair->spent - passed * 2 / 3, 0);
-	else
-		fair->spent = MIN(fair->spent + passed, 2 * CREDIT(interval));
+		passed = -passed * 2 / 3;
+	fair->spent = MIN(MAX(fair->spent + passed, 0), 2 * CREDIT(interval));
 
 	if (fair->spent >= CREDIT(interval))
 		fair->repaying = true;
@@ -206,6 +207,8 @@ static void doze(struct fair_waiter *self, pthread_mutex_t *mutex, int64_t now, 
                  int64_t until)
 {
 	self->state = AWAKE;
+	self->woken_at = 0;
+	self->stands_in = false;
 	pthread_mutex_unlock(mutex);
 	for (; now < MIN(spin_until, until); now = clock_ns()) {
 		if (PEEK(self->state) == WOKEN) {
@@ -288,7 +291,9 @@ static struct fair_waiter arrive(struct fair *fair, int tid, int64_t now, int64_
 		self.queue = &fair->busy_queue;
 	} else if (self.account.load >= BUSY_LOAD(interval)) {
 		self.queue = &fair->busy_queue;
-		self.rank = self.account.rank = MAX(self.account.rank, fair->rank);
+		/* The cap spares a thread a long wait after a long native call. */
+		self.rank = MIN(MAX(self.account.rank, fair->rank), fair->rank + 2 * interval);
+		self.account.rank = self.rank;
 	} else {
 		self.queue = &fair->prompt_queue;
 		self.rank = now + patience(&self.account, interval);
@@ -304,9 +309,10 @@ static struct fair_waiter arrive(struct fair *fair, int tid, int64_t now, int64_
 
 /* Waits in the queue until CPython should look at the GIL again; true if it should ask for it. */
 static bool await_turn(struct fair *fair, const struct fair_gil *gil, struct fair_waiter *self,
-                       int64_t now, int64_t interval)
+                       int64_t began)
 {
-	for (int64_t deadline = now + interval, began = now;; now = clock_ns()) {
+	for (int64_t now = began;; now = clock_ns()) {
+		int64_t interval = interval_ns(gil), deadline = began + interval;
 		settle(fair, now, interval);
 		bool first = self == self->queue->first, next = self == heir(fair, interval);
 		int64_t until = deadline, spin_until = 0;
@@ -322,7 +328,7 @@ static bool await_turn(struct fair *fair, const struct fair_gil *gil, struct fai
 			until = fair->dropped_at + interval;
 			if (first && fair->resuming)
 				until = MIN(until, fair->busy_queue.since + interval);
-			if (next || now >= until)
+			if (next || (self->stands_in && !fair->asked) || now >= until)
 				return false;
 			wake(heir(fair, interval));
 		} else if (now >= deadline) {
@@ -352,12 +358,11 @@ int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid)
 	fair->away.account.tid = 0;
 
 	queue_insert(&self);
-	bool ask = await_turn(fair, gil, &self, now, interval);
+	bool ask = await_turn(fair, gil, &self, now);
 	queue_remove(&self);
 	fair->away = self;
 
-	/* CPython ignores a time-out after a switch; it then calls again, and the next one counts.
-	 */
+	/* CPython ignores a time-out after a switch, but calls again at once. */
 	ask = ask && *gil->switch_number == switches;
 	fair->asked |= ask;
 	return ask ? ETIMEDOUT : 0;
@@ -374,7 +379,7 @@ void fair_take(struct fair *fair, const struct fair_gil *gil, int tid)
 	const struct fair_waiter *waited = fair->away.account.tid == tid ? &fair->away : NULL;
 	start_hold(fair, waited ? waited->account : account_on_return(fair, tid, now, interval),
 	           now, interval);
-	if (waited && !waited->resumes) {
+	if (waited && !waited->previous && !waited->resumes) {
 		waited->queue->since = now;
 		if (waited->queue == &fair->busy_queue)
 			fair->rank = MAX(fair->rank, waited->rank);
@@ -398,8 +403,7 @@ static void end_hold(struct fair *fair, int64_t now, int64_t interval)
 		account->load = MIN(account->load + MIN(held, limit), 2 * limit);
 	else
 		account->load = account->load / 2 + MIN(held / 2, limit);
-	/* The cap spares a thread a long wait after a long native call. */
-	account->rank = MIN(MAX(account->rank, fair->rank) + held, fair->rank + 2 * interval);
+	account->rank = MAX(account->rank, fair->rank) + held;
 	/* Passing the turn on at each interruption would move the work from CPU to CPU. */
 	if (fair->asked && fair->busy && account->returned && fair->prompt_queue.first &&
 	    fair->busy_queue.first && now < fair->busy_queue.since + interval)
@@ -407,6 +411,21 @@ static void end_hold(struct fair *fair, int64_t now, int64_t interval)
 	account->dropped_at = now;
 	account->cpu = this_cpu();
 	*account_slot(fair, account->tid) = *account;
+}
+
+/* While a prompt heir waits for a CPU, those behind it could be using the GIL. */
+static void wake_successor(struct fair *fair, int64_t now, int64_t interval)
+{
+	struct fair_waiter *next = heir(fair, interval);
+	int stand_ins = next == fair->prompt_queue.first && !fair->asked ? STAND_INS : 0;
+	while (stand_ins-- && next && next->woken_at && now - next->woken_at >= SLOW_NS) {
+		next = next->next;
+		if (next)
+			next->stands_in = true;
+	}
+	if (next && !next->woken_at)
+		next->woken_at = now;
+	wake(next);
 }
 
 int fair_drop(struct fair *fair, const struct fair_gil *gil, int tid)
@@ -423,6 +442,6 @@ int fair_drop(struct fair *fair, const struct fair_gil *gil, int tid)
 	__atomic_store_n(&fair->dropped_at, now, __ATOMIC_RELAXED);
 
 	fair->contended = fair->prompt_queue.first || fair->busy_queue.first;
-	wake(heir(fair, interval));
+	wake_successor(fair, now, interval);
 	return 0;
 }

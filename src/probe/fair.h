@@ -53,9 +53,11 @@ struct fair_waiter {
 	struct fair_waiter *previous, *next;
 	struct fair_queue *queue;
 	struct fair_account account;
-	int64_t rank; /* queues are sorted by this */
-	bool resumes; /* to finish a turn that was interrupted */
-	int state;    /* a futex */
+	int64_t rank;     /* queues are sorted by this */
+	bool resumes;     /* to finish a turn that was interrupted */
+	int64_t woken_at; /* by a drop, until it next sleeps; else 0 */
+	bool stands_in;   /* for an heir that is slow to get a CPU */
+	int state;        /* a futex */
 };
 
 #define FAIR_ACCOUNTS 128
