@@ -46,6 +46,7 @@ def busy(**changes):
     return run("pass", **changes)
 
 
+@pytest.mark.sanitize
 def test_figures_are_the_reports_and_rates_allow_for_length():
     result = diff(busy(), busy(seconds=1.2, moved=7))
     for side, trace in ("before", busy()), ("after", busy(seconds=1.2, moved=7)):
@@ -75,6 +76,7 @@ def test_a_line_is_followed(after, line):
     assert (worst["before"]["line"], worst["after"]["line"]) == (5, line)
 
 
+@pytest.mark.sanitize
 def test_a_regression_fails_only_when_asked_and_only_in_one_direction():
     assert "check" not in diff(calm(), busy())
     assert diff("--fail-on-regression", calm(), busy(), status=3)["check"]["regressed"]
@@ -88,6 +90,7 @@ def test_a_longer_run_of_the_same_program_passes():
     treadle("diff", "--tolerance", "0%", busy(), busy())
 
 
+@pytest.mark.sanitize
 def test_findings_are_paired_by_kind():
     findings = {pair["kind"]: pair for pair in diff(busy(), calm())["findings"]}
     assert findings["convoy"]["before"]["text"] and findings["convoy"]["after"] is None
@@ -107,6 +110,7 @@ def test_a_trace_that_shows_too_little_does_not_pass():
     assert not diff(calm(), "cut")["after"]["complete"]
 
 
+@pytest.mark.sanitize
 def test_logs_are_compared_in_ticks_and_never_with_times():
     Path("logs").write_text("take gil: 1 0\nbusy gil: 2 5 5000\ntake gil: 2 10\ndrop gil: 2 20\n")
     after = diff("logs", "logs")["after"]
@@ -115,6 +119,7 @@ def test_logs_are_compared_in_ticks_and_never_with_times():
     assert "no times" in treadle("diff", "logs", calm(), status=1).stderr
 
 
+@pytest.mark.sanitize
 def test_hostile_names_stay_text():
     text = treadle("diff", contended(), calm()).stdout
     assert "</text>" in text and "\x1b" not in text and "\u202e" not in text

@@ -13,6 +13,8 @@ import pytest
 from export_support import HOSTILE, contended, export, fields, varints
 from support import PYTHON, report, script, thread_named, treadle
 
+pytestmark = pytest.mark.sanitize
+
 FORMATS = ["svg", "perfetto", "pprof", "jsonl", "gil-log"]
 SVG = "{http://www.w3.org/2000/svg}"
 WINDOW = ["--from", "100ms", "--to", "200ms"]

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from support import report, treadle
 
+pytestmark = pytest.mark.sanitize
+
 LOG = """\
 take gil: 11 100
 busy gil: -22 130 5000

@@ -175,14 +175,13 @@ static void print_findings(const struct sheet *sheet)
 	for (guint i = 0; i < findings->len; i++) {
 		const struct finding_pair *pair = &g_array_index(findings, struct finding_pair, i);
 		const struct finding *before = pair->finding[BEFORE], *after = pair->finding[AFTER];
-		page_wrap(sheet->page,
-		          !before  ? STYLE_RED
-		          : !after ? STYLE_GREEN
-		                   : STYLE_YELLOW,
-		          !before  ? "  new    "
-		          : !after ? "  gone   "
-		                   : "  still  ",
-		          9, "%s: %s", pair->kind, (after ?: before)->text);
+		if (after)
+			page_wrap(sheet->page, before ? STYLE_YELLOW : STYLE_RED,
+			          before ? "  still  " : "  new    ", 9, "%s: %s", pair->kind,
+			          after->text);
+		else if (before)
+			page_wrap(sheet->page, STYLE_GREEN, "  gone   ", 9, "%s: %s", pair->kind,
+			          before->text);
 	}
 }
 

@@ -44,7 +44,7 @@ struct ring_header {
 	uint8_t order[RING_BLOCKS]; /* where the nth block is, at n % RING_BLOCKS */
 
 	/* Written by whichever thread holds the GIL, at any time. */
-	_Alignas(128) uint64_t ticks;
+	uint64_t ticks;
 	uint32_t ticks_missed; /* the program took the counter's place for a while */
 
 	/* Written by the recorder. */

@@ -140,8 +140,7 @@ static bool is_wide(const struct drawing *drawing, const struct block *block)
 bool draw_lane(const struct drawing *drawing, const struct lane *lane, const struct paint *paint,
                int top, int height)
 {
-	g_autofree struct block *blocks = g_new(struct block, lane->count);
-	struct lane thin = { .blocks = blocks };
+	struct lane thin = { .blocks = g_new(struct block, lane->count) };
 	uint64_t thin_spans = 0;
 
 	for (const struct block *block = lane->blocks; block < lane->blocks + lane->count; block++)
@@ -152,6 +151,7 @@ bool draw_lane(const struct drawing *drawing, const struct lane *lane, const str
 	bool crowded = thin_spans > (uint64_t)drawing->width / HAIRLINE_SPACING;
 	if (crowded)
 		draw_shares(drawing, &thin, paint, top, height);
+	lane_deinit(&thin);
 	for (const struct block *block = lane->blocks; block < lane->blocks + lane->count;
 	     block++) {
 		bool wide = is_wide(drawing, block);
