@@ -358,6 +358,10 @@ void session_forget(struct session *session, uint64_t before)
 		                g_array_index(ended, struct ended_gil, count).gil);
 	g_array_remove_range(ended, 0, count);
 	roster_forget(session->shared.roster, before);
+	/* A released id may go to a thread that runs no Python, and so never states its own. */
+	for (uint32_t id = 1; id < session->shared.states->len; id++)
+		if (!catalog_thread(session->catalog, id)->tid)
+			g_array_index(session->shared.states, uint64_t, id) = 0;
 }
 
 uint32_t session_stack(struct session *session, uint32_t thread)
