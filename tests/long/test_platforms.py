@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 from pathlib import Path
 
 import pytest
@@ -115,9 +116,9 @@ def test_aarch64_finds_and_cures_the_convoy(arm):
     assert "convoy" not in kinds("--gil", "fair")
 
 
-@needs("micromamba")
+@needs("micromamba", "patchelf")
 @pytest.mark.parametrize("version", ["3.8", "3.13"])
-def test_the_guests_work_on_glibc_2_17(version):
+def test_the_guests_work_on_glibc_2_17(version, monkeypatch):
     if version not in PYTHONS:
         pytest.skip(f"Python {version} is not installed; scripts/pythons fetches it")
     prefix = CACHE / "roots" / "glibc-2.17"
@@ -126,9 +127,15 @@ def test_the_guests_work_on_glibc_2_17(version):
             "micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "sysroot_linux-64=2.17"
         )
     libraries = prefix / "x86_64-conda-linux-gnu/sysroot/lib64"
-    python = [libraries / "ld-2.17.so", "--library-path", libraries, Path(PYTHONS[version][0])]
+    home = Path(PYTHONS[version][0]).parent.parent
+    python = [shutil.copy(PYTHONS[version][0], "./python3")]
+    loader = ["--set-interpreter", libraries / "ld-2.17.so"]
+    run("patchelf", *loader, "--force-rpath", "--set-rpath", f"{libraries}:{home}/lib", *python)
+    monkeypatch.setenv("PYTHONHOME", str(home))
     asked = "import os; print(os.confstr('CS_GNU_LIBC_VERSION'), open('/proc/self/maps').read())"
 
-    said = run(TREADLE, "run", "--gil", "fair", "--bind", "db", "--main", "--", *python, "-c", asked)
+    said = run(
+        TREADLE, "run", "--gil", "fair", "--bind", "db", "--main", "--", *python, "-c", asked
+    )
     assert said.startswith("glibc 2.17") and "libtreadle-bind" in said
     check_main_job([TREADLE], python)
