@@ -80,6 +80,12 @@ def test_pin_goes_by_the_mask_of_the_process_and_not_by_its_own(program):
             assert confined.masks() == [{A}, {A}]
 
 
+def test_a_program_that_bound_its_own_main_thread_is_not_crowded_onto_that_cpu(program):
+    os.sched_setaffinity(program.pid, {A})
+    pin(program, "db")
+    assert program.masks() == [BOTH, {B}, {A}, BOTH]
+
+
 def test_pin_u_undoes_a_run():
     with puppet("--main") as started:
         started.start()

@@ -8,7 +8,17 @@ import subprocess
 
 import pytest
 from bind_support import BOTH, CONFINED, SCT, A, B, needs_two_cpus, puppet, running, until
-from support import PROGRAMS, PYTHON, TREADLE, compiled, refusing, script, treadle
+from support import (
+    PROGRAMS,
+    PYTHON,
+    TREADLE,
+    compiled,
+    record,
+    refusing,
+    script,
+    thread_named,
+    treadle,
+)
 
 pytestmark = needs_two_cpus
 STATIC = ("-static",)
@@ -288,3 +298,28 @@ def test_the_program_keeps_its_status_and_signals():
 def test_with_nothing_to_bind_treadle_becomes_the_program():
     with running(TREADLE, "run", "--bind", "u", "sh", "-c", "echo $$") as process:
         assert int(process.stdout.readline()) == process.pid
+
+
+def test_the_main_thread_of_a_static_program_behind_a_wrapper():
+    with puppet("--main", front=["env"], flags=STATIC) as program:
+        until(lambda: program.masks() == [{B}])
+        program.start()
+        program.start()
+        until(lambda: program.masks() == [{B}, {A}, BOTH])
+
+
+def test_a_static_program_keeps_a_mask_that_it_chooses():
+    with puppet(flags=STATIC) as program:
+        program.start(f"start-on {A}")
+        program.start()
+        until(lambda: program.masks() == [BOTH, {A}, {B}])
+
+
+def test_a_recorded_program_is_bound():
+    source = """
+        import os, threading
+        threading.Thread(target=lambda: print(*os.sched_getaffinity(0)), name="io").start()
+    """
+    options = ["+sct", SCT, "+sbt", "db", "--threads", "io"]
+    result = record(*PYTHON, script(source), options=options, wrapper=CONFINED)
+    assert result["stdout"] == f"{B}\n" and thread_named(result, "io")["takes"] > 0

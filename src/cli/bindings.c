@@ -10,8 +10,7 @@ static struct {
 static const GOptionEntry options[] = {
 	{ "pid", 'p', 0, G_OPTION_ARG_FILENAME, &given.pid, "The process to show", "PID" },
 	{ "json", 0, 0, G_OPTION_ARG_NONE, &given.json, "Print JSON", NULL },
-	{ "format", 0, 0, G_OPTION_ARG_FILENAME, &given.format,
-	  "table, json, or erlang (scheduler_bindings)", "FORMAT" },
+	{ "format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "table, json or erlang", "FORMAT" },
 	{ "duration", 0, 0, G_OPTION_ARG_FILENAME, &given.duration,
 	  "Measure the loads for this long (500ms)", "T" },
 	{ "sct", 0, 0, G_OPTION_ARG_FILENAME, &given.sct, "Name places by this topology",
@@ -58,13 +57,12 @@ int command_bindings(int argc, char **argv)
 		survey_print_erlang(stdout, survey);
 	} else if (wants("json")) {
 		json_auto_t *json = survey_json(survey, machine);
-		json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(3));
-		putchar('\n');
+		cli_print_json(json);
 	} else {
 		survey_print(stdout, survey, machine);
 	}
 
-	g_autofree char *warning = survey_warning(survey);
+	g_autofree char *warning = rivals_warning(survey->rivals);
 	if (warning && !fflush(stdout))
 		cli_say("%s", warning);
 	return 0;

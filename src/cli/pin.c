@@ -80,10 +80,7 @@ static void tell_outcome(int pid, const struct follower *follower, const struct 
 		cli_say("the order has %d CPUs, so later %s stay unbound; --wrap goes round",
 		        table->cpu_count, unit);
 
-	g_autoptr(Survey) survey = survey_create(pid, 0, NULL);
-	g_autofree char *warning = survey ? survey_warning(survey) : NULL;
-	if (warning)
-		cli_say("%s", warning);
+	placement_warn_of_rivals(table);
 }
 
 static bool follow(int pid, struct follower *follower, const struct bind_table *table,

@@ -4,10 +4,11 @@
 
 #include "base/units.h"
 #include "capture/bind/follower.h"
+#include "capture/bind/rivals.h"
 #include "capture/guest.h"
 #include "cli/cli.h"
 
-/* A server runs for weeks, so its user hears this early that nothing is bound. */
+/* A server runs for weeks, so its user hears this early that the binding is no good. */
 static const uint64_t PATIENCE = 10 * NS_PER_S;
 
 static struct {
@@ -95,10 +96,28 @@ const struct placement *placement_read(const char *type)
 	return &placement;
 }
 
+void placement_warn_of_rivals(const struct bind_table *table)
+{
+	g_autoptr(CpuSet) ours = hwloc_bitmap_alloc();
+	g_autoptr(GHashTable) friends = g_hash_table_new(NULL, NULL);
+
+	for (int seat = 0; seat < table->reach; seat++) {
+		uint64_t owner = table->seats[seat];
+		if (owner) {
+			hwloc_bitmap_set(ours, bind_seat_cpu(table, seat));
+			g_hash_table_add(friends, GINT_TO_POINTER(bind_owner_pid(owner)));
+		}
+	}
+	g_autoptr(GArray) rivals = rivals_find(ours, friends);
+	g_autofree char *warning = rivals_warning(rivals);
+	if (warning)
+		cli_say("%s", warning);
+}
+
 struct binding {
 	struct seating seating;
 	struct follower *follower;
-	bool has_guest, has_spoken;
+	bool has_guest, has_spoken, has_checked_rivals;
 	uint64_t start;
 };
 
@@ -233,6 +252,14 @@ int binding_step(struct binding *binding, int pid)
 	if (monotonic_ns() - binding->start > PATIENCE)
 		explain(binding, " so far");
 	return follower_step(binding->follower) / NS_PER_MS + 1;
+}
+
+void binding_check_rivals(struct binding *binding)
+{
+	if (binding->has_checked_rivals || monotonic_ns() - binding->start <= PATIENCE)
+		return;
+	binding->has_checked_rivals = true;
+	placement_warn_of_rivals(binding->seating.table);
 }
 
 void binding_destroy(struct binding *binding)

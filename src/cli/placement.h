@@ -17,6 +17,9 @@ enum treadle_bind_type placement_parse_type(const char *name);
 CpuSet *placement_parse_cpus(const char *list);
 const struct placement *placement_read(const char *type);
 
+/* Warns when processes that have no seat are bound to the CPUs of those that have. */
+void placement_warn_of_rivals(const struct bind_table *table);
+
 struct binding;
 
 /*
@@ -29,5 +32,7 @@ bool binding_create(struct launch *launch, json_t *facts, struct binding **bindi
  * milliseconds for which it has nothing to do. Both take NULL.
  */
 int binding_step(struct binding *binding, int pid);
+/* Once the program has settled, warns of rivals. It may take long enough to stall a recording. */
+void binding_check_rivals(struct binding *binding);
 /* Says so when nothing got bound. */
 void binding_destroy(struct binding *binding);

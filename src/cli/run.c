@@ -29,8 +29,13 @@ static bool supervise(struct launch *launch, struct binding *binding, int *wait_
 	if (!launch_release(launch, error))
 		return false;
 
-	for (; !launch_check(launch, NULL); idle_ms = binding_step(binding, launch->pid))
+	for (;;) {
 		poll(&(struct pollfd){ launch_fd(launch), POLLIN, 0 }, 1, idle_ms);
+		if (launch_check(launch, NULL))
+			break;
+		idle_ms = binding_step(binding, launch->pid);
+		binding_check_rivals(binding);
+	}
 	*wait_status = launch_reap(launch);
 	return true;
 }

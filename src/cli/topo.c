@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "cli/placement.h"
 #include "output/machine/views.h"
+#include "output/page.h"
 
 static struct {
 	char *sct, *input, *format, *order, *cpus;
@@ -80,16 +81,10 @@ static void print_and_free(char *text)
 	free(text);
 }
 
-static void print_json(const struct machine *machine, const CpuSet *within)
-{
-	json_auto_t *json = machine_json(machine, within);
-	print_and_free(json_dumps(json, 0));
-}
-
 static int terminal_columns(void)
 {
 	struct winsize size;
-	return !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col : 80;
+	return !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col : PAGE_COLUMNS;
 }
 
 int command_topo(int argc, char **argv)
@@ -124,9 +119,11 @@ int command_topo(int argc, char **argv)
 	case FORMAT_SCT:
 		print_and_free(treadle_topology_sct(machine->topology));
 		break;
-	case FORMAT_JSON:
-		print_json(machine, within);
+	case FORMAT_JSON: {
+		json_auto_t *json = machine_json(machine, within);
+		cli_print_json(json);
 		break;
+	}
 	case FORMAT_SVG:
 		machine_draw(stdout, machine, type, within);
 		break;

@@ -24,6 +24,22 @@ static bool explain_sct(const char *sct, const struct treadle_error *fault, GErr
 	                      (int)strlen(head) + 1, "^");
 }
 
+/*
+ * hwloc's plugins find GPUs and parse XML. Loading them takes several times as long as reading the
+ * CPUs, and only the environment can turn them off, which the library must not touch.
+ */
+static hwloc_topology_t open_without_plugins(bool details, struct treadle_error *fault)
+{
+	const char *variable = "HWLOC_PLUGINS_PATH";
+	bool set_by_user = g_getenv(variable);
+
+	g_setenv(variable, "", FALSE);
+	hwloc_topology_t hwloc = topology_open_hwloc(NULL, details, fault);
+	if (!set_by_user)
+		g_unsetenv(variable);
+	return hwloc;
+}
+
 static bool read_machine(struct machine *machine, const char *sct, const char *path, bool details,
                          GError **error)
 {
@@ -35,7 +51,8 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 		return machine->topology || explain_sct(sct, &fault, error);
 	}
 
-	machine->hwloc = topology_open_hwloc(path, details, &fault);
+	machine->hwloc = path ? topology_open_hwloc(path, details, &fault)
+	                      : open_without_plugins(details, &fault);
 	if (machine->hwloc)
 		machine->topology = topology_from_hwloc(machine->hwloc, &fault);
 	if (!machine->topology && path)

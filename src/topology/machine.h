@@ -13,7 +13,7 @@ struct machine {
 	bool is_local;
 };
 
-/* From a +sct string or an XML file, or with neither from this machine. */
+/* From a +sct string or an XML file, or with neither from this machine. Not thread-safe. */
 struct machine *machine_create(const char *sct, const char *path, bool details, GError **error);
 void machine_destroy(struct machine *machine);
 typedef struct machine Machine;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/procfs.h"
 #include "base/units.h"
+#include "capture/guest.h"
 
 enum {
 	/* Looking takes at most this share of one CPU, however many threads there are. */
@@ -109,25 +110,6 @@ static int move_to_seat(struct follower *follower, int tid, int seat)
 	return move(follower, tid, mask);
 }
 
-/* The seat that `tid` has or now gets. */
-static int sit(struct follower *follower, const struct process *process, int tid)
-{
-	struct bind_table *table = follower->seating->table;
-	uint64_t owner = bind_owner(process->pid, tid);
-	struct bind_mask home;
-
-	int seat = table ? bind_find(table, owner) : BIND_NO_SEAT;
-	if (!table || seat != BIND_NO_SEAT)
-		return seat;
-	hwloc_bitmap_to_ulongs(process->home, table->mask_words, home.words);
-	seat = bind_claim(table, owner, home.words);
-	if (seat == BIND_NO_SEAT)
-		return seat;
-	int code = move_to_seat(follower, tid, seat);
-	bind_count(table, seat, owner, code);
-	return code ? BIND_NO_SEAT : seat;
-}
-
 /* Whether a mask is what a bound thread hands down. That thread may have ended since. */
 static bool is_inherited(const struct follower *follower, const CpuSet *mask)
 {
@@ -140,10 +122,38 @@ static bool is_inherited(const struct follower *follower, const CpuSet *mask)
 	return false;
 }
 
+/* The seat that `tid` has or now gets. Only pin's first pass overrides the program's own masks. */
+static int sit(struct follower *follower, const struct process *process, int tid)
+{
+	struct bind_table *table = follower->seating->table;
+	uint64_t owner = bind_owner(process->pid, tid);
+	g_autoptr(CpuSet) mask = affinity_get(tid);
+	if (!table || !mask)
+		return BIND_NO_SEAT;
+
+	/* A wrapper's guest may have taken it before its exec. */
+	int seat = bind_find(table, owner);
+	if (seat == BIND_NO_SEAT) {
+		bool is_own = !follower->moves && !is_inherited(follower, mask);
+		struct bind_mask within;
+		hwloc_bitmap_to_ulongs(is_own ? mask : process->home, table->mask_words,
+		                       within.words);
+		seat = bind_claim(table, owner, within.words);
+	}
+	if (seat == BIND_NO_SEAT)
+		return seat;
+	int code = move_to_seat(follower, tid, seat);
+	bind_count(table, seat, owner, code);
+	return code ? BIND_NO_SEAT : seat;
+}
+
 static void unbind_if_inherited(struct follower *follower, const struct process *process, int tid)
 {
 	g_autoptr(CpuSet) mask = affinity_get(tid);
-	if (is_inherited(follower, mask))
+
+	/* The guest of a static program's child may have seated it. */
+	if (is_inherited(follower, mask) &&
+	    bind_find(follower->seating->table, bind_owner(process->pid, tid)) == BIND_NO_SEAT)
 		move(follower, tid, process->home);
 }
 
@@ -255,9 +265,15 @@ static bool has_guest(int pid)
 	       strstr(maps, "/libtreadle-bind");
 }
 
+static bool is_static(int pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/exe", pid);
+	return program_linkage(path) == LINKAGE_STATIC;
+}
+
 /*
- * A process with one thread may still be in the loader, so only one with more is asked. An exec
- * leaves one thread and may change the answer.
+ * A process with one thread may still be in the loader, so only one with more is asked for its
+ * guest. An exec leaves one thread and may change the answer.
  */
 static bool needs_following(struct follower *follower, struct process *process, const GArray *tids)
 {
@@ -265,7 +281,9 @@ static bool needs_following(struct follower *follower, struct process *process, 
 		return true;
 	if (tids->len <= 1) {
 		process->has_guest = false;
-		return process->followed;
+		return process->followed ||
+		       (follower->seating->table->main && process->pid == follower->root &&
+		        is_static(process->pid));
 	}
 	void *newest = GINT_TO_POINTER(g_array_index(tids, int, tids->len - 1));
 	if (!process->has_guest && !g_hash_table_contains(follower->threads, newest))
@@ -300,22 +318,12 @@ static CpuSet *find_home(const struct follower *follower, int pid, const struct 
 	return hwloc_bitmap_dup(handed_down ?: follower->seating->home);
 }
 
-/* Whether a guest has seated a process that was taken for one without. */
-static bool guest_took_over(const struct follower *follower, const struct process *process,
-                            const GArray *tids)
-{
-	return follower->for_run && tids->len == 1 && !process->home &&
-	       bind_find(follower->seating->table, bind_owner(process->pid, process->pid)) !=
-	               BIND_NO_SEAT;
-}
-
 static void visit(struct follower *follower, int pid, const struct process *parent, int depth)
 {
 	g_autoptr(GArray) tids = procfs_threads(pid);
 	struct process *process = find_process(follower, pid, parent);
 
-	process->followed = needs_following(follower, process, tids) &&
-	                    !guest_took_over(follower, process, tids);
+	process->followed = needs_following(follower, process, tids);
 	if (process->followed) {
 		follower->busy = true;
 		process->home = process->home ?: find_home(follower, pid, parent);

@@ -44,6 +44,14 @@ bool origin_read(int pid, struct origin *origin, GError **error)
 	g_autoptr(CpuSet) noted = read_note(pid, &origin->children) ?: seating_announced_home(pid);
 	if (noted && cpuset_only(origin->mask) >= 0 && hwloc_bitmap_isincluded(origin->mask, noted))
 		hwloc_bitmap_copy(origin->mask, noted);
+
+	/* OpenMP, for one, binds the main thread too, and must not be crowded onto its CPU. */
+	g_autoptr(GArray) tids = procfs_threads(pid);
+	for (guint i = 0; i < tids->len; i++) {
+		g_autoptr(CpuSet) mask = affinity_get(g_array_index(tids, int, i));
+		if (mask)
+			hwloc_bitmap_or(origin->mask, origin->mask, mask);
+	}
 	return true;
 }
 

@@ -1,7 +1,7 @@
 /*
  * What a process's mask was before it was bound, so that `pin u` and a second `pin` start from it.
- * As a rule the main thread still has it. When pin binds that too, it leaves a note in the user's
- * runtime folder; `run` leaves one in the program's environment.
+ * As a rule its threads still cover it. When pin binds the main one too, it leaves a note in the
+ * user's runtime folder; `run` leaves one in the program's environment.
  */
 #pragma once
 

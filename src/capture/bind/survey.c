@@ -1,11 +1,9 @@
 #include "capture/bind/survey.h"
 
 #include <math.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/procfs.h"
-#include "base/text.h"
 #include "base/units.h"
 
 bool survey_check_process(int pid, GError **error)
@@ -76,47 +74,16 @@ static void add_thread(struct survey *survey, int tid, const struct times *befor
 	g_array_append_val(survey->threads, thread);
 }
 
-/* The CPUs among `ours` to which a process has bound a thread. */
-static CpuSet *shared_cpus(int pid, const CpuSet *ours)
-{
-	g_autoptr(GArray) tids = procfs_threads(pid);
-	CpuSet *shared = hwloc_bitmap_alloc();
-
-	for (guint i = 0; i < tids->len; i++) {
-		g_autoptr(CpuSet) mask = affinity_get(g_array_index(tids, int, i));
-		if (mask && cpuset_only(mask) >= 0 && hwloc_bitmap_intersects(mask, ours))
-			hwloc_bitmap_or(shared, shared, mask);
-	}
-	return shared;
-}
-
-static void find_rivals(struct survey *survey)
+static GArray *find_rivals(const struct survey *survey)
 {
 	g_autoptr(CpuSet) ours = hwloc_bitmap_alloc();
+
 	for (guint i = 0; i < survey->threads->len; i++)
 		if (cpuset_only(survey_thread(survey, i)->mask) >= 0)
 			hwloc_bitmap_or(ours, ours, survey_thread(survey, i)->mask);
-	if (hwloc_bitmap_iszero(ours) || sysconf(_SC_NPROCESSORS_ONLN) == 1)
-		return;
-
-	g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
-	for (const char *entry; processes && (entry = g_dir_read_name(processes));) {
-		struct rival rival = { .pid = g_ascii_strtoll(entry, NULL, 10) };
-		struct task_stat stat;
-		char command[2];
-		/* The kernel's per-CPU threads have no command line. */
-		if (!rival.pid || rival.pid == survey->pid || rival.pid == getpid() ||
-		    !procfs_read(command, sizeof(command), "/proc/%d/cmdline", rival.pid) ||
-		    !*command)
-			continue;
-
-		g_autoptr(CpuSet) shared = shared_cpus(rival.pid, ours);
-		if (hwloc_bitmap_iszero(shared) || !procfs_stat(rival.pid, rival.pid, &stat))
-			continue;
-		g_strlcpy(rival.name, stat.name, sizeof(rival.name));
-		rival.cpus = g_steal_pointer(&shared);
-		g_array_append_val(survey->rivals, rival);
-	}
+	g_autoptr(GHashTable) friends = g_hash_table_new(NULL, NULL);
+	g_hash_table_add(friends, GINT_TO_POINTER(survey->pid));
+	return rivals_find(ours, friends);
 }
 
 /* erl hands +sbt to its emulator as -sbt, with the type in the same word or the next. */
@@ -144,11 +111,6 @@ static void clear_thread(void *thread)
 	hwloc_bitmap_free(((struct surveyed_thread *)thread)->mask);
 }
 
-static void clear_rival(void *rival)
-{
-	hwloc_bitmap_free(((struct rival *)rival)->cpus);
-}
-
 struct survey *survey_create(int pid, uint64_t duration_ns, GError **error)
 {
 	if (!survey_check_process(pid, error))
@@ -158,9 +120,8 @@ struct survey *survey_create(int pid, uint64_t duration_ns, GError **error)
 	survey->pid = pid;
 	survey->erl_binds = erl_binds(pid);
 	survey->threads = g_array_new(FALSE, FALSE, sizeof(struct surveyed_thread));
-	survey->rivals = g_array_new(FALSE, FALSE, sizeof(struct rival));
+
 	g_array_set_clear_func(survey->threads, clear_thread);
-	g_array_set_clear_func(survey->rivals, clear_rival);
 
 	survey->meter = load_meter_create();
 	uint64_t start = monotonic_ns();
@@ -185,33 +146,14 @@ struct survey *survey_create(int pid, uint64_t duration_ns, GError **error)
 		            pid);
 		return NULL;
 	}
-	find_rivals(survey);
+	survey->rivals = find_rivals(survey);
 	return g_steal_pointer(&survey);
 }
 
 void survey_destroy(struct survey *survey)
 {
 	g_array_unref(survey->threads);
-	g_array_unref(survey->rivals);
+	g_clear_pointer(&survey->rivals, g_array_unref);
 	load_meter_destroy(survey->meter);
 	g_free(survey);
-}
-
-char *survey_warning(const struct survey *survey)
-{
-	const guint named_max = 8;
-
-	if (!survey->rivals->len)
-		return NULL;
-	GString *text = g_string_new("warning: other processes are bound to the same CPUs\n");
-	for (guint i = 0; i < MIN(survey->rivals->len, named_max); i++) {
-		const struct rival *rival = &g_array_index(survey->rivals, struct rival, i);
-		g_autofree char *cpus = cpuset_text(rival->cpus);
-		g_autofree char *name = text_printable(rival->name);
-		g_string_append_printf(text, "%s (%d) on %s\n", name, rival->pid, cpus);
-	}
-	if (survey->rivals->len > named_max)
-		g_string_append_printf(text, "and %u more\n", survey->rivals->len - named_max);
-	g_string_append(text, "Give each program its own CPUs with --cpus, or unbind them.");
-	return g_string_free(text, FALSE);
 }

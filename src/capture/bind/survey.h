@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "capture/bind/rivals.h"
 #include "topology/cpuset.h"
 #include "topology/load.h"
 
@@ -12,13 +13,6 @@ struct surveyed_thread {
 	CpuSet *mask;
 	/* Shares of the time spent running, and waiting for a CPU. NAN when not known. */
 	double load, queued;
-};
-
-/* Another process with threads bound to CPUs that this one's are bound to. */
-struct rival {
-	int pid;
-	char name[64];
-	CpuSet *cpus;
 };
 
 struct survey {
@@ -40,9 +34,6 @@ static inline struct surveyed_thread *survey_thread(const struct survey *survey,
 {
 	return &g_array_index(survey->threads, struct surveyed_thread, index);
 }
-
-/* A warning that names the rivals, or NULL. */
-char *survey_warning(const struct survey *survey);
 
 /* Fails unless the id is that of a live process, and not of one of its other threads. */
 bool survey_check_process(int pid, GError **error);

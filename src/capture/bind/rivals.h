@@ -1,0 +1,16 @@
+/* Programs that are bound separately all start from the same first CPUs. This finds them. */
+#pragma once
+
+#include "topology/cpuset.h"
+
+/* A process with threads bound to CPUs that another's are bound to. */
+struct rival {
+	int pid;
+	char name[64];
+	CpuSet *cpus;
+};
+
+/* An array of struct rival: every process bound to one of `ours`, but for the set of pids. */
+GArray *rivals_find(const CpuSet *ours, GHashTable *friends);
+/* A warning that names them, or NULL when there are none. */
+char *rivals_warning(const GArray *rivals);
