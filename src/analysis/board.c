@@ -24,8 +24,9 @@ struct history {
 };
 
 struct thread_state {
-	bool live, ended;
-	bool moved; /* has taken the GIL since its stack was read */
+	bool live;   /* as the kernel tells it */
+	bool active; /* since the previous snapshot */
+	bool moved;  /* has taken the GIL since its stack was read */
 	bool has_cpu, has_runqueue;
 	bool resting; /* its last reading was zero, and there is no other until it runs */
 	uint32_t gil, stack, native;
@@ -114,8 +115,8 @@ static void count_portion(void *context, const struct span *span, uint64_t from,
 	bool hold = span->kind == SPAN_HOLD;
 	if (!thread->history)
 		thread->history = g_new0(struct history, 1);
-	thread->live = true;
-	thread->moved |= hold || !thread->stack;
+	thread->active = true;
+	thread->moved |= hold;
 	thread->gil = span->gil;
 	*(hold ? &thread->held_ns : &thread->wait_ns) += span->end - from;
 	if (!over)
@@ -164,7 +165,7 @@ static void follow_thread(struct thread_state *thread, const struct event *event
 		thread->counted_from = thread->counted_to = event->time;
 		break;
 	case EVENT_THREAD_END:
-		thread->ended = true;
+		thread->live = false;
 		break;
 	case EVENT_CPU_TIME:
 		thread->has_cpu = true;
@@ -289,12 +290,14 @@ static void read_stacks(struct board *board, struct session *session, GArray *ro
 		struct board_row *row = &g_array_index(rows, struct board_row, i);
 		struct thread_state *thread =
 			id_array_at(board->threads, struct thread_state, row->thread);
-		if (thread->moved) {
-			thread->stack = budget-- > 0 ? session_stack(session, row->thread) : 0;
+		if (thread->live && (thread->moved || !thread->stack)) {
+			thread->stack = budget > 0 ? session_stack(session, row->thread) : 0;
+			budget -= thread->stack || row->python;
 			/* A holder runs on, whether or not the next period sees it take the GIL. */
-			thread->moved = budget < 0 || row->holding_ns;
+			thread->moved = row->holding_ns;
 		}
 		row->stack = thread->stack;
+		row->python |= row->stack != 0;
 	}
 }
 
@@ -341,7 +344,7 @@ struct board_snapshot *board_snapshot_create(struct board *board, struct session
 	g_array_set_clear_func(snapshot->rows, row_clear);
 	for (uint32_t id = 1; id < board->threads->len; id++) {
 		struct thread_state *thread = id_array_at(board->threads, struct thread_state, id);
-		if (thread->live) {
+		if (thread->live || thread->active) {
 			struct board_row row = make_row(board, id, now);
 			g_array_append_val(snapshot->rows, row);
 			snapshot->held_ns += row.held_ns;
@@ -351,7 +354,8 @@ struct board_snapshot *board_snapshot_create(struct board *board, struct session
 				g_hash_table_add(gils, GUINT_TO_POINTER(row.gil));
 		}
 		/* A thread that has ended is shown one last time. */
-		if (thread->ended)
+		thread->active = false;
+		if (!thread->live)
 			thread_clear(thread);
 	}
 	if (session)

@@ -16,7 +16,7 @@ enum {
 struct board_row {
 	uint32_t thread, pid, tid;
 	char *name;
-	bool python; /* has used a GIL */
+	bool python; /* has used a GIL, or has a Python stack */
 	/* Since the previous snapshot. */
 	uint64_t held_ns, wait_ns;
 	/* Shares of the time between two readings of the kernel's counters; below 0 when unknown.

@@ -67,8 +67,7 @@ static void count_wait(struct tally *tally, const struct span *span, uint64_t fr
 
 static struct blamed_line *line_for(struct tally *tally, uint32_t site, uint64_t weight)
 {
-	struct blamed_line *line =
-		g_hash_table_lookup(tally->state->sites, GUINT_TO_POINTER(site));
+	struct blamed_line *line = g_hash_table_lookup(tally->state->sites, GUINT_TO_POINTER(site));
 	if (line)
 		return line;
 	if (!site || weight < LINE_WORTH_A_LABEL || tally->line_count == TALLY_MAX_LINES)
@@ -77,7 +76,7 @@ static struct blamed_line *line_for(struct tally *tally, uint32_t site, uint64_t
 	/* Two frames can read the same, and a series must not appear twice. */
 	g_autofree char *place = catalog_place(tally->state->catalog, site);
 	g_autofree char *label = text_fit(place, TALLY_LABEL_COLUMNS);
-	for (line = tally->lines; line->label && strcmp(line->label, label);)
+	for (line = tally->lines; line->label && strcmp(line->label, label) != 0;)
 		line++;
 	if (!line->label)
 		tally->lines[tally->line_count++].label = g_steal_pointer(&label);
@@ -100,7 +99,7 @@ static void count_portion(void *context, const struct span *span, uint64_t from,
 }
 
 struct tally *tally_create(const struct catalog *catalog, uint64_t stall_ns, stall_sink *sink,
-                             void *context)
+                           void *context)
 {
 	struct tally *tally = g_new0(struct tally, 1);
 

@@ -49,7 +49,7 @@ struct tally {
 typedef void stall_sink(void *context, const struct span *wait, bool over);
 
 struct tally *tally_create(const struct catalog *catalog, uint64_t stall_ns, stall_sink *sink,
-                             void *context);
+                           void *context);
 void tally_destroy(struct tally *tally);
 
 /* An event_sink. */

@@ -85,27 +85,28 @@ static bool refresh_is_due(const struct top *top)
 	return top->live.now / top->interval > top->refreshed / top->interval;
 }
 
-static void print_snapshot(struct top *top)
+/* False once the lines cannot be written. */
+static bool print_snapshot(struct top *top)
 {
 	refresh_snapshot(top, false);
 	table_print(stdout, top->live.catalog, top->snapshot, &top->selection);
-	fflush(stdout);
+	if (!fflush(stdout) && !ferror(stdout))
+		return true;
+	/* A reader that has seen enough, such as head, is no failure. */
+	if (errno == EPIPE)
+		clearerr(stdout);
+	return false;
 }
 
 /* Both return whether there was still something to record. */
 static bool print_lines(struct top *top)
 {
-	bool more;
-
-	while ((more = live_step(&top->live, -1))) {
-		if (refresh_is_due(top) || top->live.now >= top->duration)
-			print_snapshot(top);
-		if (ferror(stdout) || top->live.now >= top->duration)
-			break;
+	for (;;) {
+		bool more = live_step(&top->live, -1);
+		bool last = !more || top->live.now >= top->duration;
+		if (((last || refresh_is_due(top)) && !print_snapshot(top)) || last)
+			return more;
 	}
-	if (!more)
-		print_snapshot(top);
-	return more;
 }
 
 static char *save_clip(const struct clip *clip, GError **error)

@@ -114,7 +114,8 @@ static void report_stall(struct watch *watch)
 	else
 		cli_say("%s; no trace saved: %s", line->str,
 		        g_strdelimit(error->message, "\n", ' '));
-	(path ? &watch->saves.saved : &watch->saves.failed)[0]++;
+	watch->saves.saved += path != NULL;
+	watch->saves.failed += !path;
 	watch->told = watch->tally->stalls;
 }
 

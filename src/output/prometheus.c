@@ -112,8 +112,7 @@ char *prometheus_text(const struct tally *tally, const struct save_counts *saves
 	       whole(tally->stalls));
 	single(out, "stall_threshold_seconds", "The value of --stall.", seconds(tally->stall_ns));
 	single(out, "throttled_seconds_total",
-	       "Time that a cgroup's CPU quota stopped the program.",
-	       seconds(tally->throttled_ns));
+	       "Time that a cgroup's CPU quota stopped the program.", seconds(tally->throttled_ns));
 	single(out, "lost_events_total", "GIL events that came faster than they could be read.",
 	       whole(tally->lost_events));
 	single(out, "saved_traces_total", "Traces saved around stalls.", whole(saves->saved));

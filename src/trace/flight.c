@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -98,11 +97,12 @@ void flight_restate(const struct flight *flight, event_sink *sink, void *context
 
 struct clip *clip_create(struct flight *flight, uint64_t now, GError **error)
 {
-	g_autoptr(clip_t) clip = g_new0(struct clip, 1);
-	clip->fd = memfd_create("treadle-clip", MFD_CLOEXEC);
-	FILE *file = fdopen(fcntl(clip->fd, F_DUPFD_CLOEXEC, 0), "w");
+	int fd = memfd_create("treadle-clip", MFD_CLOEXEC);
+	FILE *file = fd < 0 ? NULL : fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
 	if (!file) {
 		(void)error_set(error, "cannot make a trace in memory: %s", g_strerror(errno));
+		if (fd >= 0)
+			close(fd);
 		return NULL;
 	}
 
@@ -112,17 +112,17 @@ struct clip *clip_create(struct flight *flight, uint64_t now, GError **error)
 		const struct kept_chunk *chunk = link->data;
 		writer_add(writer, chunk->bytes, chunk->start, chunk->end);
 	}
-	if (!writer_finish(writer, error))
+	if (!writer_finish(writer, error)) {
+		close(fd);
 		return NULL;
-	clip->bytes = lseek(clip->fd, 0, SEEK_END);
-	clip->start = flight->start;
-	clip->end = now;
-	return g_steal_pointer(&clip);
+	}
+	struct clip clip = { fd, lseek(fd, 0, SEEK_END), flight->start, now };
+	return g_memdup2(&clip, sizeof(clip));
 }
 
 void clip_destroy(struct clip *clip)
 {
-	if (clip && clip->fd >= 0)
+	if (clip)
 		close(clip->fd);
 	g_free(clip);
 }
