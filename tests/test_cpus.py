@@ -39,6 +39,7 @@ def workers(result):
     return [thread for thread in result["threads"] if thread["name"].startswith("worker-")]
 
 
+@pytest.mark.sanitize
 def test_cpu_times_agree_with_the_threads_own_clocks(source):
     result = record("sh", "-c", f"{compiled('cpu_server')} 3 80; true", **source)
 
@@ -214,6 +215,7 @@ def under_quota():
         yield words
 
 
+@pytest.mark.sanitize
 def test_a_holder_throttled_by_an_ancestor_s_quota(source, under_quota):
     result = record(*under_quota(0.15), *PYTHON, script(HOLDER), "compute", 0.1, **source)
     holder = thread_named(result, "holder")
@@ -232,6 +234,7 @@ def test_a_quota_that_is_not_used_up(source, under_quota):
 
 
 @two_cpus
+@pytest.mark.sanitize
 def test_programs_that_each_bind_to_the_first_cpu(source):
     one = f"taskset -c {CPUS[0]} {compiled('cpu_server')} 1 200"
     result = record("sh", "-c", f"{one} & {one}; wait", **source)
@@ -258,6 +261,7 @@ def test_sharing_a_cpu_is_no_overlap_when_no_other_would_help(source):
     assert "cpu-overlap" not in kinds(record(*ONE_CPU, *PYTHON, one_gil, **source))
 
 
+@pytest.mark.sanitize
 def test_a_long_native_call_is_named(source):
     if source:
         pytest.skip("native code is sampled through perf_event_open")
@@ -326,6 +330,7 @@ def cpu_times(tasks):
     }
 
 
+@pytest.mark.sanitize
 def test_a_reused_id_is_a_new_thread(source):
     own_ids = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     reuse = "echo 499 >/proc/sys/kernel/ns_last_pid"

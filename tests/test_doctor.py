@@ -31,6 +31,7 @@ def test_a_refused_call_changes_its_own_line_alone(call, name, verdict):
     assert {**refused, name: None} == {**usual, name: None}
 
 
+@pytest.mark.sanitize
 def test_a_command_is_examined_but_not_run():
     program = script(f"#!{PYTHON[0]}\nopen('ran', 'w')\n")
     program.chmod(0o755)
@@ -42,6 +43,7 @@ def test_a_command_is_examined_but_not_run():
     assert "3.7 and later" in checks("--", old)["Program"]["text"]
 
 
+@pytest.mark.sanitize
 def test_a_running_process():
     with subprocess.Popen(
         ["taskset", "1", "cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -49,8 +51,19 @@ def test_a_running_process():
         child.stdin.write(b"\n")
         child.stdin.flush()
         child.stdout.readline()
-        assert checks("-p", child.pid)["Its CPUs"]["text"].startswith(("0,", "0;"))
+        found = checks("-p", child.pid)
+    assert found["Its CPUs"]["text"].startswith(("0,", "0;"))
+    assert found["Its GIL"]["verdict"] == "limited"
     assert f"no process {child.pid}" in treadle("doctor", "-p", child.pid, status=1).stderr
+
+
+def test_a_running_python():
+    if checks()["Attaching"]["verdict"] != "ok":
+        pytest.skip("attaching is not allowed here")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*PYTHON, "-uc", "print(); open(0).read()"], **pipes) as child:
+        child.stdout.readline()
+        assert checks("-p", child.pid)["Its GIL"]["verdict"] == "ok"
 
 
 def test_mistakes():

@@ -9,6 +9,9 @@
 
 #include "base/error.h"
 #include "base/procfs.h"
+#include "capture/attach/borrow.h"
+#include "capture/attach/inject.h"
+#include "capture/attach/refusal.h"
 #include "capture/guest.h"
 #include "capture/kernel/cgroup.h"
 #include "capture/kernel/perf.h"
@@ -97,17 +100,9 @@ static void check_counters(GArray *checks)
 		            "each thread's CPU and run-queue time can be read");
 }
 
-static int yama_scope(void)
-{
-	char text[16];
-
-	return procfs_read(text, sizeof(text), "/proc/sys/kernel/yama/ptrace_scope") ? atoi(text)
-	                                                                             : 0;
-}
-
 static const char *ptrace_remedy(void)
 {
-	switch (yama_scope()) {
+	switch (ptrace_scope()) {
 	case 1:
 	case 2:
 		return "Run treadle as root, or `sudo sysctl kernel.yama.ptrace_scope=0`.";
@@ -143,11 +138,14 @@ static void check_stacks(GArray *checks, int child)
 
 static void check_attaching(GArray *checks, int child)
 {
-	if (ptrace(PTRACE_SEIZE, child, NULL, NULL))
+	if (!CAN_BORROW)
+		checkup_add(checks, "Attaching", VERDICT_LIMITED,
+		            "works on x86-64 only\n" START_IT_INSTEAD);
+	else if (ptrace(PTRACE_SEIZE, child, NULL, NULL))
 		checkup_add(checks, "Attaching", VERDICT_LIMITED,
 		            "ptrace is refused, so a Python must be started under treadle\n%s",
 		            ptrace_remedy());
-	else if (yama_scope() == 1 && geteuid())
+	else if (ptrace_scope() == 1 && geteuid())
 		checkup_add(checks, "Attaching", VERDICT_LIMITED,
 		            "Yama lets a user trace only the tracer's own children\n%s",
 		            ptrace_remedy());
@@ -218,9 +216,10 @@ void checkup_machine(GArray *checks)
 	waitpid(child, NULL, 0);
 }
 
-/* `python` is NULL for a program that is not plainly one. */
-static void check_linkage(GArray *checks, const char *path, const char *python)
+void checkup_program(GArray *checks, const char *path)
 {
+	g_autofree char *real = realpath(path, NULL);
+	g_autofree char *python = unprobed_python_name(real ?: path);
 	const char *obstacle = unprobed_obstacle(path, python);
 
 	if (obstacle)
@@ -230,16 +229,9 @@ static void check_linkage(GArray *checks, const char *path, const char *python)
 		check_probe(checks, "Program", program_linkage(path));
 }
 
-void checkup_program(GArray *checks, const char *path)
-{
-	g_autofree char *real = realpath(path, NULL);
-	g_autofree char *python = unprobed_python_name(real ?: path);
-
-	check_linkage(checks, path, python);
-}
-
 bool checkup_process(GArray *checks, int pid, GError **error)
 {
+	g_autoptr(GError) refusal = NULL;
 	char status[4096];
 	uint64_t tracer = 0;
 
@@ -247,24 +239,12 @@ bool checkup_process(GArray *checks, int pid, GError **error)
 		return error_set(error, "there is no process %d\nFind its id with ps or pgrep.",
 		                 pid);
 	procfs_field(status, "TracerPid", &tracer);
-
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
-	g_autofree char *program = g_file_read_link(link, NULL);
-	g_autofree char *python = program ? unprobed_python_name(program) : NULL;
-	if (program)
-		check_linkage(checks, link, python);
-	if (tracer)
-		checkup_add(
-			checks, "Its GIL", VERDICT_LIMITED,
-			"process %d is tracing it, and there can be only one\nDetach that first.",
-			(int)tracer);
-	else if (!can_read_memory(pid))
-		checkup_add(checks, "Its GIL", VERDICT_LIMITED,
-		            "treadle may not read its memory, so it cannot attach\n%s",
-		            ptrace_remedy());
+	if (tracer ? refusal_explain(pid, pid, EPERM, &refusal)
+	           : injector_finds_python(pid, &refusal))
+		checkup_add(checks, "Its GIL", VERDICT_OK,
+		            "it runs a Python that treadle can read");
 	else
-		checkup_add(checks, "Its GIL", VERDICT_OK, "treadle has the right to attach to %s",
-		            python ?: "it, should it hold a Python");
+		checkup_add(checks, "Its GIL", VERDICT_LIMITED, "%s", refusal->message);
 	check_switches(checks, "Its switches", pid);
 	check_cpus(checks, "Its CPUs", pid);
 	return true;

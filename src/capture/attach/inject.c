@@ -286,14 +286,25 @@ static bool start(struct injector *injector, struct visit *visit, GError **error
 	return reach_network(injector, visit, error) && command(visit, ATTACH_START, error);
 }
 
+static enum survey visit_python(struct visit *visit, int pid, GError **error)
+{
+	if (!(CAN_BORROW || refuse(error, pid, "this works on x86-64 only\n" START_IT_INSTEAD)) ||
+	    !visit_init(visit, pid, error))
+		return SURVEY_UNSUPPORTED;
+	return interpreter_survey(&visit->process, visit->objects, visit->linkage, visit->request,
+	                          error);
+}
+
+bool injector_finds_python(int pid, GError **error)
+{
+	g_auto(visit_t) visit = { 0 };
+	return visit_python(&visit, pid, error) == SURVEY_FOUND;
+}
+
 enum injection injector_start(struct injector *injector, int pid, GError **error)
 {
 	g_auto(visit_t) visit = { 0 };
-	if (!(CAN_BORROW || refuse(error, pid, "this works on x86-64 only\n" START_IT_INSTEAD)) ||
-	    !visit_init(&visit, pid, error))
-		return INJECTION_REFUSED;
-	enum survey survey = interpreter_survey(&visit.process, visit.objects, visit.linkage,
-	                                        visit.request, error);
+	enum survey survey = visit_python(&visit, pid, error);
 	if (survey != SURVEY_FOUND)
 		return survey == SURVEY_UNSUPPORTED ? INJECTION_REFUSED : INJECTION_NO_PYTHON;
 	return start(injector, &visit, error) ? INJECTION_DONE : INJECTION_REFUSED;

@@ -20,6 +20,8 @@ enum injection {
 	INJECTION_REFUSED,
 };
 
+/* Whether the process runs a Python that can be attached to. It only reads. */
+bool injector_finds_python(int pid, GError **error);
 /* Sets the error unless it is done. A refusal leaves the program's calls as they were. */
 enum injection injector_start(struct injector *injector, int pid, GError **error);
 

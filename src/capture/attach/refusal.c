@@ -13,7 +13,7 @@
 	"In a container, add the capability: docker run --cap-add SYS_PTRACE, or SYS_PTRACE in "   \
 	"the pod's securityContext."
 
-static int ptrace_scope(void)
+int ptrace_scope(void)
 {
 	g_autofree char *text = NULL;
 	if (!g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &text, NULL, NULL))

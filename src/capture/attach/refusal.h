@@ -3,6 +3,9 @@
 
 #include "base/error.h"
 
+/* kernel.yama.ptrace_scope; 0 without Yama. */
+int ptrace_scope(void);
+
 /* Sets the error for `errno_value` from opening or tracing thread `tid`, and returns false. */
 bool refusal_explain(int pid, int tid, int errno_value, GError **error);
 

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "capture/guest.h"
+#include "capture/kernel/tasks.h"
 
 #define LOOK_EVERY (10 * NS_PER_MS)
 #define LONGEST_PAUSE (10 * NS_PER_S)

@@ -1,7 +1,8 @@
 /* Notes on watched processes that are plainly Pythons, yet report no GIL: why, and the remedy. */
 #pragma once
 
-#include "capture/kernel/tasks.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 /* The file's own name if that is a Python's, such as "python3.12", else NULL. The caller frees it.
  */
@@ -10,6 +11,7 @@ char *unprobed_python_name(const char *path);
  */
 const char *unprobed_obstacle(const char *path, const char *python);
 
+struct tasks;
 struct unprobed;
 
 struct unprobed *unprobed_create(struct tasks *tasks);
