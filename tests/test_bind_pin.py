@@ -55,6 +55,7 @@ def bindings(process):
         (["--per", "process"], [{B}] * 4),
     ],
 )
+@pytest.mark.sanitize
 def test_pin_binds_and_pin_u_undoes_it(program, options, masks):
     program.tell(2, "name", "io-1")
     for _ in range(2):
@@ -93,6 +94,7 @@ def test_pin_u_undoes_a_run():
         assert started.masks() == [BOTH, BOTH]
 
 
+@pytest.mark.sanitize
 def test_per_process_binds_the_children_of_a_master(program):
     children = [program.tell(0, "child")[0] for _ in range(3)]
     assert "bound 2 of 3 processes" in pin(program, "db", "--per", "process").stderr
@@ -102,6 +104,7 @@ def test_per_process_binds_the_children_of_a_master(program):
     assert [os.sched_getaffinity(pid) for pid in children] == [BOTH] * 3
 
 
+@pytest.mark.sanitize
 def test_follow_keeps_up_and_ends_with_the_process():
     with puppet(None) as started:
         started.start()
@@ -120,6 +123,7 @@ def test_follow_keeps_up_and_ends_with_the_process():
             assert follower.wait(timeout=20) == 0
 
 
+@pytest.mark.sanitize
 def test_a_refusal_leaves_no_thread_bound(program):
     wrapper = [compiled("bind_refuse_thread", "-lseccomp"), program.tids[2]]
     done = pin(program, "db", wrapper=wrapper, status=1)
@@ -145,6 +149,7 @@ def test_pin_says_so_when_nothing_got_bound(program):
     assert "leaves none" in pin(program, "db", "--cpus", "9000", status=1).stderr
 
 
+@pytest.mark.sanitize
 def test_bindings_shows_each_thread(program):
     program.tell(1, "name", "a) \x1b[31m\u00e9")
     pin(program, "db")
@@ -172,6 +177,7 @@ def test_bindings_measures_load():
     assert cpu["idle"] < 0.2 and cpu["bound_threads"] == 1
 
 
+@pytest.mark.sanitize
 def test_bindings_warns_of_other_processes_on_the_same_cpus(program):
     pin(program, "db", "--cpus", A)
     with puppet("--cpus", A) as rival, puppet("--cpus", B) as neighbour:

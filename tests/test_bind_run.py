@@ -62,6 +62,7 @@ def test_placement_options(options, masks, flags):
 
 
 @pytest.mark.parametrize("flags", [(), STATIC], ids=["dynamic", "static"])
+@pytest.mark.sanitize
 def test_a_finished_thread_frees_its_cpu_and_helpers_inherit_none(flags):
     with puppet(flags=flags) as program:
         program.start()
@@ -93,6 +94,7 @@ def test_child_processes_get_the_original_mask(options):
     "front", [["env", "X=1"], ["sh", "-c", '"$0"; true'], ["env", "-i"]], ids=" ".join
 )
 @pytest.mark.parametrize("flags", [(), STATIC], ids=["dynamic", "static"])
+@pytest.mark.sanitize
 def test_a_program_behind_a_wrapper_is_bound(front, flags):
     with puppet(front=front, flags=flags) as program:
         program.start()
@@ -246,6 +248,7 @@ def test_a_musl_program_is_bound(tmp_path):
         (["--local-memory"], ["set_mempolicy"], "memory policy"),
     ],
 )
+@pytest.mark.sanitize
 def test_bind_refuses_to_start_where_try_bind_starts_unbound(options, wrapper, cause):
     wrapper = refusing(*wrapper) if wrapper else []
     done = treadle("run", "+sbt", "db", *options, "echo", "ran", wrapper=wrapper, status=1)
@@ -272,6 +275,7 @@ def test_mistakes_stop_the_start(options, cause):
     assert done.stdout == "" and cause in done.stderr
 
 
+@pytest.mark.sanitize
 def test_it_says_so_when_nothing_got_bound():
     assert "--main" in treadle("run", "--bind", "db", "true").stderr
     with puppet("--threads", "nobody") as program:
@@ -323,3 +327,8 @@ def test_a_recorded_program_is_bound():
     options = ["+sct", SCT, "+sbt", "db", "--threads", "io"]
     result = record(*PYTHON, script(source), options=options, wrapper=CONFINED)
     assert result["stdout"] == f"{B}\n" and thread_named(result, "io")["takes"] > 0
+
+
+def test_a_program_built_with_a_sanitizer_is_bound():
+    with puppet(flags=("-fsanitize=address",)) as program:
+        assert [program.start(), program.start(by=1)] == [{B}, {A}]

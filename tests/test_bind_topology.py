@@ -94,6 +94,7 @@ def test_every_saved_invalid_string_is_refused():
         assert done.stdout == "" and done.stderr.endswith("^\n"), case["sct"]
 
 
+@pytest.mark.sanitize
 def test_saved_machines_give_the_orders_of_erl():
     for case in saved("machines/erl_detected.jsonl"):
         path = SHARED / "machines" / case["file"]
@@ -149,6 +150,7 @@ def test_each_type_by_each_of_its_names(kinds, order):
     assert not order or kinds + order.split(",") in side_by_side
 
 
+@pytest.mark.sanitize
 def test_only_this_machines_order_loses_forbidden_cpus():
     confined = {"wrapper": ["taskset", "-c", A]}
     assert treadle("topo", "--order", "db", **confined).stdout == f"{A}\n"
@@ -172,17 +174,20 @@ def test_only_this_machines_order_loses_forbidden_cpus():
         ("L0c0n0:L1c1n1", 7, "more than one node"),
     ],
 )
+@pytest.mark.sanitize
 def test_a_bad_string_gets_a_caret_and_its_rule(sct, column, rule):
     message, shown, caret = treadle("topo", "--sct", sct, status=2).stderr.splitlines()
     assert rule in message and shown == f"  {sct}" and caret == " " * (2 + column) + "^"
 
 
+@pytest.mark.sanitize
 def test_the_caret_finds_a_fault_far_into_a_string():
     sct = ":".join(f"L{n}c{n}" for n in range(500)) + "\x1b[2J" + "x" * 99
     _, shown, caret = treadle("topo", "--sct", sct, status=2).stderr.splitlines()
     assert len(shown) <= 80 and shown[caret.index("^") :].startswith("\\x1b[2J")
 
 
+@pytest.mark.sanitize
 def test_the_largest_machine():
     sct = "L0-32767t0c0-32767:L65535-32768t1c0-32767"
     order = treadle("topo", "--sct", sct, "--order", "ns").stdout.split(",")
@@ -191,6 +196,7 @@ def test_the_largest_machine():
 
 
 @pytest.mark.parametrize("text", [None, "", "lscpu output", "<topology><object type='Mach"])
+@pytest.mark.sanitize
 def test_a_bad_file_is_named(text):
     if text is not None:
         Path("machine.xml").write_text(text)
@@ -198,10 +204,34 @@ def test_a_bad_file_is_named(text):
     assert "cannot read machine.xml" in done.stderr and "lstopo" in done.stderr
 
 
-@needs_lstopo
-def test_a_saved_machine_shows_its_memory_and_caches():
+def save_machine():
     shape = "pack:2 l3:2(size=8388608) [numa(memory=17179869184)] core:2 pu:2"
     subprocess.run(["lstopo", "-i", shape, "machine.xml"], check=True, capture_output=True)
+    return Path("machine.xml").read_text()
+
+
+@needs_lstopo
+@pytest.mark.sanitize
+def test_line_ends_and_pipes_make_no_difference():
+    xml = save_machine()
+    for end in ("\r\n", "\r"):
+        piped = treadle("topo", "--format", "json", "-i", "-", input=xml.replace("\n", end))
+        assert json.loads(piped.stdout) == described("-i", "machine.xml")
+
+
+@needs_lstopo
+def test_a_file_that_crashes_hwloc_does_not_crash_treadle():
+    xml = save_machine()
+    for cut in list(re.finditer(r' complete_cpuset="[^"]*"', xml))[:20]:
+        Path("cut.xml").write_text(xml[: cut.start()] + xml[cut.end() :])
+        done = treadle("topo", "-i", "cut.xml", status=None)
+        assert done.returncode == 0 or (done.returncode == 1 and "cut.xml" in done.stderr)
+
+
+@needs_lstopo
+@pytest.mark.sanitize
+def test_a_saved_machine_shows_its_memory_and_caches():
+    save_machine()
     result = described("--input", "machine.xml")
     assert result["orders"]["s"][:4] == [0, 8, 4, 12]
     assert result["cpu_topology"].startswith("[{processor,[{node,[{core,[{thread,{logical,0}}")
@@ -211,6 +241,7 @@ def test_a_saved_machine_shows_its_memory_and_caches():
 
 
 @pytest.mark.parametrize("kind", list(TYPES)[:-1])
+@pytest.mark.sanitize
 def test_the_manuals_pictures_are_current_and_show_their_order(kind):
     drawn = treadle("topo", "--sct", TWO_SOCKETS, "--format", "svg", "--order", kind).stdout
     cells = ElementTree.fromstring(drawn).iter("{http://www.w3.org/2000/svg}g")

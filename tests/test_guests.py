@@ -13,7 +13,8 @@ IMPORTS = {
         getrlimit madvise mmap mprotect pthread_mutex_lock pthread_mutex_trylock
         pthread_mutex_unlock pthread_self sched_getcpu socket syscall""",
     "bind": """__errno_location dl_iterate_phdr dlerror dlsym fnmatch getenv getpid kill
-        pthread_getcpuclockid pthread_key_create pthread_setspecific readlink shmat shmdt syscall""",
+        pthread_getcpuclockid pthread_key_create pthread_setspecific readlink shmat shmdt
+        syscall""",
 }
 # The compiler adds and removes calls to these as it sees fit.
 STRINGS = """memchr memcmp memcpy memmove memset stpcpy strchr strcmp strcpy strlen strncmp strncpy
@@ -21,8 +22,8 @@ STRINGS = """memchr memcmp memcpy memmove memset stpcpy strchr strcmp strcpy str
 EXPORTS = {
     "probe": """__asan_default_options pthread_cond_init pthread_cond_signal pthread_cond_timedwait
         pthread_cond_wait pthread_create treadle_attach treadle_attachment""",
-    "bind": """execl execle execlp execv execve execvp execvpe fexecve popen posix_spawn
-        posix_spawnp prctl pthread_create pthread_setname_np system thrd_create""",
+    "bind": """__asan_default_options execl execle execlp execv execve execvp execvpe fexecve popen
+        posix_spawn posix_spawnp prctl pthread_create pthread_setname_np system thrd_create""",
 }
 
 

@@ -17,7 +17,9 @@
 #define NEXT(name)                                                                                 \
 	({                                                                                         \
 		static void *_Atomic found;                                                        \
-		(__typeof__(&(name)))(found ?: (found = dlsym(RTLD_NEXT, #name)));                 \
+		if (!(void *)found)                                                                \
+			found = dlsym(RTLD_NEXT, #name);                                           \
+		(__typeof__(&(name)))(void *)found;                                                \
 	})
 
 /* NULL under musl, which has no versions. */

@@ -12,6 +12,7 @@ probe_sources = files(
   'real.c',
   'record.c',
   'ring.c',
+  'sanitizer.c',
   'ticks.c',
   'ticks_monitor.c',
 )

@@ -61,10 +61,3 @@ __attribute__((constructor)) void real_resolve(void)
 	__atomic_store_n(&real.ready, true, __ATOMIC_RELEASE);
 	errno = saved;
 }
-
-/* AddressSanitizer aborts a program that has any library preloaded ahead of its own. */
-__attribute__((visibility("default"))) const char *__asan_default_options(void);
-const char *__asan_default_options(void)
-{
-	return "verify_asan_link_order=0";
-}

@@ -1,12 +1,44 @@
 /* From hwloc's picture of a machine to erl's, with the ids that erl would read from sysfs. */
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "topology/topology.h"
 
-static bool load(hwloc_topology_t machine, const char *path, bool details)
+/* hwloc's own parser takes no carriage returns, which XML says are line feeds. */
+static void unify_line_ends(char *text)
+{
+	char *to = text;
+
+	for (const char *from = text; *from; from++)
+		if (*from != '\r' || from[1] != '\n')
+			*to++ = *from == '\r' ? '\n' : *from;
+	*to = '\0';
+}
+
+char *topology_read_xml(const char *path, struct treadle_error *error)
+{
+	FILE *file = fopen(path, "re");
+	char *text = NULL;
+	size_t size = 0;
+
+	if (file && getdelim(&text, &size, '\0', file) >= 0) {
+		unify_line_ends(text);
+	} else {
+		bool empty = file && feof(file);
+		topology_fail(error, empty ? EINVAL : errno, 0, "%s",
+		              empty ? "it is empty" : strerror(errno));
+		free(text);
+		text = NULL;
+	}
+	if (file)
+		fclose(file);
+	return text;
+}
+
+static bool load(hwloc_topology_t machine, const char *xml, bool details)
 {
 	/* The x86 back end learns nothing that Linux did not say, and moves the caller about. */
 	hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
@@ -15,23 +47,26 @@ static bool load(hwloc_topology_t machine, const char *path, bool details)
 		hwloc_topology_set_icache_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_ALL);
 	else
 		hwloc_topology_set_cache_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_NONE);
-	return !(path && hwloc_topology_set_xml(machine, path)) && !hwloc_topology_load(machine);
+	if (xml &&
+	    (strlen(xml) >= INT_MAX || hwloc_topology_set_xmlbuffer(machine, xml, strlen(xml) + 1)))
+		return false;
+	return !hwloc_topology_load(machine);
 }
 
-hwloc_topology_t topology_open_hwloc(const char *path, bool details, struct treadle_error *error)
+hwloc_topology_t topology_open_hwloc(const char *xml, bool details, struct treadle_error *error)
 {
 	hwloc_topology_t machine;
 
-	if ((path && strcmp(path, "-") != 0 && access(path, R_OK)) ||
-	    hwloc_topology_init(&machine)) {
-		topology_fail(error, errno, 0, "%s", strerror(errno));
+	if (hwloc_topology_init(&machine)) {
+		topology_fail(error, ENOMEM, 0, "out of memory");
 		return NULL;
 	}
-	if (load(machine, path, details))
+	if (load(machine, xml, details))
 		return machine;
 
-	if (path)
-		topology_fail(error, EINVAL, 0, "it is not a topology in hwloc's XML format");
+	if (xml)
+		topology_fail(error, EINVAL, 0,
+		              "it is not XML that this version of hwloc can read");
 	else
 		topology_fail(error, errno, 0, "hwloc could not read it: %s", strerror(errno));
 	hwloc_topology_destroy(machine);
@@ -138,9 +173,9 @@ struct treadle_topology *topology_from_hwloc(hwloc_topology_t machine, struct tr
 	return topology;
 }
 
-struct treadle_topology *treadle_topology_load(const char *path, struct treadle_error *error)
+static struct treadle_topology *from_xml_or_machine(const char *xml, struct treadle_error *error)
 {
-	hwloc_topology_t machine = topology_open_hwloc(path, false, error);
+	hwloc_topology_t machine = topology_open_hwloc(xml, false, error);
 
 	if (!machine)
 		return NULL;
@@ -149,7 +184,16 @@ struct treadle_topology *treadle_topology_load(const char *path, struct treadle_
 	return topology;
 }
 
+struct treadle_topology *treadle_topology_load(const char *path, struct treadle_error *error)
+{
+	char *xml = topology_read_xml(path, error);
+	struct treadle_topology *topology = xml ? from_xml_or_machine(xml, error) : NULL;
+
+	free(xml);
+	return topology;
+}
+
 struct treadle_topology *treadle_topology_detect(struct treadle_error *error)
 {
-	return treadle_topology_load(NULL, error);
+	return from_xml_or_machine(NULL, error);
 }

@@ -2,6 +2,10 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -40,6 +44,38 @@ static hwloc_topology_t open_without_plugins(bool details, struct treadle_error 
 	return hwloc;
 }
 
+/* hwloc crashes or stalls on some damaged files, such as one with an attribute missing. */
+static bool hwloc_survives(const char *xml, bool details)
+{
+	const rlim_t seconds_max = 3;
+	int status = 0;
+	pid_t trial = fork();
+
+	if (!trial) {
+		prctl(PR_SET_DUMPABLE, 0);
+		setrlimit(RLIMIT_CPU, &(struct rlimit){ seconds_max, seconds_max });
+		close(STDERR_FILENO);
+		topology_open_hwloc(xml, details, NULL);
+		_exit(0);
+	}
+	if (trial > 0)
+		waitpid(trial, &status, 0);
+	return !status;
+}
+
+static hwloc_topology_t open_file(const char *path, bool details, struct treadle_error *fault)
+{
+	g_autofree char *xml =
+		topology_read_xml(g_str_equal(path, "-") ? "/dev/stdin" : path, fault);
+
+	if (!xml)
+		return NULL;
+	if (hwloc_survives(xml, details))
+		return topology_open_hwloc(xml, details, fault);
+	topology_fail(fault, EINVAL, 0, "it is so damaged that hwloc crashes or stalls on it");
+	return NULL;
+}
+
 static bool read_machine(struct machine *machine, const char *sct, const char *path, bool details,
                          GError **error)
 {
@@ -51,8 +87,8 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 		return machine->topology || explain_sct(sct, &fault, error);
 	}
 
-	machine->hwloc = path ? topology_open_hwloc(path, details, &fault)
-	                      : open_without_plugins(details, &fault);
+	machine->hwloc =
+		path ? open_file(path, details, &fault) : open_without_plugins(details, &fault);
 	if (machine->hwloc)
 		machine->topology = topology_from_hwloc(machine->hwloc, &fault);
 	if (!machine->topology && path)

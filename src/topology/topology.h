@@ -42,8 +42,10 @@ enum level cpu_parting(const struct treadle_cpu *a, const struct treadle_cpu *b)
 const struct treadle_cpu *cpu_run_end(const struct treadle_cpu *first,
                                       const struct treadle_cpu *end, enum level level);
 
-/* Loads this machine, or an XML file. Without `details` it skips caches, which cost the most. */
-hwloc_topology_t topology_open_hwloc(const char *path, bool details, struct treadle_error *error);
+/* A file's text, to free(). */
+char *topology_read_xml(const char *path, struct treadle_error *error);
+/* Loads that text, or for NULL this machine. Without `details` it leaves out the caches. */
+hwloc_topology_t topology_open_hwloc(const char *xml, bool details, struct treadle_error *error);
 struct treadle_topology *topology_from_hwloc(hwloc_topology_t machine, struct treadle_error *error);
 
 /* Fills in `error`, if given. Returns false. */

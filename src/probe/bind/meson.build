@@ -4,6 +4,7 @@ bind_sources = files(
   '../../cpython/names.c',
   '../../cpython/walk.c',
   '../python.c',
+  '../sanitizer.c',
   'names.c',
   'programs.c',
   'seat.c',
