@@ -55,7 +55,9 @@ struct gil {
 	uint64_t quick_limit; /* the ring's limit while one-word items will do; else 0 */
 	uintptr_t state;      /* these three are as CPython's were at the latest hook */
 	unsigned long switch_number, interval;
-	int holder; /* the latest; 0 when not known */
+	uint64_t quick_at; /* the time of the latest one-word item */
+	void *thread;      /* the thread pointer at the latest take that had a record */
+	int holder;        /* the latest; 0 when not known */
 	bool held;
 	struct ring ring;
 

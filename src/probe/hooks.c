@@ -36,20 +36,11 @@ HOOK int pthread_cond_init(pthread_cond_t *cond, const pthread_condattr_t *attri
 	return result;
 }
 
-static inline bool same_holder(const struct gil *gil, const struct python_gil *lock)
+/* Nothing that a record would have to tell has changed since the last hook. */
+static inline bool is_unchanged(const struct gil *gil, const struct python_gil *lock)
 {
-	return gil->state == lock->last_holder && gil->interval == lock->interval;
-}
-
-static inline bool take_quickly(struct gil *gil, const struct python_gil *lock)
-{
-	return same_holder(gil, lock) && gil->switch_number == lock->switch_number &&
-	       gil->holder == thread_id(pthread_self()) && record_quickly(gil, TAG_TAKE);
-}
-
-static inline bool drop_quickly(struct gil *gil, const struct python_gil *lock)
-{
-	return same_holder(gil, lock) && record_quickly(gil, TAG_DROP);
+	return gil->state == lock->last_holder && gil->interval == lock->interval &&
+	       gil->switch_number == lock->switch_number;
 }
 
 static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, uintptr_t caller)
@@ -59,13 +50,15 @@ static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, uintptr
 	real_need();
 	if ((gil = gil_find(LOCK_OF(cond, switch_cond), caller))) {
 		int tid = thread_id(pthread_self());
-		if (!take_quickly(gil, gil->lock))
+		if (gil->holder != tid || !is_unchanged(gil, gil->lock) ||
+		    !record_quickly(gil, TAG_TAKE, settings.cycles, QUICK_SPAN))
 			record_take(gil, tid);
 		if (settings.fair)
 			fair_take(&gil->fair, &gil->fair_gil, tid);
 	} else if ((gil = gil_find(LOCK_OF(cond, cond), caller))) {
 		int tid = thread_id(pthread_self());
-		if (!drop_quickly(gil, gil->lock))
+		if (!is_unchanged(gil, gil->lock) ||
+		    !record_quickly(gil, TAG_DROP, settings.cycles, QUICK_SPAN))
 			record_drop(gil, tid);
 		if (settings.fair)
 			return fair_drop(&gil->fair, &gil->fair_gil, tid);
@@ -73,16 +66,29 @@ static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, uintptr
 	return real.cond_signal(cond);
 }
 
+/*
+ * The commonest case calls nothing, so it needs no stack frame. That rules out asking for the
+ * thread's id, and a new thread can have both the memory and the state of one that has ended.
+ * But it cannot be running within a microsecond or two of that one's last drop.
+ */
 HOOK int pthread_cond_signal(pthread_cond_t *cond)
 {
-	struct python_gil *lock = main_slot.lock;
+	enum {
+		SAME_THREAD_CYCLES = 2048
+	};
+	const struct python_gil *lock = main_slot.lock;
 	struct gil *gil = main_slot.gil;
 
-	if (gil && !settings.fair) {
-		if (LOCK_OF(cond, cond) == lock && drop_quickly(gil, lock))
-			return real.cond_signal(cond);
-		if (LOCK_OF(cond, switch_cond) == lock && take_quickly(gil, lock))
-			return real.cond_signal(cond);
+	if (gil && settings.cycles && !settings.fair) {
+		if (cond == &lock->cond) {
+			if (is_unchanged(gil, lock) &&
+			    record_quickly(gil, TAG_DROP, true, QUICK_SPAN))
+				return real.cond_signal(cond);
+		} else if (LOCK_OF(cond, switch_cond) == lock) {
+			if (is_unchanged(gil, lock) && gil->thread == __builtin_thread_pointer() &&
+			    record_quickly(gil, TAG_TAKE, true, SAME_THREAD_CYCLES))
+				return real.cond_signal(cond);
+		}
 	}
 	return signal_slowly(cond, CALLER);
 }

@@ -149,6 +149,7 @@ void record_take(struct gil *gil, int tid)
 	settle_resuming(gil, tid, now);
 	sync_with_python(gil);
 	gil->holder = tid;
+	gil->thread = __builtin_thread_pointer();
 	gil->held = true;
 	gil->requested = gil->seen_collecting = false;
 	gil->contended_since = now;

@@ -18,17 +18,21 @@ void record_drop(struct gil *gil, int tid);
 void record_wait(struct gil *gil, struct waiter *waiter, bool first_slice);
 void record_wake(struct gil *gil, struct waiter *waiter, bool requests_drop);
 
-/* The uncontended path. False when the event needs a full record. */
-static inline bool record_quickly(struct gil *gil, enum ring_tag tag)
+/*
+ * The uncontended path. False when the event needs a full record, or comes more than `pause` after
+ * the one before.
+ */
+static inline bool record_quickly(struct gil *gil, enum ring_tag tag, bool cycles, uint64_t pause)
 {
 	struct ring *ring = &gil->ring;
 
 	if (ring->head >= gil->quick_limit)
 		return false;
-	uint64_t elapsed = ring_clock(settings.cycles) - ring->base;
-	if (elapsed >= QUICK_SPAN)
+	uint64_t now = ring_clock(cycles), elapsed = now - ring->base;
+	if (elapsed >= QUICK_SPAN || (pause < QUICK_SPAN && now - gil->quick_at > pause))
 		return false;
 	ring->words[ring->head] = elapsed << TAG_BITS | tag;
+	gil->quick_at = now;
 	gil->held = tag == TAG_TAKE;
 	ring_advance(ring, 1);
 	return true;

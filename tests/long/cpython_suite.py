@@ -4,6 +4,7 @@ The interpreters need their `test` package, which Debian ships as libpython3.X-t
 """
 
 import argparse
+import signal
 import subprocess
 import sys
 import tempfile
@@ -71,5 +72,7 @@ parser.add_argument("pythons", nargs="*", default=PYTHON)
 parser.add_argument("--suite", action="append", help="run this one instead of all")
 parser.add_argument("--under", action="append", choices=["record", "fair"], help="default: both")
 options = parser.parse_args()
+# A background job inherits it ignored, and then some of the tests never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 suites, ways = options.suite or SUITES, options.under or ["record", "fair"]
 sys.exit(any([count_differences(each, suites, ways) for each in options.pythons]))
