@@ -66,6 +66,7 @@ function draw(root, focus) {
       width > 0.03 &&
         [node.title, figure, node.frame?.user && node.frame.source].filter(Boolean).join(" · "),
     );
+    made.style.setProperty("--tint", `${100 - 14 * (node.frame ? node.frame.line % 4 : 0)}%`);
     made.onclick = () => draw(root, node);
     made.onpointerleave = hideTooltip;
     made.onpointermove = (event) =>

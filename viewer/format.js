@@ -46,6 +46,7 @@ export function exact(value, ticks, step = 1, largest = value) {
   const [size, unit] = unitOf(largest);
   const places = Math.max(0, Math.ceil(Math.log10(size / step) - 1e-9));
   const digits = (value / size).toFixed(places);
+  if (places < 6) return `${digits} ${unit}`;
   return `${digits.replace(/(?<=\.(?:\d{3})+)(?=\d)/g, "\u202f")} ${unit}`;
 }
 

@@ -21,7 +21,8 @@ const [filter, sort, axis] = ["filter", "sort", "axis"].map(
 let frameDue = false;
 let fetching = false;
 let failure = "";
-let addressTimer = 0;
+/** Runs while the view is moving. */
+let restTimer = 0;
 
 function requestFrame() {
   if (!frameDue) requestAnimationFrame(drawFrame);
@@ -37,7 +38,7 @@ function fail(error) {
 function fetchDetail() {
   if (fetching || failure) return;
   const pixel = (state.to - state.from) / byId("plot").clientWidth;
-  const work = improve(state.axis, keysInView(), state.from, state.to, pixel);
+  const work = improve(state.axis, keysInView(), state.from, state.to, pixel, restTimer !== 0);
   fetching = work !== null;
   work?.catch(fail).then(() => {
     fetching = false;
@@ -49,7 +50,7 @@ function drawFrame() {
   frameDue = false;
   applyKeys();
   fetchDetail();
-  const coarse = drawTimeline(!fetching);
+  const coarse = drawTimeline(offline || !(fetching || restTimer));
   drawRuler(selection());
   drawOverview();
 
@@ -58,7 +59,7 @@ function drawFrame() {
   if (coarse)
     status ||= `Hatched: shares only. ${offline ? "treadle view FILE has every span." : "Zoom in for each span."}`;
   if (byId("status").textContent !== status) byId("status").textContent = status;
-  byId("plot").ariaBusy = `${fetching || model.progress < 1}`;
+  byId("plot").ariaBusy = `${fetching || restTimer !== 0 || model.progress < 1}`;
 }
 
 function showLegend() {
@@ -104,12 +105,18 @@ function showModel() {
   showFindings();
 }
 
+function rest() {
+  restTimer = 0;
+  writeAddress();
+  requestFrame();
+}
+
 function connect() {
   const isDark = () => (state.theme ? state.theme === "dark" : systemDark.matches);
   changes.addEventListener("view", () => {
     requestFrame();
-    clearTimeout(addressTimer);
-    addressTimer = setTimeout(writeAddress, 150);
+    clearTimeout(restTimer);
+    restTimer = setTimeout(rest, 200);
   });
   changes.addEventListener("rows", () => {
     [filter.value, sort.value, axis.value] = [state.filter, state.sort, `${state.axis}`];
@@ -153,9 +160,12 @@ async function start() {
   writeAddress();
 
   const early = location.hash;
-  while (model.progress < 1) {
-    await new Promise((resume) => setTimeout(resume, 500));
+  // Each answer takes the server from its reading, so slow ones are asked for less often.
+  for (let pause = 400; model.progress < 1;) {
+    await new Promise((resume) => setTimeout(resume, pause));
+    const asked = performance.now();
     await loadModel();
+    pause = Math.min(400 + 6 * (performance.now() - asked), 3000);
     showModel();
     announce("rows");
     if (model.progress < 1) continue;

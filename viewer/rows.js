@@ -24,6 +24,7 @@ import { threadColour } from "#theme";
 const HEIGHTS = { gil: 40, cpu: 24, heading: 30, lowest: 22, tall: 36, tallest: 76 };
 /** What the strips above the rows, the legend, the flame graph and the footer need. */
 const OTHER_PARTS = 310;
+const NEAR_ROWS = 10;
 
 export const layout = { rows: /** @type {Row[]} */ ([]), height: 0, version: 0 };
 
@@ -134,9 +135,25 @@ function listRows() {
   return cpus.length ? [...rows, row("heading", CPUS, 0, "CPUs", "", source), ...cpus] : rows;
 }
 
+/**
+ * Brings a distant holder next to its waiter, so that both are on the screen.
+ * @param {Row[]} rows
+ */
+function bringHolderNear(rows) {
+  const { stall } = state;
+  const [waiter, holder] = [stall?.thread, stall?.holder].map((thread) =>
+    rows.findIndex(
+      (each) => each.type === "thread" && each.gil === stall?.gil && each.thread === thread,
+    ),
+  );
+  if (waiter >= 0 && holder >= 0 && Math.abs(waiter - holder) > NEAR_ROWS)
+    rows.splice(holder < waiter ? waiter - 1 : waiter + 1, 0, ...rows.splice(holder, 1));
+  return rows;
+}
+
 /** A few threads get tall rows; many get as low as stays legible. */
 export function arrange() {
-  const rows = listRows();
+  const rows = bringHolderNear(listRows());
   let room = (document.querySelector("main")?.clientHeight ?? 0) - OTHER_PARTS;
   let weights = 0;
   /** @param {Row} each */

@@ -22,6 +22,7 @@ import { CPUS, extent, learnNames, model } from "#model";
  * @property {number} to
  * @property {number} cell 0 when every span is exact
  * @property {number} asked the cell that was asked for
+ * @property {boolean} hasty asked for while the view moved, so perhaps not the best
  * @property {number} progress how much of the trace had been read
  * @property {number} blocks
  * @property {Lane[]} lanes
@@ -29,7 +30,7 @@ import { CPUS, extent, learnNames, model } from "#model";
  * @typedef {{from: number, to: number, cell: number, lanes: Lane[]}} Piece
  */
 
-const CACHED_BLOCKS = 1_500_000;
+const CACHED_BLOCKS = 500_000;
 const DETAILS_PER_ROW = 2;
 const BASE_CELLS = 1024;
 
@@ -43,6 +44,8 @@ export const offline = page !== null;
 /** @type {Map<string, Part[]>} by axis and row; the oldest row first */
 const cache = new Map();
 let cachedBlocks = 0;
+/** @type {Set<string>} the rows in view, which stay whatever they cost */
+let inView = new Set();
 
 /** @param {string} path */
 async function ask(path) {
@@ -63,12 +66,21 @@ export async function loadModel() {
  * @param {string} key
  * @returns {Part}
  */
-function decodePart(sheet, key, asked = sheet.cell, progress = 1) {
+function decodePart(sheet, key) {
   const lanes = decodeRow(sheet.rows[key] ?? "");
   const merged = lanes.some((lane) => lane.spans(0, lane.size) > lane.size);
   const blocks = lanes.reduce((sum, lane) => sum + lane.size, 20);
   const cell = merged ? sheet.cell : 0;
-  return { from: sheet.from, to: sheet.to, cell, asked, progress, blocks, lanes };
+  return {
+    from: sheet.from,
+    to: sheet.to,
+    cell,
+    asked: cell,
+    hasty: false,
+    progress: 1,
+    blocks,
+    lanes,
+  };
 }
 
 /**
@@ -83,8 +95,8 @@ function store(name, parts) {
   };
   forget(name);
   for (const old of cache.keys()) {
-    if (cachedBlocks <= CACHED_BLOCKS) break;
-    forget(old);
+    if (offline || cachedBlocks <= CACHED_BLOCKS) break;
+    if (!inView.has(old)) forget(old);
   }
   for (const part of parts) cachedBlocks += part.blocks;
   cache.set(name, parts);
@@ -140,8 +152,9 @@ export function piecesOf(axis, key, from, to) {
  * @param {number} from
  * @param {number} to
  * @param {number} cell
+ * @param {boolean} hasty
  */
-const lacking = (axis, keys, from, to, cell) =>
+const lacking = (axis, keys, from, to, cell, hasty) =>
   keys.filter(
     (key) =>
       !partsOf(axis, key).some(
@@ -149,7 +162,7 @@ const lacking = (axis, keys, from, to, cell) =>
           part.progress === model.progress &&
           part.from <= from &&
           part.to >= to &&
-          Math.min(part.cell, part.asked) <= cell,
+          (part.cell <= cell || (part.asked <= cell && (hasty || !part.hasty))),
       ),
   );
 
@@ -159,18 +172,24 @@ const lacking = (axis, keys, from, to, cell) =>
  * @param {number} from
  * @param {number} to
  * @param {number} finest
+ * @param {boolean} hasty
  */
-async function fetchSheet(axis, keys, from, to, finest) {
+async function fetchSheet(axis, keys, from, to, finest, hasty) {
   const [start, end] = extent(axis);
   const { progress } = model;
   const cell = finest < 1 ? 0 : 2 ** Math.floor(Math.log2(finest));
   const window = `from=${Math.floor(Math.max(from, start))}&to=${Math.ceil(Math.min(to, end))}`;
   /** @type {Sheet} */
-  const sheet = await ask(`sheet?axis=${axis}&${window}&cell=${cell}&rows=${keys.join("_")}`);
+  const sheet = await ask(
+    `sheet?axis=${axis}&${window}&cell=${cell}&hasty=${hasty}&rows=${keys.join("_")}`,
+  );
 
   let paused = performance.now();
   for (const key of keys) {
-    const parts = [decodePart(sheet, key, cell, progress), ...partsOf(axis, key)];
+    const parts = [
+      { ...decodePart(sheet, key), asked: cell, hasty, progress },
+      ...partsOf(axis, key),
+    ];
     const current = parts.filter((part) => part.progress === progress);
     const base = current.find((part) => part.from <= start && part.to >= end);
     const details = current.filter((part) => part !== base).slice(0, DETAILS_PER_ROW);
@@ -191,16 +210,18 @@ async function fetchSheet(axis, keys, from, to, finest) {
  * @param {number} from
  * @param {number} to
  * @param {number} pixel
+ * @param {boolean} moving
  */
-export function improve(axis, keys, from, to, pixel) {
+export function improve(axis, keys, from, to, pixel, moving) {
   if (offline) return null;
+  inView = new Set(keys.map((key) => `${axis}/${key}`));
   const margin = (to - from) / 2;
-  const wanted = lacking(axis, keys, from, to, pixel);
-  if (wanted.length) return fetchSheet(axis, wanted, from - margin, to + margin, pixel);
+  const wanted = lacking(axis, keys, from, to, pixel, moving);
+  if (wanted.length) return fetchSheet(axis, wanted, from - margin, to + margin, pixel, moving);
 
   const [start, end] = extent(axis);
-  const bare = lacking(axis, keys, start, end, Infinity);
-  return bare.length ? fetchSheet(axis, bare, start, end, (end - start) / BASE_CELLS) : null;
+  const bare = lacking(axis, keys, start, end, Infinity, true);
+  return bare.length ? fetchSheet(axis, bare, start, end, (end - start) / BASE_CELLS, true) : null;
 }
 
 /**

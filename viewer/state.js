@@ -33,6 +33,9 @@ export function announce(what) {
   if (what !== "view") changes.dispatchEvent(new Event("view"));
 }
 
+/** Among more threads than fit on a screen, those that waited most come first. */
+const usualSort = () => (model.threads.length > 32 ? "wait" : "start");
+
 export const inTicks = () => model.ticksOnly || state.axis !== 0;
 
 /**
@@ -115,7 +118,7 @@ export function writeAddress() {
     range: state.range?.join("-"),
     stall: state.stall && (model.figures?.stalls.indexOf(state.stall) ?? -1) + 1,
     filter: state.filter,
-    sort: state.sort !== "start" && state.sort,
+    sort: state.sort !== usualSort() && state.sort,
     theme: state.theme,
   };
   const kept = Object.entries(fields).flatMap(([key, value]) => (value ? [[key, `${value}`]] : []));
@@ -135,7 +138,7 @@ export function readAddress(hash) {
   const axis = Number(fields.get("ticks"));
   state.axis = model.gils[axis]?.ticks.length ? axis : 0;
   state.filter = fields.get("filter") ?? "";
-  state.sort = fields.get("sort") ?? "start";
+  state.sort = fields.get("sort") ?? usualSort();
   state.theme = fields.get("theme") ?? "";
   announce("theme");
   setView(...(pair("view") ?? extent(state.axis)));

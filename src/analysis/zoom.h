@@ -49,7 +49,7 @@ struct zoom {
 	bool sightings;  /* set it to keep where threads were seen, for want of switch records */
 	size_t blocks, budget;
 	GHashTable *index;
-	struct zoom_row *recent[1024];
+	struct zoom_row *recent[8192];
 };
 
 /* `cell` is rounded down to a power of two. For a picture, give half a pixel or less. */

@@ -127,6 +127,7 @@ static json_t *answer_sheet(struct timeline *timeline, struct evkeyvalq *query, 
 	if (axis && !(timeline->loaded && timeline_extent(timeline, axis).to))
 		return NULL;
 	request.axis = axis;
+	request.hasty = !g_strcmp0(evhttp_find_header(query, "hasty"), "true");
 	request.cell =
 		MAX(request.cell, (request.window.to - request.window.from) / MAX_SHEET_CELLS);
 	return timeline_sheet(timeline, &request, names);

@@ -14,6 +14,7 @@ struct sheet_request {
 	uint32_t axis; /* 0 for the trace's own, else the GIL whose ticks are wanted */
 	struct window window;
 	uint64_t cell;
+	bool hasty;         /* the view is moving, so a coarse answer beats a slow one */
 	const GArray *rows; /* of row_key; NULL for all */
 };
 

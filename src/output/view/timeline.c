@@ -10,6 +10,7 @@ enum {
 	 */
 	EXACT_EVENTS = 500000,
 	SUMMARY_CELLS = 1 << 16,
+	HASTY_EVENTS = 2000000,
 	TICK_POINTS = 1024,
 	CPU_GAPS = 4096,
 };
@@ -213,16 +214,19 @@ json_t *timeline_sheet(struct timeline *timeline, const struct sheet_request *re
 {
 	const struct zoom *zoom = timeline_summary(timeline, request->axis);
 	struct window all = timeline_extent(timeline, request->axis);
-	/* A replay of most of the trace would meet the same limit as the summary did. */
-	bool narrow = request->window.to - request->window.from < (all.to - all.from) / 2;
+	double part =
+		(double)(request->window.to - request->window.from) / MAX(all.to - all.from, 1);
+	bool wanted = timeline->loaded && zoom->merged && zoom->cell > request->cell * 2;
+	bool slow = part * trace_info(timeline->trace)->events > HASTY_EVENTS;
 
-	if (timeline->loaded && narrow && zoom->merged && zoom->cell > request->cell * 2) {
-		if (!detail_serves(timeline, request)) {
-			g_clear_pointer(&timeline->detail, zoom_destroy);
-			timeline->detail = timeline_replay(timeline, request, DETAIL_BLOCKS);
-			timeline->detail_scope = *request;
-		}
-		zoom = timeline->detail;
+	/* A replay of most of the trace would meet the same limit as the summary did. */
+	if (wanted && part < 0.25 && !(slow && request->hasty) &&
+	    !detail_serves(timeline, request)) {
+		g_clear_pointer(&timeline->detail, zoom_destroy);
+		timeline->detail = timeline_replay(timeline, request, DETAIL_BLOCKS);
+		timeline->detail_scope = *request;
 	}
+	if (wanted && detail_serves(timeline, request))
+		zoom = timeline->detail;
 	return sheet_json(zoom, request, trace_catalog(timeline->trace), names);
 }
