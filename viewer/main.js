@@ -51,8 +51,8 @@ function drawFrame() {
   applyKeys();
   fetchDetail();
   const coarse = drawTimeline(offline || !(fetching || restTimer));
-  drawRuler(selection());
   drawOverview();
+  drawRuler(selection());
 
   let status = failure;
   if (model.progress < 1) status ||= `Reading the trace: ${Math.floor(model.progress * 100)}%`;
