@@ -86,6 +86,7 @@ def test_wall_time_is_the_default_measure():
     assert min(trial(result, [])["values"]) >= 0.1
 
 
+@pytest.mark.sanitize
 def test_the_printed_line_runs_the_same_command():
     words = ["it's", "", "$HOME *", "two\nlines \x1b[31m'", "naïve"]
     command = [*shell(figure(1), figure(2)), "sh", *words]
@@ -114,6 +115,7 @@ def test_one_cpu_is_tried_and_alike_orders_only_once():
     assert sorted(orders[each[0]] for each in types if len(each) == 1) == sorted({*orders.values()})
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("failure", "reason"),
     [
@@ -139,6 +141,7 @@ def test_a_run_that_hangs_is_stopped_with_its_children():
     eventually(lambda: not is_running(int(Path("child").read_text())))
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(
     "output",
     [
@@ -168,6 +171,7 @@ def test_later_runs_start_with_no_signal_blocked():
     assert {value for each in tune(command)["trials"] for value in each["values"]} == {1}
 
 
+@pytest.mark.sanitize
 def test_an_interruption_stops_the_run_and_names_no_winner():
     command = shell("echo $$ > pid; mv pid ready; exec sleep 100", figure(1))
     words = [TREADLE, "tune", "--json", "--minimise", "score", "--", *command]
@@ -179,6 +183,7 @@ def test_an_interruption_stops_the_run_and_names_no_winner():
     assert not is_running(int(Path("ready").read_text()))
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
