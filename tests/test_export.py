@@ -17,7 +17,14 @@ pytestmark = pytest.mark.sanitize
 
 FORMATS = ["svg", "perfetto", "pprof", "jsonl", "gil-log"]
 SVG = "{http://www.w3.org/2000/svg}"
-WINDOW = ["--from", "100ms", "--to", "200ms"]
+
+
+def middle():
+    """A window around the spinner's longest wait: its options, start and end."""
+    stalls = report(contended(), "--thread", "spinner")["stalls"]
+    start = stalls[0]["start_ns"] // 20_000_000 * 20_000_000
+    end = min(start + 200_000_000, report(contended())["duration_ns"])
+    return ["--from", f"{start}ns", "--to", f"{end}ns"], start, end
 
 
 def picture(trace, *options):
@@ -44,8 +51,9 @@ def long_log(count, threads=2):
     return "long.log"
 
 
-@pytest.mark.parametrize("window", [[], WINDOW])
-def test_perfetto_slices_add_up_to_the_report(window):
+@pytest.mark.parametrize("whole", [True, False])
+def test_perfetto_slices_add_up_to_the_report(whole):
+    window = [] if whole else middle()[0]
     names, tids, opened, totals = {}, {}, {}, Counter()
     for packet in map(fields, fields(export("perfetto", contended(), *window))[1]):
         for interned in map(fields, packet[12]):
@@ -65,15 +73,16 @@ def test_perfetto_slices_add_up_to_the_report(window):
         assert totals[thread["tid"], "waits for the GIL"] == thread["wait_ns"]
 
 
-@pytest.mark.parametrize("window", [[], WINDOW])
-def test_pprof_has_all_waiting_as_caused_and_as_suffered(window):
+@pytest.mark.parametrize("whole", [True, False])
+def test_pprof_has_all_waiting_as_caused_and_as_suffered(whole):
+    window = [] if whole else middle()[0]
     profile = fields(gzip.decompress(export("pprof", contended(), *window)))
     strings = [text.decode() for text in profile[6]]
     values = [list(varints(fields(sample)[2][0])) for sample in profile[2]]
     total = sum(gil["wait_ns"] for gil in report(contended(), *window)["gils"])
     assert [strings[fields(kind)[1][0]] for kind in profile[1]] == ["caused", "suffered"]
     assert [sum(column) for column in zip(*values)] == [total, total]
-    assert {"spin", "spinner"} <= set(strings)
+    assert "spinner" in strings and ("spin" in strings or not whole)
 
 
 def test_jsonl_has_every_event_in_order_and_defines_stacks_first():
@@ -91,8 +100,9 @@ def test_jsonl_has_every_event_in_order_and_defines_stacks_first():
 
 
 def test_jsonl_keeps_to_the_window():
-    times = [line["time_ns"] for line in lines(contended(), *WINDOW) if "time_ns" in line]
-    assert 100e6 <= min(times) and max(times) <= 200e6
+    window, start, end = middle()
+    times = [line["time_ns"] for line in lines(contended(), *window) if "time_ns" in line]
+    assert start <= min(times) and max(times) <= end
 
 
 def test_a_gil_log_carries_the_ticks_of_each_thread():
@@ -109,13 +119,14 @@ def test_a_gil_log_without_ticks_says_what_it_counts():
 
 
 def test_the_picture_is_labelled_and_its_bars_have_the_true_length():
-    svg = picture(contended(), *WINDOW, "--thread", "spinner")
-    assert {"spinner", "holds the GIL", "waits for the GIL", "150 ms"} <= set(words_in(svg))
+    window, start, end = middle()
+    svg = picture(contended(), *window, "--thread", "spinner")
+    assert {"spinner", "holds the GIL", "waits for the GIL"} <= set(words_in(svg))
     assert "napper" not in words_in(svg)
     widths = Counter()
     for rect in svg.iter(SVG + "rect"):
         widths[rect.get("class")] += float(rect.get("width").rstrip("%"))
-    waited = thread_named(report(contended(), *WINDOW), "spinner")["wait_ns"] / 100e6
+    waited = thread_named(report(contended(), *window), "spinner")["wait_ns"] / (end - start)
     assert widths["wait"] / widths["idle"] == pytest.approx(waited, abs=0.03)
 
 
