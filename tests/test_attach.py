@@ -82,6 +82,7 @@ def test_records_exact_events_and_leaves(python):
 
 
 @pytest.mark.parametrize("version", ["3.8", "system", "3.15"])
+@pytest.mark.sanitize
 def test_names_a_holder_that_is_stuck_in_native_code(version):
     if version not in PYTHONS:
         pytest.skip(f"Python {version} is not installed")
@@ -104,6 +105,12 @@ def test_names_a_holder_that_is_stuck_in_native_code(version):
     assert result["blame"][0]["line"] == 4
 
 
+def test_finds_a_python_that_was_started_through_the_loader():
+    with running("/lib64/ld-linux-x86-64.so.2", *PYTHON, script(SERVICE)) as program:
+        assert_blames_hog(attached(program.pid))
+
+
+@pytest.mark.sanitize
 def test_covers_present_forked_and_spawned_workers():
     app = script(
         STALLS
@@ -137,6 +144,7 @@ def test_covers_present_forked_and_spawned_workers():
     assert {gil["pid"] for gil in report("long.treadle")["gils"]} == set(family)
 
 
+@pytest.mark.sanitize
 def test_reaches_into_other_namespaces():
     isolate = ["unshare", "--mount", "--pid", "--net", "--fork", "--mount-proc"]
     if subprocess.run([*isolate, "true"], capture_output=True).returncode:
@@ -211,6 +219,7 @@ def test_works_where_writable_code_is_forbidden():
 
 
 @needs_root
+@pytest.mark.sanitize
 def test_root_reads_no_file_that_the_program_could_not(public_folder):
     for name, mode in [("open.py", 0o644), ("secret.py", 0o640)]:
         (public_folder / name).write_bytes(
@@ -253,6 +262,7 @@ def test_refuses_what_is_not_a_python():
     assert "no such process" in refusal(program.pid)
 
 
+@pytest.mark.sanitize
 def test_refuses_a_second_recorder():
     with running(*PYTHON, script(SERVICE)) as program, recording(program.pid):
         assert "another treadle is already recording" in refusal(program.pid)
@@ -263,6 +273,7 @@ def test_refuses_a_second_recorder():
         assert "another treadle is already recording" in refusal(children(recorder.pid)[-1])
 
 
+@pytest.mark.sanitize
 def test_refuses_a_traced_process():
     seize = "import ctypes, sys; ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0); " + IDLE
     with running(*PYTHON, "-c", IDLE) as program:
@@ -308,6 +319,7 @@ def test_refuses_a_program_that_may_not_make_the_ring():
         assert redirected_calls(program.pid) == 0
 
 
+@pytest.mark.sanitize
 def test_refuses_a_program_whose_filter_would_kill_it():
     status = dict(x.split(":\t", 1) for x in Path("/proc/self/status").read_text().splitlines())
     if status["Seccomp"] != "0" or not int(status["CapEff"], 16) >> CAP_SYS_ADMIN & 1:

@@ -73,7 +73,8 @@ static uint64_t find_debug(const struct process *process)
 		if (vector[i].a_type == AT_PHNUM)
 			count = MIN(vector[i].a_un.a_val, ENTRIES_MAX);
 	}
-	struct object program = { .process = process };
+	/* The loader, when it is run as the program, has no PT_PHDR and no DT_DEBUG. */
+	struct object program = { .process = process, .bias = headers - sizeof(Elf64_Ehdr) };
 	Elf64_Phdr header;
 	for (size_t i = 0; i < count; i++) {
 		if (!process_read(process, headers + i * sizeof(header), &header, sizeof(header)))
@@ -83,7 +84,7 @@ static uint64_t find_debug(const struct process *process)
 		if (header.p_type == PT_DYNAMIC)
 			program.dynamic = program.bias + header.p_vaddr;
 	}
-	return read_dynamic(&program);
+	return read_dynamic(&program) ?: object_symbol(&program, "_r_debug").address;
 }
 
 GArray *objects_list(const struct process *process)

@@ -1,4 +1,4 @@
-"""1,000 attach and detach cycles, over every Python. Run with pytest, naming this file."""
+"""1,000 attach and detach cycles, over every Python."""
 
 import pytest
 from attach_support import busy, probes, redirected_calls, visit
