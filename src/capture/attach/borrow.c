@@ -288,11 +288,12 @@ bool borrow_thread(const struct process *process, const GArray *libraries, borro
 	int pid = process->pid;
 	if (!can_be_borrowed(pid, error))
 		return false;
-	g_autofree struct borrowed *thread = g_new0(struct borrowed, 1);
-	thread->process = process;
-	thread->libraries = libraries;
-	thread->errand = errand;
-	thread->errand_context = context;
+	struct borrowed *thread = &(struct borrowed){
+		.process = process,
+		.libraries = libraries,
+		.errand = errand,
+		.errand_context = context,
+	};
 	thread->syscall_and_return = find_code(libraries, call, sizeof(call) - 1);
 	thread->sigreturn = find_code(libraries, sigreturn, sizeof(sigreturn) - 1);
 	if (!thread->syscall_and_return || !thread->sigreturn)

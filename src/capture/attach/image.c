@@ -221,16 +221,16 @@ static const char *resolve(struct linked *linked, const GArray *libraries, const
 struct linked *image_link(const struct image *image, const GArray *libraries, const GArray *all,
                           GError **error)
 {
-	g_autoptr(linked_t) linked = g_new0(struct linked, 1);
+	struct linked *linked = g_new0(struct linked, 1);
 	linked->image = image;
 	linked->bytes = g_memdup2(image->bytes, image->size);
 	const char *missing = resolve(linked, libraries, all);
 	if (missing) {
 		(void)refuse(error, g_array_index(all, struct object, 0).process->pid,
 		             "its C library has no %s\n" START_IT_INSTEAD, missing);
-		return NULL;
+		g_clear_pointer(&linked, linked_destroy);
 	}
-	return g_steal_pointer(&linked);
+	return linked;
 }
 
 void linked_destroy(struct linked *linked)

@@ -25,13 +25,12 @@ uint64_t image_find(const struct image *image, const struct process *process, bo
 bool image_any_holds(const struct process *process, uint64_t address);
 
 /* The probe linked for one process, at an address still to be chosen. */
-typedef struct linked linked_t;
+struct linked;
 
 /* Imports come from the C library's own objects; hooks lead on to the first definition in `all`. */
 struct linked *image_link(const struct image *image, const GArray *libraries, const GArray *all,
                           GError **error);
 void linked_destroy(struct linked *linked);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(linked_t, linked_destroy)
 
 /* Writes it into `image->size` bytes of fresh memory. */
 bool linked_write(struct linked *linked, const struct process *process, uint64_t base);

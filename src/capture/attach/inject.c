@@ -25,7 +25,7 @@ typedef struct visit {
 	uint64_t base; /* of the probe, or 0 */
 	bool preloaded;
 	struct linked *linked;
-	struct attach_request *request;
+	struct attach_request request;
 	int socket;
 	int failure; /* errno, from the program's own system call */
 } visit_t;
@@ -35,7 +35,6 @@ static void visit_deinit(struct visit *visit)
 	g_clear_pointer(&visit->objects, g_array_unref);
 	g_clear_pointer(&visit->libraries, g_array_unref);
 	g_clear_pointer(&visit->linked, linked_destroy);
-	g_free(visit->request);
 	process_deinit(&visit->process);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(visit_t, visit_deinit)
@@ -46,7 +45,6 @@ static bool visit_init(struct visit *visit, int pid, GError **error)
 		return false;
 	visit->objects = objects_list(&visit->process);
 	visit->libraries = interpreter_libraries(visit->objects, &visit->linkage);
-	visit->request = g_new0(struct attach_request, 1);
 	return true;
 }
 
@@ -101,8 +99,8 @@ static bool has_other_build(const struct visit *visit)
 		                    g_array_index(visit->objects, struct object, i).dynamic))
 			return true;
 	}
-	for (unsigned i = 0; i < visit->request->slot_count; i++) {
-		uint64_t target = process_word(&visit->process, visit->request->slots[i].address);
+	for (unsigned i = 0; i < visit->request.slot_count; i++) {
+		uint64_t target = process_word(&visit->process, visit->request.slots[i].address);
 		if (image_any_holds(&visit->process, target) &&
 		    (!visit->base || target - visit->base >= visit->image->size))
 			return true;
@@ -189,7 +187,7 @@ static bool map_probe(struct borrowed *thread, struct visit *visit)
 
 static bool write_request(const struct visit *visit)
 {
-	const struct attach_request *request = visit->request;
+	const struct attach_request *request = &visit->request;
 	struct attach_slot slots[ATTACH_SLOTS] = { 0 };
 	for (unsigned i = 0; i < request->slot_count; i++) {
 		slots[i] = request->slots[i];
@@ -204,7 +202,7 @@ static bool write_request(const struct visit *visit)
 static void call_probe(struct borrowed *thread, void *context)
 {
 	struct visit *visit = context;
-	uint32_t *result = &visit->request->result;
+	uint32_t *result = &visit->request.result;
 	*result = ATTACH_PENDING;
 	if ((visit->base || map_probe(thread, visit)) && write_request(visit) &&
 	    borrowed_call(thread, visit->base + visit->image->entry, FIELD(visit, address)))
@@ -214,7 +212,7 @@ static void call_probe(struct borrowed *thread, void *context)
 
 static const char *explain(const struct visit *visit)
 {
-	switch (visit->request->result) {
+	switch (visit->request.result) {
 	case ATTACH_BUSY:
 		return "its GIL's own mutex stayed locked";
 	case ATTACH_NO_MEMORY:
@@ -234,16 +232,16 @@ static const char *explain(const struct visit *visit)
 static bool command(struct visit *visit, enum attach_command what, GError **error)
 {
 	int pid = visit->process.pid;
-	visit->request->command = what;
+	visit->request.command = what;
 	visit->failure = 0;
 	for (int attempt = 0; attempt < BUSY_ATTEMPTS; attempt++) {
 		if (!borrow_thread(&visit->process, visit->libraries, call_probe, visit, error))
 			return false;
-		if (visit->request->result != ATTACH_BUSY)
+		if (visit->request.result != ATTACH_BUSY)
 			break;
 		g_usleep(BUSY_PAUSE_US);
 	}
-	if (visit->request->result == ATTACH_DONE)
+	if (visit->request.result == ATTACH_DONE)
 		return true;
 	if (!process_is_same(&visit->process))
 		return refusal_explain(pid, pid, ESRCH, error);
@@ -281,8 +279,8 @@ static bool start(struct injector *injector, struct visit *visit, GError **error
 	    !(visit->linked = image_link(visit->image, visit->libraries, visit->objects, error)))
 		return false;
 	if (visit->preloaded)
-		visit->request->slot_count = 0;
-	memcpy(visit->request->address, injector->address, WIRE_ADDRESS_SIZE);
+		visit->request.slot_count = 0;
+	memcpy(visit->request.address, injector->address, WIRE_ADDRESS_SIZE);
 	return reach_network(injector, visit, error) && command(visit, ATTACH_START, error);
 }
 
@@ -291,7 +289,7 @@ static enum survey visit_python(struct visit *visit, int pid, GError **error)
 	if (!(CAN_BORROW || refuse(error, pid, "this works on x86-64 only\n" START_IT_INSTEAD)) ||
 	    !visit_init(visit, pid, error))
 		return SURVEY_UNSUPPORTED;
-	return interpreter_survey(&visit->process, visit->objects, visit->linkage, visit->request,
+	return interpreter_survey(&visit->process, visit->objects, visit->linkage, &visit->request,
 	                          error);
 }
 
