@@ -22,11 +22,11 @@ enum {
 
 static const char style[] =
 	"text{font:12px Helvetica,Arial,'Liberation Sans',sans-serif;fill:#212529}"
-	".title{font-size:17px;font-weight:700}.group,.kind{font-weight:700}.faint{fill:#5c636a}"
+	".title{font-size:17px;font-weight:700}.kind{font-weight:700}.faint{fill:#5c636a}"
 	".figure{text-anchor:end}.mark{text-anchor:middle;font-size:11px;fill:#5c636a}"
 	".inside{text-anchor:middle;font-size:11px;fill:#fff}.axis{stroke:#868e96;fill:none}"
-	".idle{fill:#eef0f4}.queued{fill:#c3c9d1}.hold{fill:#0e9180}.wait{fill:#f8935a}.off{fill:#"
-	"6741d9}"
+	".idle{fill:#eef0f4}.queued{fill:#c3c9d1}.hold{fill:#0e9180}"
+	".wait{fill:#f8935a}.off{fill:#6741d9}"
 	".collect{fill:#d6246e}.gap{fill:url(#hatch)}.request{fill:#212529}"
 	".inside.dark{fill:#212529}.stall{fill:none;stroke:#212529;stroke-width:1.5}";
 
