@@ -130,6 +130,11 @@ def test_the_picture_is_labelled_and_its_bars_have_the_true_length():
     assert widths["wait"] / widths["idle"] == pytest.approx(waited, abs=0.03)
 
 
+def test_a_pattern_that_matches_no_thread_is_refused():
+    done = treadle("export", "--thread", "typo", "-o", "a.svg", contended(), status=1)
+    assert "no thread" in done.stderr
+
+
 def test_crowded_spans_are_drawn_as_their_share():
     svg = picture(long_log(120_000))
     row = next(rect for rect in svg.iter(SVG + "rect") if rect.get("class") == "idle")

@@ -27,28 +27,14 @@ static const struct usage usage = {
 	.options = { options, window_options },
 };
 
-static bool matches_a_thread(const struct catalog *catalog)
-{
-	for (uint32_t id = 1; id < catalog_size(catalog, TABLE_THREAD); id++)
-		if (g_pattern_match_simple(pattern, catalog_thread_name(catalog, id)))
-			return true;
-	return false;
-}
-
 int command_report(int argc, char **argv)
 {
 	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
 	g_autoptr(GError) error = NULL;
 	g_autoptr(trace_t) trace = trace_open(cli_trace_path(operands), &error);
 
-	if (!trace)
+	if (!trace || !cli_check_threads(trace, operands[0], pattern, &error))
 		return cli_fail(error);
-	if (pattern && !matches_a_thread(trace_catalog(trace))) {
-		cli_say("no thread in %s is named '%s'\n"
-		        "A pattern matches the whole name, with * and ?; --all lists the names.",
-		        operands[0], pattern);
-		return ERROR_FAILED;
-	}
 
 	const struct trace_info *info = trace_info(trace);
 	struct window window = cli_window(trace);

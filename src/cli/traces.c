@@ -50,3 +50,19 @@ struct window cli_window(const struct trace *trace)
 		                phrase_amount(trace_catalog(trace), info->end).text);
 	return window;
 }
+
+bool cli_check_threads(const struct trace *trace, const char *path, const char *pattern,
+                       GError **error)
+{
+	const struct catalog *catalog = trace_catalog(trace);
+
+	for (uint32_t id = 1; pattern && id < catalog_size(catalog, TABLE_THREAD); id++)
+		if (g_pattern_match_simple(pattern, catalog_thread_name(catalog, id)))
+			return true;
+	return !pattern ||
+	       error_set(error,
+	                 "no thread in %s is named '%s'\n"
+	                 "A pattern matches the whole name, with * and ?; 'treadle report --all' "
+	                 "lists the names.",
+	                 path, pattern);
+}

@@ -11,3 +11,7 @@ const char *cli_trace_path(char **operands);
 
 /* The window that the options give, in ticks for a gil-log. Exits with status 2 on a bad one. */
 struct window cli_window(const struct trace *trace);
+
+/* Fails when a --thread pattern, which may be NULL, matches no thread. */
+bool cli_check_threads(const struct trace *trace, const char *path, const char *pattern,
+                       GError **error);
