@@ -32,9 +32,9 @@ CROSS_FILE = """
 """
 
 # Stands in for binfmt_misc, which would change the whole machine. The guests are for the emulated
-# loader; the shell's own loader only says that it cannot use them.
+# loader; the shell's own loader only says that it cannot use them. With a "#!" line, treadle
+# would see an x86-64 program and preload nothing.
 EMULATED_PYTHON = """
-    #!/bin/sh
     guests=$LD_PRELOAD
     unset LD_PRELOAD
     exec qemu-aarch64 -L {root} -E "LD_PRELOAD=$guests" {root}/usr/bin/python3 "$@"

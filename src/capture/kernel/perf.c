@@ -36,7 +36,6 @@ struct perf {
 	GArray *records;
 	int warmer, warmer_fd; /* see perf_is_ready() */
 	bool ready;
-	struct rlimit descriptors; /* as it was */
 };
 
 static int open_event(struct perf_event_attr attr, int tid, int cpu)
@@ -175,7 +174,6 @@ struct perf *perf_create(uint64_t epoch)
 	g_array_set_clear_func(perf->samplers, ring_close);
 	g_array_set_clear_func(perf->followers, close_descriptor);
 	add_online_cpus(perf->switches);
-	getrlimit(RLIMIT_NOFILE, &perf->descriptors);
 	return perf;
 }
 
@@ -190,7 +188,6 @@ void perf_destroy(struct perf *perf)
 	g_array_unref(perf->samplers);
 	g_array_unref(perf->followers);
 	g_array_unref(perf->records);
-	setrlimit(RLIMIT_NOFILE, &perf->descriptors);
 	g_free(perf);
 }
 
@@ -222,21 +219,18 @@ bool perf_is_ready(struct perf *perf, uint64_t patience)
 }
 
 /* Half of the limit stays free for the rest of treadle. */
-static bool reserve_descriptors(struct perf *perf, size_t count)
+static bool has_descriptors(const struct perf *perf)
 {
-	struct rlimit limit = perf->descriptors;
-	rlim_t wanted =
-		2 * (perf->followers->len + perf->switches->len + PERF_SAMPLERS_MAX + count);
+	size_t wanted = perf->followers->len + 2 * perf->switches->len + PERF_SAMPLERS_MAX;
+	struct rlimit limit;
 
-	if (wanted <= limit.rlim_cur)
-		return true;
-	limit.rlim_cur = wanted;
-	return wanted <= 2 * DESCRIPTORS_MAX && !setrlimit(RLIMIT_NOFILE, &limit);
+	return wanted <= DESCRIPTORS_MAX && !getrlimit(RLIMIT_NOFILE, &limit) &&
+	       wanted <= limit.rlim_cur / 2;
 }
 
 int perf_follow(struct perf *perf, int tid)
 {
-	if (!reserve_descriptors(perf, perf->switches->len))
+	if (!has_descriptors(perf))
 		return EMFILE;
 	for (guint i = 0; i < perf->switches->len; i++) {
 		struct ring *ring = &g_array_index(perf->switches, struct ring, i);
