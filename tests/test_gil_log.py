@@ -78,6 +78,7 @@ def test_digits_printed_into_a_tick_are_a_gap_and_not_a_long_hold():
     result = report(save(LOG.replace("11 200 5000", "11 20987654\n0 5000")))
     assert (result["lost_events"], result["complete"]) == (1, False)
     assert result["duration_ticks"] == 200
+    assert "ticks in all" in result["notes"][0]
 
 
 def test_a_gap_survives_export():

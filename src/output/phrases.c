@@ -72,7 +72,13 @@ static void add_gil_gaps(GStrvBuilder *list, const struct analysis *analysis)
 		if (entry->flags & GIL_NO_STACKS && !catalog_counts_ticks(analysis->catalog))
 			stackless = entry->python;
 	}
-	if (analysis->lost_events || lost_ns)
+	if (analysis->lost_events && catalog_counts_ticks(analysis->catalog))
+		add(list,
+		    "The log has gaps of %s in all (lines missing or garbled: %s); the figures "
+		    "leave them out. Send the program's own output to another file.",
+		    phrase_amount(analysis->catalog, lost_ns).text,
+		    format_count(analysis->lost_events).text);
+	else if (analysis->lost_events || lost_ns)
 		add(list,
 		    "%s events were lost, over %s, because the recorder fell behind; the "
 		    "figures leave that time out. Give treadle more CPU or a faster disk.",
