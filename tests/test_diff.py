@@ -16,8 +16,8 @@ def crunch():
     while time.monotonic() < END: {work}
 def handle():
     while time.monotonic() < END: time.sleep(0.002)
-threads = [threading.Thread(target=crunch, name="crunch-{number}"),
-           threading.Thread(target=handle, name="handler")]
+threads = [threading.Thread(target=crunch, name="crunch-{number}")]
+threads += [threading.Thread(target=handle, name="handler") for _ in range(4)]
 for thread in threads: thread.start()
 for thread in threads: thread.join()
 """
@@ -79,10 +79,11 @@ def test_a_line_is_followed(after, line):
 @pytest.mark.sanitize
 def test_a_regression_fails_only_when_asked_and_only_in_one_direction():
     assert "check" not in diff(calm(), busy())
-    assert diff("--fail-on-regression", calm(), busy(), status=3)["check"]["regressed"]
-    assert not diff("--fail-on-regression", busy(), calm())["check"]["regressed"]
-    text = treadle("diff", "--fail-on-regression", calm(), busy(), status=3).stdout
-    assert "Regression" in text and "app.py:5" in text
+    worse = busy(seconds=1.2, moved=7)
+    assert diff("--fail-on-regression", calm(), worse, status=3)["check"]["regressed"]
+    assert not diff("--fail-on-regression", worse, calm())["check"]["regressed"]
+    text = treadle("diff", "--fail-on-regression", calm(), worse, status=3).stdout
+    assert "Regression" in text and "app.py:12" in text
 
 
 def test_a_longer_run_of_the_same_program_passes():

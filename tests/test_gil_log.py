@@ -42,6 +42,7 @@ def test_figures_are_in_ticks():
     assert figures == {"11": (2, 120, 50), "-22": (1, 80, 40)}
     assert result["gils"][0]["interval_us"] == 5000
     assert result["duration_ticks"] == 200
+    assert result["stalls"][0]["culprit"]["thread"] == "-22"
     assert result["complete"]
 
 

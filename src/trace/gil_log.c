@@ -38,7 +38,7 @@ struct converter {
 	bool started;
 	int64_t printed; /* the last tick as it was printed */
 	uint64_t now;    /* the same, unwrapped */
-	uint32_t interval, holder, last_holder;
+	uint32_t interval, holder, last_holder, waiters;
 	uint64_t stretch; /* counts from 1, and rises at each gap */
 	uint64_t lost;    /* lines in the open gap */
 };
@@ -71,7 +71,7 @@ static void lose_lines(struct converter *log, uint32_t count)
 	if (!log->lost)
 		emit(log, EVENT_LOST, 0, 0);
 	log->lost += count;
-	log->holder = 0;
+	log->holder = log->waiters = 0;
 	log->stretch++;
 }
 
@@ -119,6 +119,9 @@ static void advance(struct converter *log, int64_t tick)
 
 static void drop(struct converter *log)
 {
+	/* Blame is settled when a hold's stack arrives, even an unknown one. */
+	if (log->holder && log->waiters)
+		emit(log, EVENT_HOLD_STACK, log->holder, 0);
 	if (log->holder)
 		emit(log, EVENT_DROP, log->holder, 0);
 	log->holder = 0;
@@ -142,6 +145,7 @@ static bool apply(struct converter *log, const struct gil_line *line)
 		drop(log);
 		emit(log, EVENT_TAKE, thread->id, take_value(switched, -1, switched));
 		log->holder = log->last_holder = thread->id;
+		log->waiters -= thread->waiting_in == log->stretch;
 		thread->waiting_in = 0;
 	} else if (thread->id == log->holder) {
 		drop(log);
@@ -150,6 +154,7 @@ static bool apply(struct converter *log, const struct gil_line *line)
 	if (line->verb == GIL_BUSY) {
 		bool again = thread->waiting_in == log->stretch;
 		emit(log, again ? EVENT_RETRY : EVENT_WAIT, thread->id, 0);
+		log->waiters += !again;
 		thread->waiting_in = log->stretch;
 	}
 	return true;
