@@ -1,30 +1,14 @@
 #include "output/report_text.h"
 
-#include "base/text.h"
 #include "output/phrases.h"
+#include "output/report_parts.h"
 
 enum {
 	STALLS_SHOWN = 4,
 	SITES_SHOWN = 6,
-	THREADS_SHOWN = 12,
 	GILS_SHOWN = 6,
 	FRAMES_SHOWN = 40,
-	NAME_COLUMNS = 16,
-	TIMELINE_COLUMNS = PAGE_COLUMNS - NAME_COLUMNS - 4,
 };
-
-struct report {
-	const struct page *page;
-	const struct analysis *analysis;
-	const struct catalog *catalog;
-	const struct trace_info *info;
-	const struct report_options *options;
-	GArray *threads; /* ids, busiest first */
-	bool many_processes;
-};
-
-#define THREAD(id) (&g_array_index(report->analysis->threads, struct thread_figures, id))
-#define GIL(id) (&g_array_index(report->analysis->gils, struct gil_figures, id))
 
 /* In tables a gil-log's ticks go without their unit. */
 static struct label amount(const struct report *report, uint64_t value)
@@ -51,11 +35,6 @@ static const char *plural(uint64_t count)
 static const char *fact(const struct report *report, const char *key)
 {
 	return json_string_value(json_object_get(catalog_facts(report->catalog), key));
-}
-
-static guint shown(const struct report *report, guint count, guint most)
-{
-	return report->options->all ? count : MIN(count, most);
 }
 
 static void print_rest(const struct report *report, guint count, guint printed)
@@ -92,15 +71,6 @@ static void list_threads(struct report *report)
 		process = catalog_thread(report->catalog, id)->process;
 	}
 	g_array_sort_with_data(report->threads, by_activity, report);
-}
-
-static char *thread_label(const struct report *report, uint32_t id)
-{
-	const char *name = catalog_thread_name(report->catalog, id);
-	uint32_t pid =
-		catalog_process(report->catalog, catalog_thread(report->catalog, id)->process)->pid;
-
-	return report->many_processes ? g_strdup_printf("%s/%u", name, pid) : g_strdup(name);
 }
 
 static void print_header(const struct report *report)
@@ -381,95 +351,6 @@ static void add_cpu_row(const struct report *report, struct page_table *table, c
 	                     catalog_text(report->catalog, thread->affinity)->text));
 }
 
-struct zoom *report_zoom_create(struct window window)
-{
-	enum {
-		BLOCKS = 1 << 19
-	};
-	return zoom_create((window.to - window.from) / TIMELINE_COLUMNS / 4, BLOCKS);
-}
-
-enum {
-	MARK_HOLD,
-	MARK_WAIT,
-	MARK_BRIEF,
-	MARK_GAP,
-	MARK_NONE
-};
-
-static void print_mark(const struct report *report, int mark)
-{
-	static const char *const marks[][3] = {
-		{ STYLE_GREEN, "#", "█" },  { STYLE_RED, "w", "░" }, { STYLE_DIM, ".", "·" },
-		{ STYLE_YELLOW, "?", "?" }, { NULL, " ", " " },
-	};
-	page_styled(report->page, marks[mark][0], marks[mark][1 + g_get_charset(NULL)]);
-}
-
-static void add_shares(const struct report *report, const struct zoom_row *row, int lane,
-                       double *shares)
-{
-	if (row)
-		lane_shares(&row->lanes[lane],
-		            (struct window){ report->analysis->start, report->analysis->end },
-		            TIMELINE_COLUMNS, shares);
-}
-
-static void print_timeline_row(const struct report *report, const struct zoom *zoom, uint32_t id)
-{
-	double held[TIMELINE_COLUMNS] = { 0 }, waiting[TIMELINE_COLUMNS] = { 0 },
-	       lost[TIMELINE_COLUMNS] = { 0 };
-	g_autofree char *label = thread_label(report, id);
-	g_autofree char *name = text_fit(label, NAME_COLUMNS);
-	uint32_t gil = THREAD(id)->gil;
-
-	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_HOLD : SPAN_RUN, held);
-	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_WAIT : SPAN_RUNNABLE, waiting);
-	add_shares(report, zoom_find(zoom, gil, 0), SPAN_GAP, lost);
-	add_shares(report, zoom_find(zoom, 0, 0), SPAN_GAP, lost);
-	fprintf(report->page->out, "  %s%*s|", name, (int)(NAME_COLUMNS - text_width(name)), "");
-	for (int i = 0; i < TIMELINE_COLUMNS; i++) {
-		double most = MAX(held[i], waiting[i]);
-		print_mark(report, lost[i] > 0       ? MARK_GAP
-		                   : most >= 1 / 3.0 ? (held[i] < most ? MARK_WAIT : MARK_HOLD)
-		                   : most > 0        ? MARK_BRIEF
-		                                     : MARK_NONE);
-	}
-	fputs("|\n", report->page->out);
-}
-
-static void print_timeline(const struct report *report, const struct zoom *zoom)
-{
-	const struct analysis *analysis = report->analysis;
-	guint rows = 0;
-	bool python = false;
-
-	for (guint i = 0; i < shown(report, report->threads->len, THREADS_SHOWN); i++) {
-		uint32_t id = g_array_index(report->threads, uint32_t, i);
-		python |= runs_python(THREAD(id));
-		if (!(python ? runs_python(THREAD(id)) : THREAD(id)->has_switches) ||
-		    analysis->end == analysis->start)
-			continue;
-		if (!rows++)
-			page_heading(report->page, "Timeline");
-		print_timeline_row(report, zoom, id);
-	}
-	if (!rows)
-		return;
-	fprintf(report->page->out, "%*s%-*s%*s\n%*s", NAME_COLUMNS + 3, "", TIMELINE_COLUMNS / 2,
-	        phrase_amount(report->catalog, analysis->start).text, TIMELINE_COLUMNS / 2,
-	        phrase_amount(report->catalog, analysis->end).text, NAME_COLUMNS + 3, "");
-	for (int mark = 0; mark < MARK_NONE; mark++) {
-		static const char *const legends[][2] = { { "running", "holding" },
-			                                  { "runnable", "waiting" },
-			                                  { "briefly either", "briefly either" },
-			                                  { "lost", "lost" } };
-		print_mark(report, mark);
-		fprintf(report->page->out, " %s%s", legends[mark][python],
-		        mark == MARK_GAP ? "\n" : "   ");
-	}
-}
-
 static void print_cpus(const struct report *report)
 {
 	bool exact = !g_strcmp0(fact(report, "cpu_source"), "perf");
@@ -498,7 +379,7 @@ void report_text(const struct page *page, const struct analysis *analysis,
 	print_findings(&report);
 	print_stalls(&report);
 	print_blame(&report);
-	print_timeline(&report, zoom);
+	report_timeline(&report, zoom);
 	print_threads(&report, info->ticks_only ? "Threads, in ticks" : "Threads",
 	              CELLS("<thread", "held", "%", "waiting", "%", "released", "takes", "waits"),
 	              runs_python, add_time_row);
