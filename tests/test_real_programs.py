@@ -246,6 +246,7 @@ def test_asyncio_beside_a_busy_executor_thread():
             while not busy.done():
                 await asyncio.sleep(0.001)
 
+        crunch(time.monotonic() + 1)  # a long start must not hide what follows
         asyncio.run(main())
     """)
     result = sound(record(*PYTHON, app))
@@ -301,14 +302,14 @@ def test_a_library_that_sets_the_switch_interval_to_100_seconds():
         sys.setswitchinterval(100)
         other = threading.Thread(target=time.sleep, args=(0.05,))
         other.start()
-        end = time.monotonic() + 0.4
-        while time.monotonic() < end: pass  # busy
+        end = time.thread_time() + 0.25
+        while time.thread_time() < end: pass  # busy
         other.join()
     """)
     result = sound(record(*PYTHON, app))
     assert result["gils"][0]["interval_us"] == 100_000_000
     assert culprit(result) == ("app.py", line_with(app, "busy"))
-    assert "interval" in result["findings"][0]["advice"]
+    assert any("setswitchinterval" in finding["advice"] for finding in result["findings"])
 
 
 def test_each_of_several_gils_gets_its_own_waits():

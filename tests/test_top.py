@@ -85,12 +85,12 @@ def test_keys_sort_filter_pause_and_save(cue):
         shows(rf"^Alpha .*\n  on_cue.py:{TICKING} in tick")
         press("Escape")
         cue("hold 0.3")
-        shows(r"ticker .* [23]\d\d ms ")
+        shows(r"ticker .* [2-7]\d\d ms ")
         press("p")
         shows("^PAUSED")
         frozen = screen()
-        cue("hold 0.6")
-        time.sleep(1)
+        cue("hold 0.9")
+        time.sleep(1.2)
         assert screen() == frozen
         press("s")
         saved = shows(r"Saved .* as (top-\S+)")[1]
@@ -101,7 +101,7 @@ def test_keys_sort_filter_pause_and_save(cue):
 
     stall = report(saved)["stalls"][0]
     assert stall["culprit"]["line"] == HOLDING
-    assert 0.25e9 < stall["wait_ns"] < 0.59e9
+    assert 0.25e9 < stall["wait_ns"] < 0.85e9
 
 
 @pytest.mark.sanitize

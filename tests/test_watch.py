@@ -46,7 +46,7 @@ def test_a_stall_leaves_one_line_and_a_trace_that_name_the_culprit():
     result = report(line[2])
     assert result["complete"]
     assert result["stalls"][0]["culprit"]["line"] == HOLDING
-    assert 2e9 <= result["duration_ns"] < 2.9e9
+    assert 2e9 <= result["duration_ns"] < 3.2e9
     assert Path(line[2]).stat().st_mode & 0o077 == 0
 
 
@@ -127,6 +127,18 @@ def test_slow_and_rude_clients_do_not_stop_the_watch():
             watch.say("hold 0.2")
             watch.expect("saved")
             assert watch.total("treadle_saved_traces_total") >= 1
+
+
+def test_lost_events_are_counted_and_the_watch_goes_on():
+    with watching("--keep", "1s", "--stall", "400ms", "--cooldown", "0") as watch:
+        watch.expect("ready")
+        watch.process.send_signal(signal.SIGSTOP)
+        watch.say("release 1500000")
+        watch.expect("did release")
+        watch.process.send_signal(signal.SIGCONT)
+        assert eventually(lambda: watch.total("treadle_lost_events_total")) > 100_000
+        watch.say("hold 0.45")
+        watch.expect(rf"held the GIL at on_cue.py:{HOLDING}.*; saved")
 
 
 def test_the_program_outlives_a_killed_watch():

@@ -1,6 +1,7 @@
 """Has a thread that wakes every 2 ms, and does what each line of its input says."""
 
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -26,6 +27,11 @@ def threads(names):
 
 def stay(name):
     threading.Thread(target=tick, name=name.encode().decode("unicode_escape"), daemon=True).start()
+
+
+def release(times):
+    for _ in range(int(times)):
+        os.write(1, b"")
 
 
 def finish(status):
