@@ -39,7 +39,7 @@ static void set_facts(struct kernel *kernel, bool last)
 	else if (!perf)
 		reason = g_strdup(
 			"the program ended before the kernel was ready to record switches");
-	else if (switches->fastest_rate)
+	else if (switches->rested)
 		reason = g_strdup("switch records were paused while threads switched so often that "
 		                  "recording them would have slowed the program");
 	set_fact(kernel, "cpu_source", json_string(perf ? "perf" : "proc"));
@@ -109,6 +109,7 @@ void kernel_poll(struct kernel *kernel, uint64_t now, bool last)
 {
 	double quota = kernel->counters.quota;
 	int failure = kernel->switches.failure;
+	bool rested = kernel->switches.rested;
 
 	g_array_remove_range(kernel->tasks.events, 0, kernel->handed);
 	kernel->handed = 0;
@@ -121,7 +122,8 @@ void kernel_poll(struct kernel *kernel, uint64_t now, bool last)
 	if (kernel->native && !last)
 		native_poll(kernel->native, now);
 	unprobed_poll(kernel->unprobed, now, last);
-	if (last || quota != kernel->counters.quota || failure != kernel->switches.failure)
+	if (last || quota != kernel->counters.quota || failure != kernel->switches.failure ||
+	    rested != kernel->switches.rested)
 		set_facts(kernel, last);
 }
 

@@ -166,6 +166,7 @@ struct perf *perf_create(uint64_t epoch)
 {
 	struct perf *perf = g_new0(struct perf, 1);
 
+	perf->warmer_fd = -1;
 	perf->epoch = epoch - namespace_offset();
 	perf->switches = g_array_new(false, false, sizeof(struct ring));
 	perf->samplers = g_array_new(false, false, sizeof(struct ring));
@@ -179,7 +180,7 @@ struct perf *perf_create(uint64_t epoch)
 
 void perf_destroy(struct perf *perf)
 {
-	if (perf->warmer > 0 && !perf->ready) {
+	if (perf->warmer > 0) {
 		waitpid(perf->warmer, NULL, __WCLONE | WNOHANG);
 		close(perf->warmer_fd);
 	}
@@ -206,13 +207,14 @@ static bool start_warmer(struct perf *perf)
 
 bool perf_is_ready(struct perf *perf, uint64_t patience)
 {
-	if (perf->ready || (!perf->warmer && !start_warmer(perf)))
+	if (perf->ready || (perf->warmer <= 0 && !start_warmer(perf)))
 		return perf->ready = true;
 
 	struct pollfd ended = { .fd = perf->warmer_fd, .events = POLLIN };
 	ppoll(&ended, 1, &(struct timespec){ .tv_nsec = patience }, NULL);
 	if (waitpid(perf->warmer, NULL, __WCLONE | WNOHANG)) {
 		close(perf->warmer_fd);
+		perf->warmer = 0;
 		perf->ready = true;
 	}
 	return perf->ready;
@@ -252,6 +254,7 @@ int perf_follow(struct perf *perf, int tid)
 
 void perf_unfollow_all(struct perf *perf)
 {
+	perf->ready = false;
 	g_array_set_size(perf->followers, 0);
 	for (guint i = 0; i < perf->switches->len; i++)
 		ring_close(&g_array_index(perf->switches, struct ring, i));
@@ -335,6 +338,21 @@ static bool decode(const union raw_record *raw, struct perf_record *record)
 	}
 }
 
+/* The kernel reports a loss only when it ends, but places are unknown from when it starts. */
+static void note_full(GArray *records, guint first)
+{
+	if (first == records->len)
+		return;
+
+	uint64_t start = g_array_index(records, struct perf_record, first).time;
+	struct perf_record full = {
+		.kind = PERF_FULL,
+		.time = g_array_index(records, struct perf_record, records->len - 1).time,
+	};
+	full.value = (records->len - first) / 2 * NS_PER_S / MAX(full.time - start, 1);
+	g_array_append_val(records, full);
+}
+
 static void ring_drain(struct perf *perf, struct ring *ring, uint64_t until)
 {
 	if (!ring->page)
@@ -343,6 +361,7 @@ static void ring_drain(struct perf *perf, struct ring *ring, uint64_t until)
 	const uint64_t *data = (uint64_t *)((char *)ring->page + ring->page->data_offset);
 	uint64_t mask = ring->page->data_size / 8 - 1, tail = ring->page->data_tail;
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+	guint first = perf->records->len;
 
 	while (tail < head) {
 		union raw_record raw = { .words = { data[tail / 8 & mask] } };
@@ -362,6 +381,10 @@ static void ring_drain(struct perf *perf, struct ring *ring, uint64_t until)
 		}
 		tail += MAX(words, 1) * 8;
 	}
+	head = __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED);
+	if (!ring->tid &&
+	    head - ring->page->data_tail + sizeof(union raw_record) > ring->page->data_size)
+		note_full(perf->records, first);
 	__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
 }
 

@@ -13,7 +13,8 @@ enum perf_kind {
 	PERF_EXITED, /* also sent when a set-user-ID program sheds the events */
 	PERF_RENAMED,
 	PERF_SAMPLE, /* value: the address */
-	PERF_LOST,   /* value: how many */
+	PERF_FULL, /* a ring has no room from now on; value: the switches a second that filled it */
+	PERF_LOST, /* value: how many, once it has room again */
 };
 
 struct perf_record {

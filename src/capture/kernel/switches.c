@@ -158,13 +158,14 @@ static void note_exit(struct switches *switches, struct task *task, uint64_t tim
 }
 
 /* After a gap, no task's place is known until its next record. */
-static void lose_places(struct switches *switches, uint64_t time, uint64_t count, bool followed)
+static void lose_places(struct switches *switches, uint64_t from, uint64_t to, uint64_t count,
+                        bool followed)
 {
 	struct tasks *tasks = switches->tasks;
 	GHashTableIter each;
 	void *value;
 
-	tasks_emit(tasks, EVENT_SWITCHES_LOST, 0, time, count);
+	tasks_emit(tasks, EVENT_SWITCHES_LOST, 0, from, count);
 	g_array_set_size(switches->unplaced, 0);
 	g_hash_table_iter_init(&each, tasks->threads);
 	while (g_hash_table_iter_next(&each, NULL, &value)) {
@@ -173,7 +174,7 @@ static void lose_places(struct switches *switches, uint64_t time, uint64_t count
 		task->place = PLACE_UNKNOWN;
 		task->followed &= followed;
 		task->followed_from_birth = task->ran_unrecorded = false;
-		task->followed_at = time;
+		task->followed_at = to;
 		if (task->followed)
 			g_array_append_val(switches->unplaced, task->tid);
 		else if (!followed)
@@ -181,12 +182,27 @@ static void lose_places(struct switches *switches, uint64_t time, uint64_t count
 	}
 }
 
-static void apply(struct switches *switches, const struct perf_record *record)
+static void rest(struct switches *switches, uint64_t time)
+{
+	if (time < switches->rest_until)
+		return;
+	perf_unfollow_all(switches->perf);
+	lose_places(switches, time, time, 0, false);
+	switches->rested = true;
+	switches->rest_until = time + switches->rest;
+	switches->rest = MIN(2 * switches->rest, LONGEST_REST);
+}
+
+static void apply(struct switches *switches, const struct perf_record *record, uint64_t now)
 {
 	struct task *task = task_find(switches->tasks, record->tid);
 
-	if (record->kind == PERF_LOST)
-		lose_places(switches, record->time, record->value, true);
+	if (record->kind == PERF_FULL && record->value > RATE_MAX)
+		rest(switches, record->time);
+	else if (record->kind == PERF_FULL)
+		lose_places(switches, record->time, now, 0, true);
+	else if (record->kind == PERF_LOST)
+		lose_places(switches, record->time, record->time, record->value, true);
 	else if (record->kind == PERF_BORN && record->pid > 0)
 		note_birth(switches, record);
 	else if (!task || task->ended)
@@ -243,16 +259,10 @@ static void rest_if_costly(struct switches *switches, uint64_t now)
 	if (span < RATE_WINDOW)
 		return;
 
-	uint64_t rate = switches->count * NS_PER_S / span;
+	if (switches->count * NS_PER_S / span > RATE_MAX)
+		rest(switches, now);
 	switches->count = 0;
 	switches->counted_since = now;
-	if (rate <= RATE_MAX)
-		return;
-	perf_unfollow_all(switches->perf);
-	lose_places(switches, now, 0, false);
-	switches->fastest_rate = MAX(switches->fastest_rate, rate);
-	switches->rest_until = now + switches->rest;
-	switches->rest = MIN(2 * switches->rest, LONGEST_REST);
 }
 
 void switches_poll(struct switches *switches, uint64_t now, bool last)
@@ -260,7 +270,7 @@ void switches_poll(struct switches *switches, uint64_t now, bool last)
 	const GArray *records = perf_drain(switches->perf, now);
 
 	for (guint i = 0; i < records->len; i++)
-		apply(switches, &g_array_index(records, struct perf_record, i));
+		apply(switches, &g_array_index(records, struct perf_record, i), now);
 	place_silent(switches, now);
 	if (!switches->wanted)
 		g_queue_clear(&switches->tasks->arrivals);

@@ -18,7 +18,7 @@ struct switches {
 	/* Records cost the program time, so they rest while it switches very often. */
 	uint64_t counted_since, count;
 	uint64_t rest_until, rest;
-	uint64_t fastest_rate; /* a second, if they ever rested */
+	bool rested;
 };
 
 void switches_init(struct switches *switches, struct counters *counters, struct perf *perf,
