@@ -19,6 +19,7 @@ enum {
 
 struct thread_signs {
 	uint64_t convoy_waits, convoy_ns;
+	uint64_t held_before_convoy; /* a main thread's imports say nothing of its needs */
 	uint64_t starved_waits, starved_ns;
 	/* Of the hold in progress, and when each last grew. */
 	uint64_t collect_ns, asleep_ns, preempted_ns, noted_at;
@@ -168,7 +169,8 @@ void findings_wait(struct analysis *analysis, const struct span *wait)
 		thread->starved_ns += length;
 	} else if (!(wait->flags & SPAN_REQUESTED) && gil->forced_at > wait->start &&
 	           gil->overran_at <= wait->start) {
-		thread->convoy_waits++;
+		if (!thread->convoy_waits++)
+			thread->held_before_convoy = THREAD_FIGURES(wait->thread)->holds.sum;
 		thread->convoy_ns += length;
 	}
 }
@@ -307,7 +309,8 @@ static bool is_in_convoy(struct analysis *analysis, uint32_t id)
 	const struct thread_figures *thread = THREAD_FIGURES(id);
 	const struct thread_signs *signs = THREAD_SIGNS(id);
 
-	return signs->convoy_waits >= CONVOY_WAITS && signs->convoy_ns >= thread->holds.sum &&
+	return signs->convoy_waits >= CONVOY_WAITS &&
+	       signs->convoy_ns >= thread->holds.sum - signs->held_before_convoy &&
 	       signs->convoy_ns >= (thread->end - thread->start) / 50;
 }
 
