@@ -332,3 +332,9 @@ def test_a_recorded_program_is_bound():
 def test_a_program_built_with_a_sanitizer_is_bound():
     with puppet(flags=("-fsanitize=address",)) as program:
         assert [program.start(), program.start(by=1)] == [{B}, {A}]
+
+
+def test_a_dynamic_program_behind_a_static_wrapper_is_bound_from_its_start():
+    wrapper = compiled("bind_wrapper", "-static")
+    with puppet(front=[wrapper]) as program:
+        assert [program.start() for _ in range(3)] == [{B}, {A}, BOTH]

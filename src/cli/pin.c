@@ -46,7 +46,8 @@ static bool has_children(int pid)
 
 static bool unpin(int pid, const struct origin *origin, bool children, GError **error)
 {
-	struct seating nowhere = { .home = origin->mask };
+	g_autofree struct bind_table *no_seats = g_new0(struct bind_table, 1);
+	struct seating nowhere = { .table = no_seats, .home = origin->mask };
 	g_autoptr(Follower) follower = follower_create_for_pin(&nowhere, pid, children);
 	g_autofree char *cpus = cpuset_text(origin->mask);
 

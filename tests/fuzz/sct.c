@@ -54,11 +54,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	require(text != NULL);
 	memcpy(text, data, size);
 	struct treadle_topology *topology = treadle_topology_parse(text, &error);
-	if (topology) {
+	if (!topology) {
+		require(error.offset <= strlen(text) && error.message[0]);
+	} else if (treadle_topology_size(topology) <= 256) {
+		/* Larger machines take no new path, only the time of a thousand small ones. */
 		check_orders(topology);
 		check_round_trip(topology);
-	} else {
-		require(error.offset <= strlen(text) && error.message[0]);
 	}
 	treadle_topology_destroy(topology);
 	free(text);

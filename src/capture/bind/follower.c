@@ -116,7 +116,7 @@ static bool is_inherited(const struct follower *follower, const CpuSet *mask)
 	const struct bind_table *table = follower->seating->table;
 	int cpu = mask ? cpuset_only(mask) : -1;
 
-	for (int seat = 0; table && seat < MIN(table->reach, table->cpu_count); seat++)
+	for (int seat = 0; seat < MIN(table->reach, table->cpu_count); seat++)
 		if (bind_seat_cpu(table, seat) == cpu)
 			return true;
 	return false;
@@ -128,7 +128,7 @@ static int sit(struct follower *follower, const struct process *process, int tid
 	struct bind_table *table = follower->seating->table;
 	uint64_t owner = bind_owner(process->pid, tid);
 	g_autoptr(CpuSet) mask = affinity_get(tid);
-	if (!table || !mask)
+	if (!mask)
 		return BIND_NO_SEAT;
 
 	/* A wrapper's guest may have taken it before its exec. */
@@ -162,8 +162,6 @@ static bool is_wanted(const struct follower *follower, int pid, int tid)
 	const struct bind_table *table = follower->seating->table;
 	struct task_stat stat;
 
-	if (!table)
-		return true;
 	if (tid == pid)
 		return table->main && pid == follower->root;
 	return !*table->pattern ||
@@ -208,7 +206,7 @@ static enum role role_of(const struct follower *follower, int depth, int thread_
 
 	if (!in_scope)
 		return ROLE_BYSTANDER;
-	if (!table || !table->per_process)
+	if (!table->per_process)
 		return ROLE_THREADS;
 	bool works = follower->for_run ? thread_count > 1 : depth || !follower->children;
 	return works || (!depth && table->main) ? ROLE_WORKER : ROLE_BYSTANDER;
@@ -229,16 +227,19 @@ static void place_threads(struct follower *follower, struct process *process, en
 {
 	struct bind_table *table = follower->seating->table;
 	bool becomes_worker = role == ROLE_WORKER && !process->task.wanted;
-	int seat = becomes_worker ? sit(follower, process, process->pid)
-	           : table        ? bind_find(table, bind_owner(process->pid, process->pid))
-	                          : BIND_NO_SEAT;
+	int seat = BIND_NO_SEAT;
 
+	if (becomes_worker)
+		seat = sit(follower, process, process->pid);
+	else if (process->task.wanted)
+		seat = bind_find(table, bind_owner(process->pid, process->pid));
 	process->task.wanted |= becomes_worker;
+
 	for (guint i = 0; i < tids->len; i++) {
 		int tid = g_array_index(tids, int, i);
 		struct task *task = find_thread(follower, tid);
 
-		if (table && !task->seen && tid != process->pid)
+		if (!task->seen && tid != process->pid)
 			table->started++;
 		if (role == ROLE_THREADS)
 			place_thread(follower, process, tid, task);
@@ -255,14 +256,15 @@ static void place_threads(struct follower *follower, struct process *process, en
 	}
 }
 
-/* A process that cannot be read is left to the guest that it probably has. */
-static bool has_guest(int pid)
+/* A process that cannot be read, such as a set-user-ID one, is taken for what it was. */
+static bool has_guest(const struct process *process)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/maps", pid);
+	g_autofree char *path = g_strdup_printf("/proc/%d/maps", process->pid);
 	g_autofree char *maps = NULL;
 
-	return !g_file_get_contents(path, &maps, NULL, NULL) || !*maps ||
-	       strstr(maps, "/libtreadle-bind");
+	if (!g_file_get_contents(path, &maps, NULL, NULL) || !*maps)
+		return !process->followed;
+	return strstr(maps, "/libtreadle-bind");
 }
 
 static bool is_static(int pid)
@@ -272,8 +274,8 @@ static bool is_static(int pid)
 }
 
 /*
- * A process with one thread may still be in the loader, so only one with more is asked for its
- * guest. An exec leaves one thread and may change the answer.
+ * A process with one thread may still be in the loader, so its lack of a guest proves nothing.
+ * An exec leaves one thread and may change the answer.
  */
 static bool needs_following(struct follower *follower, struct process *process, const GArray *tids)
 {
@@ -281,13 +283,15 @@ static bool needs_following(struct follower *follower, struct process *process, 
 		return true;
 	if (tids->len <= 1) {
 		process->has_guest = false;
-		return process->followed ||
-		       (follower->seating->table->main && process->pid == follower->root &&
-		        is_static(process->pid));
+		/* A followed process's child is looked at once, for the mask that it inherited. */
+		if (process->followed)
+			return !process->home || !has_guest(process);
+		return follower->seating->table->main && process->pid == follower->root &&
+		       is_static(process->pid);
 	}
 	void *newest = GINT_TO_POINTER(g_array_index(tids, int, tids->len - 1));
 	if (!process->has_guest && !g_hash_table_contains(follower->threads, newest))
-		process->has_guest = has_guest(process->pid);
+		process->has_guest = has_guest(process);
 	return !process->has_guest;
 }
 
@@ -347,8 +351,7 @@ static void look(struct follower *follower)
 {
 	follower->pass++;
 	follower->busy = false;
-	if (follower->seating->table)
-		seating_sweep(follower->seating);
+	seating_sweep(follower->seating);
 	visit(follower, follower->root, NULL, 0);
 	g_hash_table_foreach_remove(follower->threads, has_ended, follower);
 	g_hash_table_foreach_remove(follower->processes, has_ended, follower);

@@ -10,7 +10,7 @@ struct follower;
 
 /*
  * For `pin`. With `children`, for --per process, it is the root's children that get a CPU each.
- * A seating with no table binds nothing, and gives every thread the seating's home.
+ * A seating with no seats gives every thread the seating's home.
  */
 struct follower *follower_create_for_pin(struct seating *seating, int pid, bool children);
 /* For a run. It looks after every descendant that has no guest. */

@@ -111,17 +111,9 @@ static void clear_thread(void *thread)
 	hwloc_bitmap_free(((struct surveyed_thread *)thread)->mask);
 }
 
-struct survey *survey_create(int pid, uint64_t duration_ns, GError **error)
+static bool measure(struct survey *survey, uint64_t duration_ns, GError **error)
 {
-	if (!survey_check_process(pid, error))
-		return NULL;
-
-	g_autoptr(Survey) survey = g_new0(struct survey, 1);
-	survey->pid = pid;
-	survey->erl_binds = erl_binds(pid);
-	survey->threads = g_array_new(FALSE, FALSE, sizeof(struct surveyed_thread));
-
-	g_array_set_clear_func(survey->threads, clear_thread);
+	int pid = survey->pid;
 
 	survey->meter = load_meter_create();
 	uint64_t start = monotonic_ns();
@@ -138,16 +130,32 @@ struct survey *survey_create(int pid, uint64_t duration_ns, GError **error)
 		           g_hash_table_lookup(after, GINT_TO_POINTER(tid)));
 	}
 	if (!survey_check_process(pid, error))
+		return false;
+	return survey->threads->len ||
+	       error_set(error,
+	                 "cannot read the threads of process %d\n"
+	                 "Run treadle as its user, where sched_getaffinity is allowed.",
+	                 pid);
+}
+
+struct survey *survey_create(int pid, uint64_t duration_ns, GError **error)
+{
+	if (!survey_check_process(pid, error))
 		return NULL;
-	if (!survey->threads->len) {
-		g_set_error(error, TREADLE_ERROR, ERROR_FAILED,
-		            "cannot read the threads of process %d\n"
-		            "Run treadle as its user, where sched_getaffinity is allowed.",
-		            pid);
+
+	struct survey *survey = g_new0(struct survey, 1);
+	survey->pid = pid;
+	survey->erl_binds = erl_binds(pid);
+	survey->threads = g_array_new(FALSE, FALSE, sizeof(struct surveyed_thread));
+
+	g_array_set_clear_func(survey->threads, clear_thread);
+
+	if (!measure(survey, duration_ns, error)) {
+		survey_destroy(survey);
 		return NULL;
 	}
 	survey->rivals = find_rivals(survey);
-	return g_steal_pointer(&survey);
+	return survey;
 }
 
 void survey_destroy(struct survey *survey)
