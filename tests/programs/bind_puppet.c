@@ -118,7 +118,8 @@ static void run_child(void)
 			print_own_mask();
 			_exit(fflush(stdout));
 		}
-	} else if (!(pid = vfork())) {
+	} else if (!(pid = vfork())) { /* NOLINT: its hooks are what is tested */
+				       /* NOLINTNEXTLINE */
 		if (!strcmp(argument, "execv"))
 			execv(self, argv);
 		else if (!strcmp(argument, "execlp"))
@@ -154,9 +155,9 @@ static void obey(void)
 		print_memory_policy();
 	} else if (is("child")) {
 		pid_t pid = fork();
-		while (!pid) {
+		if (!pid) {
 			prctl(PR_SET_PDEATHSIG, SIGKILL);
-			pause();
+			_exit(pause());
 		}
 		printf("%d", pid);
 	} else if (is("pid")) {

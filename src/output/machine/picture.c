@@ -58,7 +58,7 @@ static void draw_cpu(const struct picture *picture, int logical, int x, int y)
 /* Rows of equal length look like the machine; a ragged last row would suggest a fault in it. */
 static int count_across(int count, int fitting)
 {
-	int rows = (count + fitting - 1) / fitting;
+	int rows = MAX((count + fitting - 1) / fitting, 1);
 	return (count + rows - 1) / rows;
 }
 
