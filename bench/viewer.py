@@ -34,7 +34,8 @@ TIME_FRAMES = """{
 HAS_BARS = """() => {
   const plot = document.getElementById("plot");
   const { data } = plot.getContext("2d").getImageData(0, 0, plot.width, plot.height);
-  return data.some((red, at) => at % 4 === 0 && data[at + 3] > 99 && Math.abs(red - data[at + 1]) > 30);
+  const vivid = (at) => data[at + 3] > 99 && Math.abs(data[at] - data[at + 1]) > 30;
+  return data.some((_, at) => at % 4 === 0 && vivid(at));
 }"""
 
 

@@ -289,3 +289,10 @@ def test_without_switch_records_cpu_rows_show_where_threads_were_seen(browser):
     seen = {f"CPU {cpu}" for thread in figures["threads"] for cpu in thread["cpus"] or []}
     assert seen and set(browser.each(".label.cpu > span")) == seen
     assert "sightings only" in browser.each(".label.group small")
+
+
+def test_a_program_without_python_has_a_page_that_says_so(browser):
+    record("sleep", "0.02")
+    browser.open(page_of("out.treadle"))
+    assert "No GIL was seen" in browser.each("#notes p")[0]
+    assert browser.each("#flames") == ["No thread waited for the GIL."]

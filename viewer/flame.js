@@ -14,7 +14,10 @@ const ROW = 21;
 /** Thinner boxes are left out until a click widens them. */
 const THINNEST = 0.002;
 
-/** @param {Figures} figures */
+/**
+ * A line that calls itself gets one box.
+ * @param {Figures} figures
+ */
 function grow(figures) {
   /** @type {Flame} */
   const root = { title: "All waiting", wait: 0, children: new Map() };
@@ -39,7 +42,9 @@ function grow(figures) {
     }
   };
   for (const [stack, wait] of figures.flame) {
-    const frames = framesOf(stack).reverse();
+    const frames = framesOf(stack)
+      .reverse()
+      .filter((frame, at, all) => frame !== all[at - 1]);
     // Every thread starts in the same few library frames, which would push the program out of sight.
     const own = Math.max(
       frames.findIndex((frame) => frame.user),

@@ -101,6 +101,7 @@ function showModel() {
     ticking.length > 1 ? `Ticks of ${gilTitle(id)}, GIL ${id}` : "Ticks";
   fill(axis, new Option("Time", "0"), ...ticking.map((id) => new Option(named(id), `${id}`)));
   axis.hidden = !ticking.length;
+  document.querySelector("aside")?.classList.toggle("ticks", model.ticksOnly);
   showLegend();
   showFindings();
 }

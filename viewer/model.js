@@ -69,7 +69,8 @@ const names = { stacks: {}, frames: {} };
 /** @param {Names} more */
 export function learnNames(more) {
   Object.assign(names.stacks, more.stacks);
-  Object.assign(names.frames, { ...more.frames, ...names.frames });
+  // A frame keeps its first object, by which the flame graph knows it.
+  for (const [id, frame] of Object.entries(more.frames)) names.frames[Number(id)] ??= frame;
 }
 
 /**

@@ -175,7 +175,7 @@ export function showFocus() {
     : stall.native
       ? `, in ${stall.native}`
       : "";
-  const held = `held the GIL for ${stall.held ? length(stall.held) : "most"} of that${doing}`;
+  const held = `held the GIL ${stall.held ? `for ${length(stall.held)} of that` : "longest"}${doing}`;
   fill(
     byId("focus"),
     element(

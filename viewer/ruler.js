@@ -15,9 +15,9 @@ export function rulerSteps(width) {
   const least = Math.max(((state.to - state.from) / width) * (84 + 8 * digits), 1);
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
-  const times = [];
-  for (let time = Math.ceil(state.from / step) * step; time <= state.to; time += step)
-    times.push(time);
+  const first = Math.ceil(state.from / step);
+  const length = Math.floor(state.to / step) - first + 1;
+  const times = Array.from({ length }, (_, at) => (first + at) * step);
   return { step, times };
 }
 
@@ -84,6 +84,6 @@ export function drawOverview() {
     context.lineWidth = 2;
     context.strokeRect(left, 1, Math.max(right - left, 1), height - 2);
   }
-  const scale = `0 to ${count(peak)}, whole recording`;
+  const scale = `0 to ${count(peak)}, whole ${model.ticksOnly ? "log" : "recording"}`;
   if (byId("peak").textContent !== scale) byId("peak").textContent = scale;
 }
