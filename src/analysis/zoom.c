@@ -175,8 +175,10 @@ void zoom_coarsen(struct zoom *zoom)
 		for (struct lane *lane = row->lanes; lane < row->lanes + LANE_KINDS; lane++) {
 			uint32_t count = lane->count;
 			lane->count = 0;
-			for (uint32_t at = 0; at < count; at++)
-				zoom->blocks -= !lane_add(lane, &lane->blocks[at], zoom->cell);
+			for (uint32_t at = 0; at < count; at++) {
+				struct block block = lane->blocks[at];
+				zoom->blocks -= !lane_add(lane, &block, zoom->cell);
+			}
 			if (lane->count < lane->capacity / 4 * 3)
 				lane_reserve(lane, lane->count);
 		}
