@@ -145,7 +145,7 @@ void machine_draw(FILE *out, const struct machine *machine, enum treadle_bind_ty
                   const CpuSet *within)
 {
 	g_autoptr(GArray) order = machine_order(machine, type, within);
-	g_autofree int *turn = g_new0(int, TOPOLOGY_CPUS_MAX);
+	int *turn = g_new0(int, TOPOLOGY_CPUS_MAX);
 	struct picture picture = { out, turn, order->len, within };
 	for (guint i = 0; i < order->len; i++)
 		turn[g_array_index(order, int, i)] = i + 1;
@@ -171,4 +171,5 @@ void machine_draw(FILE *out, const struct machine *machine, enum treadle_bind_ty
 	        some_struck ? " Dashed CPUs are not allowed." : "");
 	lay_out_members(&picture, all, WIDTH_MAX, MARGIN, HEADING + MARGIN);
 	fputs("</svg>\n", out);
+	g_free(turn);
 }
