@@ -39,30 +39,26 @@ struct task {
 	struct process *process;
 	uint64_t born;        /* to within a clock tick; 0 for one older than the recording */
 	uint64_t start_ticks; /* tells it from a later task with its id; 0 until read */
-	/* An ended task stays in the table for as long as /proc lists it, lest it be found again.
-	 */
-	bool ended;
-	bool old; /* born before the recording, so its first counts are only a base line */
 
+	/* What its counters say. */
 	GList link; /* in the busy or the idle queue */
-	bool idle, sampled;
 	uint64_t sampled_at, changed_at;
 	struct counts counts;
+	struct counts weighed; /* when it was last considered for native samples */
 	int cpu;
 	uint32_t affinity;
 
 	/* What switch records say. */
-	bool followed, followed_from_birth;
-	uint64_t followed_at;
-	enum place place;
-	uint64_t placed_at;
-	int placed_on;
+	uint64_t followed_at, placed_at, ran_ns;
 	struct counts unsampled; /* since `sampled_at` */
-	uint64_t ran_ns;
-	bool ran_unrecorded; /* its counters rose over a time in which it was followed */
+	enum place place;
+	int placed_on;
 
-	/* Its counts when it was last considered for native samples. */
-	struct counts weighed;
+	bool ended; /* it stays in the table while /proc lists it, lest it be found again */
+	bool old;   /* born before the recording, so its first counts are only a base line */
+	bool idle, sampled;
+	bool followed, followed_from_birth;
+	bool ran_unrecorded; /* its counters rose over a time in which it was followed */
 };
 
 struct tasks {
