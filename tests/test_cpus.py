@@ -89,7 +89,8 @@ def test_many_threads_and_processes_within_few_descriptors(source):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
 
-    job = f"for i in $(seq 30); do sleep 1.5 & done; {compiled('cpu_server')} 300 0; wait"
+    server = compiled("cpu_server", "-DLINGER_MS=1500")
+    job = f"for i in $(seq 30); do sleep 1.5 & done; {server} 300 0; wait"
     result = record("sh", "-c", job, preexec_fn=limit, **source)
 
     assert sum(thread["name"] == "sleep" for thread in result["threads"]) == 30
@@ -118,6 +119,7 @@ HOLDER = """
     import ctypes, os, sys, threading, time
 
     def compute():
+        time.sleep(0.1)
         while time.thread_time() < float(sys.argv[2]):
             pass
 
@@ -202,6 +204,8 @@ def under_quota():
 
     def words(share):
         limit.write_text(str(int(share * 100_000)))
+        # The heaviest weight keeps other work on the machine from pre-empting it as well.
+        (group / ("cpu.shares" if v1 else "cpu.weight")).write_text("262144" if v1 else "10000")
         return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', group / "inner/cgroup.procs"]
 
     with contextlib.ExitStack() as cleanup:

@@ -9,6 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef LINGER_MS
+#define LINGER_MS 150
+#endif
+
 static long long budget;
 static pthread_barrier_t finished;
 
@@ -34,7 +38,7 @@ static void *work(void *index)
 	printf("%s %lld\n", name, cpu_ns());
 	pthread_barrier_wait(&finished);
 	/* As a server's threads do, it outlives its work. */
-	usleep(150000);
+	usleep(LINGER_MS * 1000);
 	return NULL;
 }
 
