@@ -66,6 +66,24 @@ static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, uintptr
 	return real.cond_signal(cond);
 }
 
+/* With no recording, a thread that has the GIL to itself has nothing to tell. */
+static __attribute__((noinline)) int signal_unrecorded(pthread_cond_t *cond, uintptr_t caller)
+{
+	const struct python_gil *lock = main_slot.lock;
+	const struct gil *gil = main_slot.gil;
+	bool drops = cond == &lock->cond;
+
+	if ((!drops && LOCK_OF(cond, switch_cond) != lock) || !gil->started || gil->ring.open ||
+	    gil->waiters || gil->resuming.tid || gil->fair.contended)
+		return signal_slowly(cond, caller);
+	if (!settings.fair)
+		return real.cond_signal(cond);
+	/* Whoever waited for a switch was woken by this thread's first take. */
+	if (drops || gil->fair.holder.tid == thread_id(pthread_self()))
+		return 0;
+	return signal_slowly(cond, caller);
+}
+
 /*
  * The commonest case calls nothing, so it needs no stack frame. That rules out asking for the
  * thread's id, and a new thread can have both the memory and the state of one that has ended.
@@ -79,6 +97,8 @@ HOOK int pthread_cond_signal(pthread_cond_t *cond)
 	const struct python_gil *lock = main_slot.lock;
 	struct gil *gil = main_slot.gil;
 
+	if (gil && !settings.record)
+		return signal_unrecorded(cond, CALLER);
 	if (gil && settings.cycles && !settings.fair) {
 		if (cond == &lock->cond) {
 			if (is_unchanged(gil, lock) &&
