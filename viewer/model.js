@@ -128,3 +128,15 @@ export function convert(value, from, to) {
   const [a, b] = [points[next - 1], points[next]];
   return a[wanted] + ((value - a[known]) / (b[known] - a[known])) * (b[wanted] - a[wanted]);
 }
+
+/**
+ * The shortest wait worth a mark: one switch interval is what any wait behind a busy thread takes.
+ * @param {number} gil
+ */
+export const remarkable = (gil) => (model.ticksOnly ? 1 : 2000 * model.gils[gil].intervalUs);
+
+/** The longest stall and its peers. */
+export const worstStalls = () =>
+  (model.figures?.stalls ?? []).filter(
+    ({ gil, wait }, _, [worst]) => wait * 2 > worst.wait && wait >= remarkable(gil),
+  );

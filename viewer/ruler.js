@@ -2,7 +2,7 @@
 
 import { byId, surface } from "#dom";
 import { amount, count, exact } from "#format";
-import { convert, model } from "#model";
+import { convert, model, worstStalls } from "#model";
 import { inTicks, state } from "#state";
 import { colours } from "#theme";
 
@@ -71,8 +71,7 @@ export function drawOverview() {
     context.fillRect(x, height, 2, -(mean / peak) * (height - 6));
   }
   context.fillStyle = colours.alarm;
-  const stalls = model.figures?.stalls ?? [];
-  for (const { start, wait } of stalls.filter((stall) => stall.wait * 2 > stalls[0].wait))
+  for (const { start, wait } of worstStalls())
     context.fillRect(xOf(start), 0, Math.max(xOf(start + wait) - xOf(start), 2), 3);
 
   const [left, right] = [state.from, state.to].map((edge) => xOf(convert(edge, state.axis, 0)));

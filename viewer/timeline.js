@@ -5,7 +5,7 @@ import { byId, surface } from "#dom";
 import { amount, clamp } from "#format";
 import { COLLECT, CUT, GAP, HOLD, OFF_CPU, REQUESTS, RUN, RUNNABLE, SIGHTINGS, WAIT } from "#lane";
 import * as marks from "#marks";
-import { convert, model, place, siteOf, threadName } from "#model";
+import { convert, model, place, remarkable, siteOf, threadName, worstStalls } from "#model";
 import { drawLabels, findRow, rowsBetween } from "#rows";
 import { rulerSteps } from "#ruler";
 import { piecesOf } from "#source";
@@ -126,22 +126,15 @@ function drawMarks(frame, row, box) {
     const waits = piece.lanes[WAIT];
     marks.drawCollections(frame, piece, piece.lanes[COLLECT], box);
     marks.drawRequests(frame, piece, piece.lanes[REQUESTS], box);
-    const least = inTicks() ? 1 : 2000 * model.gils[row.gil].intervalUs;
+    const least = state.axis ? 1 : remarkable(row.gil);
     for (const at of marks.outliersOf(waits, least)) {
       const middle = (waits.start[at] + waits.end[at]) / 2;
       if (middle >= piece.from && middle < piece.to && waits.longest[at] < 6 * frame.pixel)
         marks.drawStallMark(frame, middle, box);
     }
   }
-  // The longest stall, and its peers, stay marked at any scale.
-  const stalls = state.axis ? [] : (model.figures?.stalls ?? []);
-  for (const { gil, thread, start, wait } of stalls)
-    if (
-      gil === row.gil &&
-      thread === row.thread &&
-      wait * 2 > stalls[0].wait &&
-      wait < 6 * frame.pixel
-    )
+  for (const { gil, thread, start, wait } of state.axis ? [] : worstStalls())
+    if (gil === row.gil && thread === row.thread && wait < 6 * frame.pixel)
       marks.drawStallMark(frame, start + wait / 2, box);
 }
 
