@@ -126,6 +126,7 @@ HOLDER = """
     def block(library):
         for _ in range(4):
             library(None).usleep(100_000)
+        time.sleep(0.1)
 
     def tick():
         while holder.is_alive():

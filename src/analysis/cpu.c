@@ -89,6 +89,23 @@ static void explain_pending(struct analysis *analysis, uint32_t id)
 	findings_long_hold(analysis, &hold, queued_ns, off_ns - MIN(off_ns, queued_ns + TICK));
 }
 
+/* With no reading to come, the rest of the hold is taken to have gone as the thread's others did.
+ */
+static void settle_pending(struct analysis *analysis, uint32_t id)
+{
+	const struct thread_figures *thread = THREAD_FIGURES(id);
+	struct thread_cpu *cpu = THREAD_CPU(id);
+	struct gain *gain = &cpu->over_pending;
+	uint64_t length = cpu->pending.end - cpu->pending.start;
+	uint64_t unread = length - MIN(length, gain->cpu_ns + gain->runqueue_ns);
+	uint64_t before = MAX(thread->holds.sum - MIN(thread->holds.sum, unread), 1);
+
+	gain->runqueue_ns += (uint64_t)((double)unread * MIN(cpu->queued_ns, before) / before);
+	/* That is a guess, so it only excuses the hold and shows no time off the CPU. */
+	gain->cpu_ns = length;
+	explain_pending(analysis, id);
+}
+
 bool cpu_hold(struct analysis *analysis, const struct span *hold, uint64_t preempted_ns,
               bool in_doubt)
 {
@@ -98,9 +115,7 @@ bool cpu_hold(struct analysis *analysis, const struct span *hold, uint64_t preem
 	if (!in_doubt || !cpu->read)
 		return false;
 
-	/* With no reading since the last such hold, nothing more will be learnt about that one. */
-	cpu->over_pending.cpu_ns = UINT64_MAX;
-	explain_pending(analysis, hold->thread);
+	settle_pending(analysis, hold->thread);
 	cpu->pending = *hold;
 	cpu->over_pending = hold->start < cpu->read_at ? cpu->over_hold : (struct gain){ 0 };
 	return true;
@@ -212,8 +227,7 @@ static void finish_thread(struct analysis *analysis, uint32_t id)
 	struct thread_cpu *cpu = THREAD_CPU(id);
 	uint64_t recorded = thread->held_preempted_ns + thread->held_blocked_ns;
 
-	cpu->over_pending.cpu_ns = UINT64_MAX;
-	explain_pending(analysis, id);
+	settle_pending(analysis, id);
 	if (!is_followed(analysis, id) && cpu->off_ns > recorded) {
 		uint64_t more = cpu->off_ns - recorded;
 		uint64_t queued =

@@ -7,9 +7,11 @@
 
 /* A thread that has not run for this long is read after those that have. */
 #define IDLE_AFTER NS_PER_S
-/* Each of the two queues may take this part of a core, and save up this much. */
+/* Each of the two queues may take this part of a core, and save up this much for a burst. */
 #define SHARE 64
-#define CREDIT_MAX ((int64_t)(2 * NS_PER_MS))
+#define CREDIT_MAX ((int64_t)(100 * NS_PER_MS))
+/* The rings are not drained meanwhile, so one poll spends no more than this. */
+#define POLL_MAX ((int64_t)(2 * NS_PER_MS))
 
 void counters_init(struct counters *counters, struct tasks *tasks, uint64_t period)
 {
@@ -266,7 +268,7 @@ static void serve(struct counters *counters, GQueue *queue, int64_t *credit, uin
 	int64_t before = 0;
 
 	*credit = MIN(*credit + (int64_t)((now - counters->polled) / SHARE), CREDIT_MAX);
-	while (*credit > 0) {
+	for (int64_t floor = MAX(*credit - POLL_MAX, 0); *credit > floor;) {
 		struct task *task = g_queue_peek_head(queue);
 		bool listing = lists && !g_queue_is_empty(&counters->relist);
 
