@@ -38,9 +38,24 @@ struct encoder {
 	size_t capacity;
 };
 
+static void make_room(struct encoder *encoder, size_t events)
+{
+	size_t used = (uintptr_t)encoder->operands - (uintptr_t)encoder->columns[COLUMN_OPERANDS];
+
+	encoder->capacity = 2 * events;
+	for (int i = 0; i < COLUMNS; i++)
+		encoder->columns[i] = g_realloc_n(encoder->columns[i], encoder->capacity,
+		                                  i == COLUMN_OPERANDS ? 4 * VARINT_MAX : 1);
+	encoder->operands = encoder->columns[COLUMN_OPERANDS] + used;
+}
+
 static void put(void *context, const struct event *events, size_t count)
 {
 	struct encoder *encoder = context;
+
+	if (encoder->header.count + count > encoder->capacity)
+		make_room(encoder, encoder->header.count + count);
+
 	uint8_t *ops = encoder->columns[COLUMN_OPS] + encoder->header.count;
 	uint8_t *low = encoder->columns[COLUMN_LOW] + encoder->header.count;
 	uint8_t *middle = encoder->columns[COLUMN_MIDDLE] + encoder->header.count;
@@ -112,16 +127,6 @@ void encoder_restate(const struct encoder *encoder, event_sink *sink, void *cont
 
 static void start_chunk(struct encoder *encoder)
 {
-	size_t capacity = CHUNK_EVENTS_MAX + 4 * (encoder->threads->len + encoder->gils->len);
-
-	if (capacity > encoder->capacity) {
-		encoder->capacity = capacity + capacity / 8;
-		for (int i = 0; i < COLUMNS; i++) {
-			g_free(encoder->columns[i]);
-			encoder->columns[i] = g_malloc_n(encoder->capacity,
-			                                 i == COLUMN_OPERANDS ? 4 * VARINT_MAX : 1);
-		}
-	}
 	encoder->header = (struct chunk_header){ .kind = CHUNK_EVENTS, .start = encoder->time };
 	encoder->operands = encoder->columns[COLUMN_OPERANDS];
 	encoder->thread = encoder->gil = 0;
@@ -137,6 +142,7 @@ struct encoder *encoder_create(chunk_sink *sink, void *context)
 	encoder->context = context;
 	encoder->gils = id_array_new(struct gil_state);
 	encoder->threads = id_array_new(struct thread_state);
+	make_room(encoder, 64);
 	start_chunk(encoder);
 	return encoder;
 }

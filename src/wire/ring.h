@@ -24,6 +24,7 @@ enum {
 	RING_STACKS = 4096,
 };
 
+/* Each writer has cache lines of its own. NOLINTNEXTLINE(*.Padding) */
 struct ring_header {
 	/* Set before the ring is sent. */
 	uint32_t version;
