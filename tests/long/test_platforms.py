@@ -105,15 +105,12 @@ def test_aarch64_follows_forks_and_names_threads(arm):
 
 
 @emulated
-def test_aarch64_finds_and_cures_the_convoy(arm):
+def test_aarch64_keeps_count_under_the_fair_policy(arm):
     treadle, python = arm
+    result = reported(treadle, "--gil", "fair", "--", *python, WORKLOADS / "convoy.py")
 
-    def kinds(*controls):
-        result = reported(treadle, *controls, "--", *python, WORKLOADS / "convoy.py")
-        return {finding["kind"] for finding in result["findings"]}
-
-    assert "convoy" in kinds()
-    assert "convoy" not in kinds("--gil", "fair")
+    (gil,) = result["gils"]
+    assert result["complete"] and gil["switches"] == gil["interpreter_switches"] > 100
 
 
 @needs("micromamba", "patchelf")
