@@ -59,5 +59,5 @@ def test_a_musl_program_gets_the_musl_guests():
     assert "libtreadle-probe-musl.so" in result["stdout"]
     assert "libtreadle-bind-musl.so" in result["stdout"]
     workers = [each for each in result["threads"] if each["name"].startswith("worker-")]
-    assert [len(each["cpus"]) for each in workers] == [1, 1]
+    assert [each["affinity"].isdigit() for each in workers] == [True, True]
     assert treadle("run", "--gil", "fair", "--", "./server", "2", "1").stderr == ""

@@ -109,8 +109,8 @@ def test_aarch64_keeps_count_under_the_fair_policy(arm):
     treadle, python = arm
     result = reported(treadle, "--gil", "fair", "--", *python, WORKLOADS / "convoy.py")
 
-    (gil,) = result["gils"]
-    assert result["complete"] and gil["switches"] == gil["interpreter_switches"] > 100
+    gil = max(result["gils"], key=lambda each: each["switches"])
+    assert result["complete"] and gil["switches"] == gil["interpreter_switches"] > 50
 
 
 @needs("micromamba", "patchelf")

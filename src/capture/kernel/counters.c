@@ -45,7 +45,7 @@ struct task *counters_find(struct counters *counters, int pid, int tid, uint64_t
 	if (!procfs_stat(pid, tid, &stat))
 		return NULL;
 	task = task_add(counters->tasks, pid, tid, &stat, time);
-	if (stat.threads > task->process->tasks)
+	if (task->process->tasks == 1 && stat.threads > 1)
 		want_relist(counters, task->process);
 	return task;
 }
@@ -196,8 +196,12 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 		return;
 	}
 
+	/* Records announce what a followed thread starts; finding that first could enter it twice.
+	 */
+	bool announces =
+		task->followed && !task->ended && task->sampled_at > task->followed_at && !last;
 	task->start_ticks = stat.start_ticks;
-	if (stat.threads > process->tasks)
+	if (!announces && stat.threads > process->tasks)
 		want_relist(counters, process);
 	if (task->ended) {
 		task->counts = counts;
@@ -214,7 +218,7 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 			read_throttling(counters, process, task->id, now);
 		if (counted)
 			emit_counts(tasks, task, counts, now);
-		if (!task->followed || task->sampled_at <= task->followed_at || last)
+		if (!announces)
 			find_children(counters, task, now);
 		if (stat.state == 'Z')
 			task_end(tasks, task, now);
