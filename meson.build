@@ -35,17 +35,19 @@ libraries = [
 guest_dir = 'lib' / 'treadle'
 
 sources = []
-subdir('src/topology')
-subdir('src/probe')
-subdir('src/probe/bind')
-subdir('src/output/view')
-subdir('src/output/export')
-sources += run_command('sh', '-c', 'find src/base src/output src/analysis src/capture src/trace src/topology src/cpython -name "*.c" | sort', check: true).stdout().split()
+foreach folder : ['base', 'cpython', 'probe', 'probe/bind', 'topology', 'trace', 'capture', 'analysis', 'output', 'cli']
+  subdir('src' / folder)
+endforeach
 
-core = static_library('core', sources, c_args: get_option('fuzz') ? ['-fsanitize=fuzzer-no-link'] : [], include_directories: includes, dependencies: libraries)
+core = static_library(
+  'core', sources,
+  c_args: get_option('fuzz') ? ['-fsanitize=fuzzer-no-link'] : [],
+  include_directories: includes,
+  dependencies: libraries,
+)
 core_dep = declare_dependency(link_with: core, include_directories: includes, dependencies: libraries)
 
-treadle = executable('treadle', run_command('sh', '-c', 'ls src/cli/*.c', check: true).stdout().split(), dependencies: core_dep, install: true)
+treadle = executable('treadle', command_sources, dependencies: core_dep, install: true)
 
 subdir('packaging')
 

@@ -95,8 +95,8 @@ def compare_contended(tools: dict[str, list[object]], rounds: int) -> None:
     """The bare program runs twice over, to show how far two equal runs differ."""
     pair = {"bare": tools["bare"], "treadle": tools["treadle"], "again": tools["bare"]}
     rows = []
-    for script, *arguments in ["convoy.py", 1, 1], ["two_culprits.py"], ["handover_storm.py"]:
-        runs = interleaved(running(pair, WORKLOADS / str(script), *arguments), printed, rounds)
+    for script, *arguments in ["convoy.py", "1", "1"], ["two_culprits.py"], ["handover_storm.py"]:
+        runs = interleaved(running(pair, WORKLOADS / script, *arguments), printed, rounds)
         for key in runs["bare"][0]:
             bare, ours, again = (statistics.median(run[key] for run in runs[n]) for n in pair)
             rows.append([script, key, f"{bare:.4g}", f"{ours / bare:.3f}x", f"{again / bare:.3f}x"])
@@ -111,9 +111,9 @@ def peak(command: Command, folder: Path) -> tuple[float, float]:
 
 def measure_scale(python: str, folder: Path) -> None:
     loop = WORKLOADS / "release_loop.py"
+    starts: list[list[object]] = [[], recorded(folder / "loop")]
     bare, ours = (
-        printed([*start, python, "-c", OWN_MEMORY, loop])["kb"] / 1024
-        for start in ([], recorded(folder / "loop"))
+        printed([*start, python, "-c", OWN_MEMORY, loop])["kb"] / 1024 for start in starts
     )
     _, recorder = peak([*recorded(folder / "loop"), python, loop, 500], folder)
     print(f"The program's memory grows by {ours - bare:.1f} MB.")

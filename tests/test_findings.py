@@ -114,7 +114,7 @@ def test_a_huge_switch_interval_is_named_as_the_cause():
 
 def test_gc_pause(python):
     heap = "gc.disable(); heap = [[] for _ in range(2_000_000)]"
-    result = beside_a_sleeper("gc.collect(); os._exit.__name__", heap, python=python)
+    result = beside_a_sleeper("gc.collect(); len('')", heap, python=python)
     assert finding(result, "gc-pause")["site"]["line"] == 6
     assert result["stalls"][0]["culprit"]["collecting"]
 
@@ -173,8 +173,8 @@ def test_stacks_of_every_shape(python):
             return deep(n - 1) if n else hold(12_000)
         def jobs():
             time.sleep(0.01)
-            for job in (lambda: list(générateur())), (lambda: asyncio.run(coroutine())), (lambda: deep(900)):
-                job()
+            for job in "list(générateur())", "asyncio.run(coroutine())", "deep(900)":
+                eval(job)
                 time.sleep(0.003)
             for n in range(4):
                 exec(compile("\\n" * n + "hold(12_000); len('')", f"made{n}.py", "exec"))

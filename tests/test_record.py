@@ -118,7 +118,8 @@ def test_subinterpreters_have_their_own_gils(version):
 
         def run(times):
             interpreter = interpreters.create()
-            interpreters.run_string(interpreter, f"import os\\nfor _ in range({times}): os.stat('/')")
+            source = f"import os\\nfor _ in range({times}): os.stat('/')"
+            interpreters.run_string(interpreter, source)
             interpreters.destroy(interpreter)
 
         threads = [threading.Thread(target=run, args=(n,)) for n in (20000, 40000)]

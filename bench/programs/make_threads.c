@@ -32,7 +32,8 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < count; i++) {
 		pthread_t thread;
 		double start = now_us();
-		if (pthread_create(&thread, NULL, return_at_once, NULL) || pthread_join(thread, NULL))
+		if (pthread_create(&thread, NULL, return_at_once, NULL) ||
+		    pthread_join(thread, NULL))
 			return 1;
 		times[i] = now_us() - start;
 	}

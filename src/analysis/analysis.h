@@ -31,6 +31,7 @@ struct thread_figures {
 	uint64_t start, end;
 	uint64_t takes, requested_drops, ticks;
 	uint64_t last_drop;
+	uint64_t low_cpus; /* the first 64 of `cpus` as bits, which saves a search at each take */
 	uint64_t contended_ns;         /* held while somebody waited */
 	uint64_t lost_ns;              /* of its life, inside a gap in its GIL's events */
 	struct histogram holds, waits; /* their sums are the time held and waiting */

@@ -32,6 +32,9 @@ void cpu_seen_on(struct analysis *analysis, uint32_t id, uint32_t cpu)
 	struct thread_figures *thread = THREAD_FIGURES(id);
 	guint at = 0;
 
+	if (cpu < 64 && thread->low_cpus >> cpu & 1)
+		return;
+	thread->low_cpus |= cpu < 64 ? UINT64_C(1) << cpu : 0;
 	if (!thread->cpus)
 		thread->cpus = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	while (at < thread->cpus->len && g_array_index(thread->cpus, uint32_t, at) < cpu)

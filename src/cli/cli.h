@@ -9,20 +9,19 @@
 #include "base/error.h"
 
 /* Each takes the words after "treadle", so argv[0] is its own name, and returns its status. */
-#define COMMAND(name) __attribute__((weak)) int name(int argc, char **argv)
-COMMAND(command_record);
-COMMAND(command_report);
-COMMAND(command_view);
-COMMAND(command_export);
-COMMAND(command_diff);
-COMMAND(command_top);
-COMMAND(command_watch);
-COMMAND(command_run);
-COMMAND(command_tune);
-COMMAND(command_topo);
-COMMAND(command_pin);
-COMMAND(command_bindings);
-COMMAND(command_doctor);
+int command_record(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_view(int argc, char **argv);
+int command_export(int argc, char **argv);
+int command_diff(int argc, char **argv);
+int command_top(int argc, char **argv);
+int command_watch(int argc, char **argv);
+int command_run(int argc, char **argv);
+int command_tune(int argc, char **argv);
+int command_topo(int argc, char **argv);
+int command_pin(int argc, char **argv);
+int command_bindings(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 
 struct usage {
 	const char *operands; /* "FILE" */

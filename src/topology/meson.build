@@ -1,3 +1,15 @@
+sources += files(
+  'cpuset.c',
+  'detect.c',
+  'facts.c',
+  'load.c',
+  'machine.c',
+  'order.c',
+  'print.c',
+  'sct.c',
+  'topology.c',
+)
+
 # The public library needs hwloc alone. The other files here serve the commands.
 libtreadle = library(
   'treadle', 'detect.c', 'order.c', 'print.c', 'sct.c', 'topology.c',

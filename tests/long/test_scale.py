@@ -80,7 +80,8 @@ def test_full_shared_memory_and_a_full_disk():
         pytest.skip("a mount namespace needs root")
     Path("small").mkdir()
     setup = """mount -t tmpfs -o size=4k none /dev/shm && head -c 4096 /dev/zero >/dev/shm/all &&
-        mount -t tmpfs -o size=512k none small && "$@"; status=$?; cp small/out kept; exit $status"""
+        mount -t tmpfs -o size=512k none small && "$@"
+        status=$?; cp small/out kept; exit $status"""
     wrapper = ["unshare", "--mount", "sh", "-c", setup, "sh"]
     command = [*PYTHON, WORKLOADS / "release_loop.py"]
     done = treadle("record", "-o", "small/out", "--", *command, wrapper=wrapper, status=1)

@@ -1,6 +1,5 @@
 cmocka = dependency('cmocka')
 
-foreach file : run_command('sh', '-c', 'ls test_*.c 2>/dev/null; true', check: true).stdout().split()
-  name = file.split('.')[0]
-  test(name, executable(name, file, dependencies: [core_dep, cmocka]))
+foreach name : ['cgroup', 'race', 'trace', 'trigger', 'zoom']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [core_dep, cmocka]))
 endforeach

@@ -1,0 +1,6 @@
+sources += files(
+  'outfile.c',
+  'procfs.c',
+  'text.c',
+  'units.c',
+)

@@ -1,0 +1,7 @@
+sources += files(
+  'describe.c',
+  'layouts.c',
+  'names.c',
+  'runtime.c',
+  'walk.c',
+)

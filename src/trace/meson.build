@@ -1,0 +1,11 @@
+sources += files(
+  'archive.c',
+  'catalog.c',
+  'encoder.c',
+  'flight.c',
+  'format.c',
+  'gil_line.c',
+  'gil_log.c',
+  'reader.c',
+  'writer.c',
+)
