@@ -5,18 +5,9 @@ import os
 import signal
 import struct
 import subprocess
-import time
 from pathlib import Path
 
-from support import PROGRAMS, TREADLE, report, treadle
-
-
-def wait_until(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
-    return result
+from support import PROGRAMS, TREADLE, eventually, report, treadle
 
 
 @contextlib.contextmanager
@@ -58,7 +49,7 @@ def recording(pid, trace="long.treadle"):
     command = [TREADLE, "record", "--force", "-o", trace, "-p", str(pid)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recorder:
         try:
-            wait_until(lambda: redirected_calls(pid))
+            eventually(lambda: redirected_calls(pid))
             yield recorder
         finally:
             recorder.send_signal(signal.SIGINT)

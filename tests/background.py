@@ -6,22 +6,12 @@ import re
 import signal
 import socket
 import subprocess
-import time
 import urllib.request
 from pathlib import Path
 
-from support import PYTHON, TREADLE
+from support import PYTHON, TREADLE, eventually
 
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def eventually(check, seconds=30, explain=lambda: ""):
-    """Returns the first true result of `check`."""
-    end = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < end, f"gave up after {seconds} s\n{explain()}"
-        time.sleep(0.03)
-    return result
 
 
 class Job:

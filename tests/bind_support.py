@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import subprocess
-import time
 
 import pytest
 from support import TREADLE, compiled
@@ -18,14 +17,6 @@ SCT = f"L{B},{A}c0-1"
 
 needs_two_cpus = pytest.mark.skipif(A == B, reason="binding cannot be seen with one CPU")
 needs_erl = pytest.mark.skipif(not shutil.which("erl"), reason="erl is not installed")
-
-
-def until(condition):
-    """Waits for something that treadle does from outside."""
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
 
 
 @contextlib.contextmanager

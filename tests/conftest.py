@@ -1,5 +1,11 @@
+import signal
+
 import pytest
 from support import PYTHONS, VERSIONS
+
+
+# A background job inherits it ignored, and so would every program under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=sorted(set(VERSIONS) | set(PYTHONS)))

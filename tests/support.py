@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 import textwrap
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -55,6 +56,15 @@ def script(source, name="app.py"):
     path = Path(name).resolve()
     path.write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
     return path
+
+
+def eventually(check, seconds=30, explain=lambda: ""):
+    """Returns the first true result of `check`."""
+    end = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < end, f"gave up after {seconds} s\n{explain()}"
+        time.sleep(0.01)
+    return result
 
 
 def thread_named(result, name):

@@ -9,21 +9,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from attach_support import (
-    attached,
-    has_ring,
-    probes,
-    recording,
-    redirected_calls,
-    running,
-    visit,
-    wait_until,
-)
+from attach_support import attached, has_ring, probes, recording, redirected_calls, running, visit
 from support import (
     BUILD,
     PYTHON,
     PYTHONS,
     TREADLE,
+    eventually,
     refusing,
     report,
     script,
@@ -99,7 +91,7 @@ def test_names_a_holder_that_is_stuck_in_native_code(version):
         """)
     with running(*PYTHONS[version], app) as program:
         tasks = Path(f"/proc/{program.pid}/task")
-        wait_until(lambda: any(x.read_text().startswith("0 0x0") for x in tasks.glob("*/syscall")))
+        eventually(lambda: any(x.read_text().startswith("0 0x0") for x in tasks.glob("*/syscall")))
         result = attached(program.pid)
     assert thread_named(result, "stuck")["held_ns"] > 0
     assert result["blame"][0]["line"] == 4
@@ -135,11 +127,11 @@ def test_covers_present_forked_and_spawned_workers():
     with running(*PYTHON, app) as server:
         with recording(server.pid):
             print(file=server.stdin, flush=True)
-            wait_until(lambda: len(children(server.pid)) == 4)
+            eventually(lambda: len(children(server.pid)) == 4)
             family = [server.pid, *children(server.pid)]
             spawned = Path(f"/proc/{family[-1]}/task")
-            wait_until(lambda: len(list(spawned.iterdir())) == 4)
-            wait_until(lambda: all(map(has_ring, family)))
+            eventually(lambda: len(list(spawned.iterdir())) == 4)
+            eventually(lambda: all(map(has_ring, family)))
         assert [redirected_calls(pid) for pid in family] == [0] * 5
     assert {gil["pid"] for gil in report("long.treadle")["gils"]} == set(family)
 
@@ -196,7 +188,7 @@ def test_takes_a_thread_id_and_a_process_that_is_still_starting():
     with running("sh", "-c", command) as program:
         assert [gil["pid"] for gil in attached(program.pid)["gils"]] == [program.pid]
         tasks = f"/proc/{program.pid}/task"
-        wait_until(lambda: len(os.listdir(tasks)) > 1)
+        eventually(lambda: len(os.listdir(tasks)) > 1)
         assert attached(os.listdir(tasks)[-1], "1ms")["gils"][0]["pid"] == program.pid
 
 
@@ -350,9 +342,9 @@ def test_a_stopped_program_stays_stopped():
 
     with running(*PYTHON, "-c", IDLE) as program:
         program.send_signal(signal.SIGSTOP)
-        wait_until(stopped)
+        eventually(stopped)
         visit(program.pid)
-        wait_until(stopped)
+        eventually(stopped)
         program.send_signal(signal.SIGCONT)
 
 

@@ -17,9 +17,8 @@ from attach_support import (
     redirected_calls,
     running,
     visit,
-    wait_until,
 )
-from support import PYTHON, compiled, script
+from support import PYTHON, compiled, eventually, script
 
 
 def waiting(call):
@@ -58,7 +57,7 @@ def test_a_sleep_still_ends_on_time():
         """)
     with running(*PYTHON, app, says="0") as program:
         # A sleep that began anew at each visit would never end.
-        wait_until(lambda: visit(program.pid) and Path("woke").exists())
+        eventually(lambda: visit(program.pid) and Path("woke").exists())
 
 
 @pytest.mark.parametrize("mode", ["threads", "single"])
@@ -115,7 +114,7 @@ def test_the_probe_leaves_when_its_recorder_has_died():
     with running(*PYTHON, app) as program:
         with recording(program.pid) as recorder:
             recorder.kill()
-        wait_until(lambda: not redirected_calls(program.pid) and not has_ring(program.pid))
+        eventually(lambda: not redirected_calls(program.pid) and not has_ring(program.pid))
         assert attached(program.pid, "20ms")["gils"][0]["takes"] > 0
 
 

@@ -5,19 +5,8 @@ import os
 import subprocess
 
 import pytest
-from bind_support import (
-    BOTH,
-    CONFINED,
-    SCT,
-    A,
-    B,
-    needs_erl,
-    needs_two_cpus,
-    puppet,
-    running,
-    until,
-)
-from support import PYTHON, TREADLE, compiled, refusing, treadle
+from bind_support import BOTH, CONFINED, SCT, A, B, needs_erl, needs_two_cpus, puppet, running
+from support import PYTHON, TREADLE, compiled, eventually, refusing, treadle
 
 pytestmark = needs_two_cpus
 
@@ -114,9 +103,9 @@ def test_follow_keeps_up_and_ends_with_the_process():
                 assert "bound 1 of 2" in follower.stderr.readline()
                 started.start(by=1)
                 started.start(by=1)
-                until(lambda: started.masks() == [BOTH, {B}, {A}, BOTH])
+                eventually(lambda: started.masks() == [BOTH, {B}, {A}, BOTH])
                 (child,) = started.tell(1, "child")
-                until(lambda: os.sched_getaffinity(child) == BOTH)
+                eventually(lambda: os.sched_getaffinity(child) == BOTH)
             finally:
                 started.process.stdin.close()
                 started.process.stdin = None

@@ -7,12 +7,13 @@ import signal
 import subprocess
 
 import pytest
-from bind_support import BOTH, CONFINED, SCT, A, B, needs_two_cpus, puppet, running, until
+from bind_support import BOTH, CONFINED, SCT, A, B, needs_two_cpus, puppet, running
 from support import (
     PROGRAMS,
     PYTHON,
     TREADLE,
     compiled,
+    eventually,
     record,
     refusing,
     script,
@@ -58,7 +59,7 @@ def test_placement_options(options, masks, flags):
     with puppet(*options, flags=flags) as program:
         for _ in range(3):
             program.start()
-        until(lambda: program.masks() == masks)
+        eventually(lambda: program.masks() == masks)
 
 
 @pytest.mark.parametrize("flags", [(), STATIC], ids=["dynamic", "static"])
@@ -67,15 +68,15 @@ def test_a_finished_thread_frees_its_cpu_and_helpers_inherit_none(flags):
     with puppet(flags=flags) as program:
         program.start()
         program.start(by=1)
-        until(lambda: program.masks() == [BOTH, {B}, {A}])
+        eventually(lambda: program.masks() == [BOTH, {B}, {A}])
         program.start(by=1)
-        until(lambda: program.masks() == [BOTH, {B}, {A}, BOTH])
+        eventually(lambda: program.masks() == [BOTH, {B}, {A}, BOTH])
         (child,) = program.tell(2, "child")
-        until(lambda: os.sched_getaffinity(child) == BOTH)
+        eventually(lambda: os.sched_getaffinity(child) == BOTH)
         program.end(1)
-        until(lambda: len(os.listdir(f"/proc/{program.pid}/task")) == 3)
+        eventually(lambda: len(os.listdir(f"/proc/{program.pid}/task")) == 3)
         program.start()
-        until(lambda: program.masks() == [BOTH, {A}, BOTH, {B}])
+        eventually(lambda: program.masks() == [BOTH, {A}, BOTH, {B}])
 
 
 @pytest.mark.parametrize("options", [[], ["--main"]])
@@ -99,7 +100,7 @@ def test_a_program_behind_a_wrapper_is_bound(front, flags):
     with puppet(front=front, flags=flags) as program:
         program.start()
         program.start()
-        until(lambda: program.masks() == [BOTH, {B}, {A}])
+        eventually(lambda: program.masks() == [BOTH, {B}, {A}])
 
 
 def test_forbidden_cpus_are_struck_out_of_the_order():
@@ -124,11 +125,11 @@ def test_threads_are_chosen_by_name_even_late(flags):
         assert [program.start() for _ in range(3)] == [BOTH] * 3
         program.tell(1, "name", "collector")
         program.tell(0, "name-newest", "worker-3")
-        until(lambda: program.masks() == [BOTH, BOTH, BOTH, {B}])
+        eventually(lambda: program.masks() == [BOTH, BOTH, BOTH, {B}])
         program.tell(2, "name", "worker-2")
-        until(lambda: program.masks() == [BOTH, BOTH, {A}, {B}])
+        eventually(lambda: program.masks() == [BOTH, BOTH, {A}, {B}])
         program.tell(3, "name", "retired")
-        until(lambda: program.masks() == [BOTH, BOTH, {A}, BOTH])
+        eventually(lambda: program.masks() == [BOTH, BOTH, {A}, BOTH])
 
 
 def test_a_pattern_may_spell_out_a_name_that_the_kernel_cuts_short():
@@ -306,17 +307,17 @@ def test_with_nothing_to_bind_treadle_becomes_the_program():
 
 def test_the_main_thread_of_a_static_program_behind_a_wrapper():
     with puppet("--main", front=["env"], flags=STATIC) as program:
-        until(lambda: program.masks() == [{B}])
+        eventually(lambda: program.masks() == [{B}])
         program.start()
         program.start()
-        until(lambda: program.masks() == [{B}, {A}, BOTH])
+        eventually(lambda: program.masks() == [{B}, {A}, BOTH])
 
 
 def test_a_static_program_keeps_a_mask_that_it_chooses():
     with puppet(flags=STATIC) as program:
         program.start(f"start-on {A}")
         program.start()
-        until(lambda: program.masks() == [BOTH, {A}, {B}])
+        eventually(lambda: program.masks() == [BOTH, {A}, {B}])
 
 
 def test_a_recorded_program_is_bound():

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import pytest
-from background import Job, eventually, line_with
-from support import PROGRAMS, PYTHON, TREADLE, WORKLOADS, report, treadle
+from background import Job, line_with
+from support import PROGRAMS, PYTHON, TREADLE, WORKLOADS, eventually, report, treadle
 
 ON_CUE = PROGRAMS / "on_cue.py"
 HOLDING = line_with(ON_CUE, "the holding line")

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from background import Job, Watch, eventually, get, line_with
-from support import PROGRAMS, PYTHON, ROOT, report, treadle
+from background import Job, Watch, get, line_with
+from support import PROGRAMS, PYTHON, ROOT, eventually, report, treadle
 
 ON_CUE = PROGRAMS / "on_cue.py"
 HOLDING = line_with(ON_CUE, "the holding line")

@@ -315,12 +315,12 @@ void blame_finish(struct analysis *analysis)
 	rank_sites(analysis, 0, 0, analysis->blame);
 }
 
-struct blame blame_top(const struct analysis *analysis, uint32_t gil, uint32_t except_thread)
+GArray *blame_sites(const struct analysis *analysis, uint32_t gil, uint32_t except_thread)
 {
-	g_autoptr(GArray) ranked = g_array_new(FALSE, FALSE, sizeof(struct blame));
+	GArray *ranked = g_array_new(FALSE, FALSE, sizeof(struct blame));
 
 	rank_sites(analysis, gil, except_thread, ranked);
-	return ranked->len ? g_array_index(ranked, struct blame, 0) : (struct blame){ 0 };
+	return ranked;
 }
 
 const struct stall *blame_worst_starved(const struct analysis *analysis)

@@ -304,6 +304,21 @@ static void find_gc_pauses(struct analysis *analysis)
 		"has built its data, raise gc.set_threshold(), or keep fewer small objects.");
 }
 
+/* The site that caused most waiting by ordinary holds: long ones have their own finding. */
+static struct blame busiest_site(struct analysis *analysis, uint32_t gil, uint32_t except_thread)
+{
+	g_autoptr(GArray) sites = blame_sites(analysis, gil, except_thread);
+
+	for (guint i = 0; i < sites->len; i++) {
+		struct blame blame = g_array_index(sites, struct blame, i);
+		const struct offence *offence = g_hash_table_lookup(
+			analysis->state->findings->long_holds, GUINT_TO_POINTER(blame.site));
+		if (!offence || offence->total_ns < blame.wait_ns / 4 || i + 1 == sites->len)
+			return blame;
+	}
+	return (struct blame){ 0 };
+}
+
 static bool is_in_convoy(struct analysis *analysis, uint32_t id)
 {
 	const struct thread_figures *thread = THREAD_FIGURES(id);
@@ -332,7 +347,7 @@ static void find_convoy(struct analysis *analysis)
 
 	const struct thread_figures *thread = THREAD_FIGURES(worst);
 	const struct thread_signs *signs = THREAD_SIGNS(worst);
-	struct blame blame = blame_top(analysis, thread->gil, worst);
+	struct blame blame = busiest_site(analysis, thread->gil, worst);
 	g_autofree char *where = describe(analysis, blame.stack);
 	g_autofree char *others =
 		victims > 1 ? g_strdup_printf(" So did %u more.", victims - 1) : g_strdup("");
@@ -341,7 +356,7 @@ static void find_convoy(struct analysis *analysis)
 		       "convoy",
 		       g_strdup_printf(
 			       "%s queued behind a busy thread %s after a system call or sleep, "
-			       "%s each time and %s of its life.%s Most waiting was for %s at %s.",
+			       "%s each time and %s of its life.%s It mostly waited for %s at %s.",
 			       name_of(analysis, worst), times(signs->convoy_waits).text,
 			       format_duration(signs->convoy_ns / signs->convoy_waits).text,
 			       format_share(signs->convoy_ns, thread->end - thread->start).text,
@@ -392,7 +407,7 @@ static bool is_storm(struct analysis *analysis, uint32_t id)
 static void report_storm(struct analysis *analysis, uint32_t id)
 {
 	const struct gil_figures *gil = GIL_FIGURES(id);
-	struct blame blame = blame_top(analysis, id, 0);
+	struct blame blame = busiest_site(analysis, id, 0);
 	g_autofree char *where = describe(analysis, blame.stack);
 
 	report(analysis,
@@ -436,7 +451,7 @@ static unsigned saturating_threads(struct analysis *analysis, uint32_t id)
 static void report_saturation(struct analysis *analysis, uint32_t id)
 {
 	const struct gil_figures *gil = GIL_FIGURES(id);
-	struct blame blame = blame_top(analysis, id, 0);
+	struct blame blame = busiest_site(analysis, id, 0);
 	g_autofree char *where = describe(analysis, blame.stack);
 
 	report(analysis,

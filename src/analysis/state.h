@@ -32,8 +32,8 @@ void blame_native(struct analysis *analysis, const struct event *event);
 void blame_finish(struct analysis *analysis);
 /* The native frame that most samples of this thread found in that time, or 0. */
 uint32_t blame_native_frame(const struct analysis *analysis, uint32_t thread, struct window when);
-/* After blame_finish(): the site that caused most waiting for a GIL, one thread's aside. */
-struct blame blame_top(const struct analysis *analysis, uint32_t gil, uint32_t except_thread);
+/* The sites that caused waiting for a GIL, one thread's aside: a new array, largest first. */
+GArray *blame_sites(const struct analysis *analysis, uint32_t gil, uint32_t except_thread);
 /* After blame_finish(): the longest wait spent mostly on retaken holds, or NULL. */
 const struct stall *blame_worst_starved(const struct analysis *analysis);
 

@@ -9,6 +9,7 @@ enum {
 	BASE = 0x1000,
 	IMAGE_BYTES = 4096,
 	DEPTH = 8,
+	READS_MAX = 20000,
 	/* Where the planted code object and its parts lie. */
 	CODE = 1024,
 	TYPE = 1536,
@@ -16,11 +17,14 @@ enum {
 	TABLE = 2304,
 };
 
+/* Like the recorder's reader, this one fails once a look has read too much. */
+static int reads_left;
+
 /* Addresses wrap, so that most pointers lead somewhere. */
 static bool read_image(void *image, uint64_t address, void *out, size_t size)
 {
 	size_t at = address % IMAGE_BYTES;
-	if (address >> 60 == 15 || at + size > IMAGE_BYTES)
+	if (--reads_left < 0 || address >> 60 == 15 || at + size > IMAGE_BYTES)
 		return false;
 	memcpy(out, (uint8_t *)image + at, size);
 	return true;
@@ -74,6 +78,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		image[i] = data[1 + i % (size - 1)];
 	const struct cpy python = { layout, read_image, image };
 
+	reads_left = READS_MAX;
 	struct cpy_frame frames[DEPTH];
 	bool deeper;
 	int count = cpy_walk(&python, BASE, frames, DEPTH, &deeper);
@@ -85,6 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (cpy_thread_name(&python, BASE, name) || cpy_starting_thread_name(&python, BASE, name))
 		check_text(name, sizeof(name));
 
+	reads_left = READS_MAX;
 	plant_code(layout, image, data + 2, size - 2);
 	struct cpy_frame frame = { BASE + CODE, data[1] * data[1] - 2 };
 	describe(&python, frame);

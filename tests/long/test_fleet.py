@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from background import Job, Watch, eventually, get, gunicorn, line_with, listener
-from support import PROGRAMS, ROOT, report
+from background import Job, Watch, get, gunicorn, line_with, listener
+from support import PROGRAMS, ROOT, eventually, report
 
 SLOW = line_with(PROGRAMS / "service.py", "the slow line")
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from background import Job, Watch, eventually, get, gunicorn, line_with, listener
-from support import PROGRAMS, PYTHON, TREADLE, refusing, report, thread_named, treadle
+from background import Job, Watch, get, gunicorn, line_with, listener
+from support import PROGRAMS, PYTHON, TREADLE, eventually, refusing, report, thread_named, treadle
 from test_real_programs import HOLDING, ON_CUE, SLOW, ask_again, culprit, recording, sound
 
 
