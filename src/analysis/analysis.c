@@ -208,6 +208,9 @@ static void count_other(struct analysis *analysis, const struct event *event, bo
 	case EVENT_HOLDING:
 		GIL_NOTES(event->gil)->holder = event->thread;
 		break;
+	case EVENT_RETRY:
+		gil->retries += inside ? 1 + event->value : 0;
+		break;
 	case EVENT_REQUEST:
 		gil->requests += inside;
 		break;
@@ -274,7 +277,7 @@ static const struct event *count_run(struct analysis *analysis, const struct eve
 			continue;
 		if (event->kind == EVENT_TAKE && inside)
 			count_take(analysis, event);
-		else if (event->kind >= EVENT_REQUEST)
+		else if (event->kind >= EVENT_RETRY)
 			count_other(analysis, event, inside);
 	}
 	if (takes)

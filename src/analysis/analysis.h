@@ -14,6 +14,7 @@ struct gil_figures {
 	uint32_t min_interval_us, max_interval_us;
 	uint64_t start, end;
 	uint64_t takes, requests;
+	uint64_t retries; /* wake-ups that found it taken again */
 	uint64_t switches, interpreter_switches;
 	uint64_t handover_ns, lost_events, lost_ns;
 	uint64_t idle_ns; /* free while somebody waited */

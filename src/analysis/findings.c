@@ -12,7 +12,7 @@
 
 enum {
 	CONVOY_WAITS = 10,
-	STORM_TAKES = 1000,
+	STORM_WAKES = 1000,
 	STORM_RATE = 2000, /* a second */
 	SITES_REPORTED = 3,
 };
@@ -398,10 +398,10 @@ static bool is_storm(struct analysis *analysis, uint32_t id)
 {
 	const struct gil_figures *gil = GIL_FIGURES(id);
 	uint64_t contested = gil->contended_ns + gil->idle_ns;
+	uint64_t wakes = gil->moved_takes + gil->retries;
 
-	return gil->moved_takes >= STORM_TAKES && contested >= (gil->end - gil->start) / 4 &&
-	       gil->moved_takes >= (double)contested * STORM_RATE / NS_PER_S &&
-	       gil->idle_ns >= contested / 20;
+	return wakes >= STORM_WAKES && contested >= (gil->end - gil->start) / 4 &&
+	       wakes >= (double)contested * STORM_RATE / NS_PER_S && gil->idle_ns >= contested / 20;
 }
 
 static void report_storm(struct analysis *analysis, uint32_t id)
@@ -409,24 +409,20 @@ static void report_storm(struct analysis *analysis, uint32_t id)
 	const struct gil_figures *gil = GIL_FIGURES(id);
 	struct blame blame = busiest_site(analysis, id, 0);
 	g_autofree char *where = describe(analysis, blame.stack);
+	uint64_t life = MAX(gil->end - gil->start, 1), wakes = gil->waits.count + gil->retries;
+	char *text = g_strdup_printf("Waiters were woken %s times a second, %s of them in vain, "
+	                             "after holds of typically %s. The GIL lay idle %s of the time "
+	                             "though threads wanted it. It is mostly given up at %s.",
+	                             format_count((double)wakes * NS_PER_S / life).text,
+	                             format_share(gil->retries, wakes).text,
+	                             format_duration(histogram_percentile(&gil->holds, 0.5)).text,
+	                             format_share(gil->idle_ns, life).text, where);
+	char *advice = g_strdup(
+		"Batch those small calls, or keep the threads on one CPU with 'treadle run --bind "
+		"db --per process'. 'treadle tune' measures whether that wins.");
 
-	report(analysis,
-	       (struct finding){
-		       "handover-storm",
-		       g_strdup_printf(
-			       "The GIL changed hands %s times a second, after holds of typically "
-			       "%s, and lay idle %s of the time while threads woke on other "
-			       "CPUs. It is mostly given up at %s.",
-			       format_count((double)gil->switches * NS_PER_S /
-	                                    MAX(gil->end - gil->start, 1))
-				       .text,
-			       format_duration(histogram_percentile(&gil->holds, 0.5)).text,
-			       format_share(gil->idle_ns, gil->end - gil->start).text, where),
-		       g_strdup("Batch those small calls, or keep the threads on one CPU with "
-	                        "'treadle "
-	                        "run --bind db --per process'. 'treadle tune' measures whether "
-	                        "that wins."),
-		       gil->waits.sum, blame.thread, blame.stack, 0, 0 });
+	report(analysis, (struct finding){ "handover-storm", text, advice, gil->waits.sum,
+	                                   blame.thread, blame.stack, 0, 0 });
 }
 
 /* How many threads share the contended time, when no single one has most of it. */

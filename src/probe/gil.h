@@ -46,13 +46,17 @@ struct thread_note {
 struct waiter {
 	int tid;
 	unsigned gaps; /* the ring's, when its wait was last recorded */
-	uint64_t since;
+	uint64_t since, recorded_at;
+	uint64_t retries; /* wake-ups in vain that are yet to be recorded */
 };
 
-/* All zeroes until its first hook, and again in a fork child. The GIL's mutex guards it. */
+/*
+ * All zeroes until its first hook, and again in a fork child. The GIL's mutex guards it.
+ * NOLINTNEXTLINE(*.Padding) */
 struct gil {
 	/* An uncontended take or drop reads this far. */
 	uint64_t quick_limit; /* the ring's limit while one-word items will do; else 0 */
+	uint64_t quick_span;  /* and for how long after the latest record */
 	uintptr_t state;      /* these three are as CPython's were at the latest hook */
 	unsigned long switch_number, interval;
 	uint64_t quick_at; /* the time of the latest one-word item */
@@ -61,15 +65,13 @@ struct gil {
 	bool held;
 	struct ring ring;
 
-	bool started;
+	_Alignas(64) bool started; /* these three never change */
 	struct python_gil *lock;
 	const struct python *python;
-	unsigned waiters;
-	struct waiter resuming;
-	bool requested;
+
+	_Alignas(64) bool requested;
 	uint64_t contended_since;
 	bool in_gap;
-	unsigned gaps;
 	uint64_t lost;
 	uint64_t ticks_recorded;
 
@@ -77,7 +79,11 @@ struct gil {
 	int collector;        /* the thread that set that flag */
 	bool seen_collecting; /* as last recorded in this hold */
 
-	struct fair_gil fair_gil;
+	/* All that a waiter writes when it wakes in vain, on a cache line of its own. */
+	_Alignas(64) struct waiter resuming;
+	unsigned waiters, gaps;
+
+	_Alignas(64) struct fair_gil fair_gil;
 	struct fair fair;
 	struct thread_note notes[THREAD_NOTES];
 	uint64_t stacks[RING_STACKS]; /* fingerprints that the recorder knows, by slot */

@@ -5,10 +5,10 @@
 enum {
 	/*
 	 * A stack is read once the time that it will stand for reaches this many clock units a
-	 * frame, which holds the cost near 2% however short the holds and deep the stack.
+	 * frame, which holds the cost near 1% however short the holds and deep the stack.
 	 */
-	HOLD_PER_FRAME = 3000,
-	WAIT_PER_FRAME = 20000,
+	HOLD_PER_FRAME = 24000,
+	WAIT_PER_FRAME = 48000,
 	/* Threads mostly name themselves as they start. */
 	EARLY_NAME_CHECKS = 8,
 	NAME_PERIOD = 1 << 24,
@@ -146,6 +146,14 @@ static void check_name(struct gil *gil, struct thread_note *note, uint64_t now)
 	if (hash != note->name_hash &&
 	    ring_put_text(&gil->ring, RECORD_NAME, gil->holder, 0, name, NULL))
 		note->name_hash = hash;
+}
+
+uint64_t inspect_stack_due_in(struct gil *gil, uint64_t contended)
+{
+	const struct thread_note *note = holder_note(gil);
+	uint64_t due = (uint64_t)note->depth * HOLD_PER_FRAME, owed = note->held + contended;
+
+	return due > owed ? due - owed : 0;
 }
 
 void inspect_before_drop(struct gil *gil, uint64_t now, uint64_t contended)

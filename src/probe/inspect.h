@@ -17,6 +17,8 @@ void inspect_new_holder(struct gil *gil, int previous, uint64_t now);
 /* Whether the holder's next drop should look at its name. */
 bool inspect_wants_name(struct gil *gil, uint64_t now);
 
+/* How soon the holder owes a stack, if others have waited `contended` since its last full drop. */
+uint64_t inspect_stack_due_in(struct gil *gil, uint64_t contended);
 /* In the drop hook. `contended` is how long others have waited for this hold. */
 void inspect_before_drop(struct gil *gil, uint64_t now, uint64_t contended);
 

@@ -23,7 +23,9 @@ if cc.get_define('__GLIBC__', prefix: '#include <features.h>') != ''
   guest_link_args += ['-Wl,--no-as-needed', '-l:libdl.so.2', '-l:libpthread.so.0']
 endif
 guest_args = ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS']
-guest_args += cc.get_supported_arguments('-mno-outline-atomics')
+guest_args += {'aarch64': ['-mno-outline-atomics'], 'x86_64': ['-mprfchw']}.get(
+  host_machine.cpu_family(), [],
+)
 guest_options = ['b_sanitize=none', 'b_coverage=false', 'optimization=2']
 guest_kinds = {'': [], '-musl': ['-DGUEST_OF_MUSL']}
 

@@ -9,6 +9,8 @@
 #include "probe/inspect.h"
 #include "probe/ticks.h"
 
+#define RETRY_PERIOD (UINT64_C(1) << 20)
+
 static void sync_with_python(struct gil *gil)
 {
 	gil->state = gil->lock->last_holder;
@@ -129,13 +131,23 @@ static void settle_resuming(struct gil *gil, int continuing_tid, uint64_t now)
 	gil->resuming.tid = 0;
 }
 
-static void allow_quick(struct gil *gil)
+static void allow_quick(struct gil *gil, uint64_t now)
 {
 	/* While the GIL can be turned off, a thread may signal a drop without having held it. */
 	bool certain = !gil->python->free_threaded || python_gil_enabled(gil->lock) == INT_MAX;
 
-	if (certain && !gil->waiters && !gil->requested && !settings.ticks)
-		gil->quick_limit = gil->ring.limit;
+	if (!certain || gil->requested || settings.ticks)
+		return;
+	gil->quick_limit = gil->ring.limit;
+	gil->quick_span =
+		gil->waiters ? inspect_stack_due_in(gil, now - gil->contended_since) : QUICK_SPAN;
+}
+
+static void put_retries(struct gil *gil, struct waiter *waiter, uint64_t now)
+{
+	if (waiter->retries)
+		ring_put(&gil->ring, RECORD_RETRY, waiter->tid, now, waiter->retries - 1);
+	waiter->retries = 0;
 }
 
 void record_take(struct gil *gil, int tid)
@@ -152,7 +164,8 @@ void record_take(struct gil *gil, int tid)
 	gil->thread = __builtin_thread_pointer();
 	gil->held = true;
 	gil->requested = gil->seen_collecting = false;
-	gil->contended_since = now;
+	if (previous != tid || waiter.tid || !gil->contended_since)
+		gil->contended_since = now;
 	if (settings.ticks && gil->ring.open)
 		ticks_take(gil);
 	if (!now)
@@ -161,13 +174,14 @@ void record_take(struct gil *gil, int tid)
 	int cpu = -1;
 	if (waiter.tid == tid) {
 		cpu = sched_getcpu();
+		put_retries(gil, &waiter, now);
 		inspect_after_wait(gil, now, waiter.since ? now - waiter.since : 0);
 	}
 	ring_put(&gil->ring, RECORD_TAKE, tid, now,
 	         (uint64_t)counted << TAKE_COUNTED_SHIFT | (cpu + 1) << TAKE_CPU_SHIFT | switched);
 	inspect_new_holder(gil, previous, now);
 	if (!inspect_wants_name(gil, now))
-		allow_quick(gil);
+		allow_quick(gil, now);
 }
 
 void record_drop(struct gil *gil, int tid)
@@ -192,8 +206,9 @@ void record_drop(struct gil *gil, int tid)
 		ring_put(&gil->ring, RECORD_DROP, gil->holder, now, gil->requested);
 	}
 	gil->held = gil->requested = false;
+	gil->contended_since = now;
 	if (now)
-		allow_quick(gil);
+		allow_quick(gil, now);
 }
 
 /* The recorder forgets every wait at a gap. */
@@ -215,7 +230,7 @@ void record_wait(struct gil *gil, struct waiter *waiter, bool first_slice)
 
 	uint64_t now = begin(gil);
 	settle_resuming(gil, 0, now);
-	waiter->since = now;
+	waiter->since = waiter->recorded_at = now;
 	waiter->gaps = gil->gaps - !now;
 	if (!now)
 		return;
@@ -234,17 +249,31 @@ void record_wake(struct gil *gil, struct waiter *waiter, bool requests_drop)
 	bool waits_on = gil->lock->locked;
 
 	gil->waiters--;
+	/*
+	 * Each brief release wakes a waiter in vain. Writing a record for each would drag the ring
+	 * from CPU to CPU, so those that come close together are only counted.
+	 */
+	bool repeats = waits_on && !requests_drop && waiter->gaps == gil->gaps &&
+	               ring_clock(settings.cycles) - waiter->recorded_at < RETRY_PERIOD;
+	if (repeats && !gil->resuming.tid) {
+		waiter->retries++;
+		gil->resuming = *waiter;
+		return;
+	}
+
 	gil->quick_limit = 0;
 	gil->requested |= requests_drop;
 	/* A waiter that finds the GIL free takes it at once, and that is the event. */
 	if (waits_on || gil->resuming.tid || waiter->gaps != gil->gaps) {
-		uint64_t now = begin(gil);
+		uint64_t now = waiter->recorded_at = begin(gil);
 		settle_resuming(gil, 0, now);
 		if (now)
 			restate_wait(gil, waiter, now);
 		if (now && waits_on) {
-			ring_put(&gil->ring, requests_drop ? RECORD_REQUEST : RECORD_RETRY,
-			         waiter->tid, now, 0);
+			waiter->retries += !requests_drop;
+			put_retries(gil, waiter, now);
+			if (requests_drop)
+				ring_put(&gil->ring, RECORD_REQUEST, waiter->tid, now, 0);
 			inspect_collector(gil, now);
 		}
 	}

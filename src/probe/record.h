@@ -19,8 +19,8 @@ void record_wait(struct gil *gil, struct waiter *waiter, bool first_slice);
 void record_wake(struct gil *gil, struct waiter *waiter, bool requests_drop);
 
 /*
- * The uncontended path. False when the event needs a full record, or comes more than `pause` after
- * the one before.
+ * The path of a thread that drops and retakes with nothing new to tell. False when the event needs
+ * a full record, or comes more than `pause` after the one before.
  */
 static inline bool record_quickly(struct gil *gil, enum ring_tag tag, bool cycles, uint64_t pause)
 {
@@ -29,8 +29,10 @@ static inline bool record_quickly(struct gil *gil, enum ring_tag tag, bool cycle
 	if (ring->head >= gil->quick_limit)
 		return false;
 	uint64_t now = ring_clock(cycles), elapsed = now - ring->base;
-	if (elapsed >= QUICK_SPAN || (pause < QUICK_SPAN && now - gil->quick_at > pause))
+	if (elapsed >= gil->quick_span || (pause < QUICK_SPAN && now - gil->quick_at > pause))
 		return false;
+	/* The recorder read this memory last, so its CPU has to give the lines back. */
+	__builtin_prefetch(&ring->words[ring->head + 64], 1);
 	ring->words[ring->head] = elapsed << TAG_BITS | tag;
 	gil->quick_at = now;
 	gil->held = tag == TAG_TAKE;

@@ -13,7 +13,7 @@ enum event_kind {
 	EVENT_TAKE = 1,        /* value: see take_value() */
 	EVENT_DROP = 2,        /* value: 1 when a waiter had asked for it */
 	EVENT_WAIT = 3,        /* starts to wait */
-	EVENT_RETRY = 4,       /* woke, found the GIL taken, and waits on */
+	EVENT_RETRY = 4,       /* woke in vain, and waits on; value: how many more times it did */
 	EVENT_REQUEST = 5,     /* waited a whole interval, asks the holder to drop, and waits on */
 	EVENT_ABANDON = 6,     /* stops waiting without the GIL */
 	EVENT_HOLDING = 7,     /* already holds it (thread 0: somebody does); value: since when */

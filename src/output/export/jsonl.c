@@ -12,7 +12,7 @@ static const struct {
 	[EVENT_TAKE] = { "take", NULL },
 	[EVENT_DROP] = { "drop", NULL },
 	[EVENT_WAIT] = { "wait", NULL },
-	[EVENT_RETRY] = { "retry", NULL },
+	[EVENT_RETRY] = { "retry", "repeats" },
 	[EVENT_REQUEST] = { "request", NULL },
 	[EVENT_ABANDON] = { "abandon", NULL },
 	[EVENT_HOLDING] = { "holding", "since_ns" },
