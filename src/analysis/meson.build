@@ -9,6 +9,7 @@ sources += files(
   'findings.c',
   'histogram.c',
   'meter.c',
+  'offload.c',
   'race.c',
   'replay.c',
   'rolling.c',

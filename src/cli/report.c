@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "analysis/offload.h"
 #include "cli/cli.h"
 #include "cli/traces.h"
 #include "output/report_json.h"
@@ -40,9 +41,11 @@ int command_report(int argc, char **argv)
 	struct window window = cli_window(trace);
 	g_autoptr(zoom_t) zoom = report_zoom_create(
 		(struct window){ MAX(window.from, info->start), MIN(window.to, info->end) });
+	struct offload *drawing = offload_create(zoom_add_spans, zoom);
 	g_autoptr(analysis_t) analysis = analyse_trace(
-		trace, &(struct analysis_options){ window, pattern, json ? NULL : zoom_add_spans,
-	                                           zoom, cli_progress });
+		trace, &(struct analysis_options){ window, pattern, json ? NULL : offload_add,
+	                                           drawing, cli_progress });
+	offload_finish(drawing);
 	if (json) {
 		g_autoptr(json_t) report = report_json(analysis, info);
 		cli_print_json(report);
