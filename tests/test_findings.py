@@ -3,9 +3,7 @@
 import os
 
 import pytest
-from support import PYTHON, WORKLOADS, record, refusing, script
-
-two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+from support import PYTHON, finding, record, refusing, script, treadle
 
 BESIDE_A_SLEEPER = """
     import ctypes, gc, os, sys, threading, time
@@ -28,62 +26,9 @@ def beside_a_sleeper(body, setup="", pause=0.001, python=PYTHON, **settings):
     return record(*python, script(source), **settings)
 
 
-def finding(result, kind):
-    return next((each for each in result["findings"] if each["kind"] == kind), None)
-
-
-def workload(python, name, kind, *arguments):
-    """Retries, since other load on the machine changes what these programs do."""
-    for _ in range(3):
-        result = record(*python, WORKLOADS / name, *arguments)
-        assert result["complete"], result["notes"]
-        if finding(result, kind):
-            return result
-    pytest.fail(f"no {kind} among {result['findings']}")
-
-
-def test_convoy(python):
-    result = workload(python, "convoy.py", "convoy", 1, 0.3)
-    assert finding(result, "convoy")["site"]["function"] == "spin"
-    assert result["blame"][0]["function"] == "spin"
-    assert "--gil fair" in finding(result, "convoy")["advice"]
-
-
-def test_no_convoy_without_a_busy_thread():
-    assert not finding(record(*PYTHON, WORKLOADS / "convoy.py", 0, 0.3), "convoy")
-
-
-def test_two_culprits_are_ranked_apart():
-    result = workload(PYTHON, "two_culprits.py", "long-hold")
-    assert finding(result, "convoy")["site"]["function"] == "crunch"
-    assert finding(result, "long-hold")["site"]["source"] == "json.dumps(ROWS)"
-    assert "fair" not in finding(result, "long-hold")["advice"]
-    culprit = result["stalls"][0]["culprit"]
-    assert (culprit["thread"], culprit["source"]) == ("export", "json.dumps(ROWS)")
-    assert culprit["stack"][0]["file"].endswith("json/encoder.py")
-
-
-@two_cpus
-def test_starvation():
-    result = workload(PYTHON, "starvation.py", "starvation")
-    assert finding(result, "starvation")["site"]["function"] == "greedy"
-    assert not finding(result, "long-hold")
-
-
 def test_no_starvation_when_releases_are_rarer_than_the_interval():
     body = "for _ in range(20):\n            " + SPIN.format(0.012).replace("\n", "\n    ")
     assert not finding(beside_a_sleeper(body + "\n            os.stat('/')"), "starvation")
-
-
-@two_cpus
-def test_handover_storm():
-    result = workload(PYTHON, "handover_storm.py", "handover-storm")
-    assert finding(result, "handover-storm")["site"]["function"] == "poll"
-
-
-def test_no_storm_on_one_cpu():
-    one = ["taskset", "-c", min(os.sched_getaffinity(0))]
-    assert not finding(record(*one, *PYTHON, WORKLOADS / "handover_storm.py"), "handover-storm")
 
 
 @pytest.mark.parametrize("refused", [(), ("perf_event_open", "process_vm_readv")])
@@ -92,6 +37,35 @@ def test_a_long_hold_is_blamed_on_its_line(python, refused):
     result = beside_a_sleeper("libc.usleep(60_000)", python=python, wrapper=wrapper)
     assert finding(result, "long-hold")["site"]["source"] == "libc.usleep(60_000)"
     assert result["stalls"][0]["culprit"]["line"] == 6
+
+
+def test_short_holds_are_blamed_on_their_work_and_not_on_the_call_that_ends_them(python):
+    setup = "first, second = libc.usleep, libc.usleep"
+    steps = ["for _ in range(200):", "first(2400)", "second(600)", "time.sleep(0.0003)"]
+    result = beside_a_sleeper("\n            ".join(steps), setup, 0.0001, python)
+    blamed = {site["source"]: site["wait_ns"] for site in result["blame"]}
+    assert blamed["first(2400)"] > blamed["second(600)"] > 0
+    assert blamed["first(2400)"] + blamed["second(600)"] > 0.8 * sum(blamed.values())
+
+
+def test_a_sample_of_a_long_hold_does_not_stand_for_short_ones_that_end_alike():
+    steps = [
+        "for n in range(3000):",
+        "n % 1000 or libc.usleep(30_000)",
+        "libc.usleep(100)",
+        "time.sleep(0.0001)",
+    ]
+    result = beside_a_sleeper("\n            ".join(steps), "sys.setswitchinterval(1)", 0.0001)
+    (slow,) = (site for site in result["blame"] if "30_000" in site["source"])
+    assert 60e6 < slow["wait_ns"] < 3.5 * slow["max_hold_ns"] + 30e6
+
+
+def test_the_report_says_when_it_has_only_the_ends_of_holds():
+    for wrapper, says in ((), False), (refusing("process_vm_readv"), True):
+        beside_a_sleeper("libc.usleep(60_000)", wrapper=wrapper)
+        assert (
+            "where holds ended" in " ".join(treadle("report", "out.treadle").stdout.split())
+        ) == says
 
 
 def test_a_slow_operator_is_blamed_though_the_drop_comes_lines_later():

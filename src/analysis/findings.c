@@ -378,13 +378,14 @@ static void find_starvation(struct analysis *analysis)
 	report(analysis,
 	       (struct finding){
 		       "starvation",
-		       g_strdup_printf(
-			       "%s was shut out %s, for up to %s, while %s kept releasing the GIL "
-			       "and taking it straight back at %s. Each release restarts a "
-			       "waiter's timer, so it never gets to ask.",
-			       name_of(analysis, stall->thread), times(signs->starved_waits).text,
-			       format_duration(stall->wait_ns).text,
-			       name_of(analysis, stall->culprit_thread), where),
+		       g_strdup_printf("%s was shut out %s, for up to %s, while %s, busy at %s, "
+	                               "kept releasing the GIL "
+	                               "and taking it straight back. Each release restarts a "
+	                               "waiter's timer, so it never gets to ask.",
+	                               name_of(analysis, stall->thread),
+	                               times(signs->starved_waits).text,
+	                               format_duration(stall->wait_ns).text,
+	                               name_of(analysis, stall->culprit_thread), where),
 		       g_strdup("Start it with 'treadle run --gil fair', under which nobody "
 	                        "starves, or "
 	                        "batch those brief calls so that they come less often than the "
@@ -412,7 +413,7 @@ static void report_storm(struct analysis *analysis, uint32_t id)
 	uint64_t life = MAX(gil->end - gil->start, 1), wakes = gil->waits.count + gil->retries;
 	char *text = g_strdup_printf("Waiters were woken %s times a second, %s of them in vain, "
 	                             "after holds of typically %s. The GIL lay idle %s of the time "
-	                             "though threads wanted it. It is mostly given up at %s.",
+	                             "though threads wanted it. Most waiting is charged to %s.",
 	                             format_count((double)wakes * NS_PER_S / life).text,
 	                             format_share(gil->retries, wakes).text,
 	                             format_duration(histogram_percentile(&gil->holds, 0.5)).text,

@@ -29,6 +29,7 @@ sources += files(
   'launch.c',
   'listener.c',
   'merge.c',
+  'precedents.c',
   'relay.c',
   'ring_reader.c',
   'roster.c',

@@ -214,6 +214,15 @@ static struct event end_gap(struct ring_reader *reader, uint64_t lost, uint64_t 
 	return (struct event){ time, more, 0, reader->gil, EVENT_FOUND };
 }
 
+static uint32_t stack_to_charge(struct ring_reader *reader, uint32_t at_drop, uint64_t time)
+{
+	/* A holder that was asked drops as soon as its slow step ends, maybe lines later. */
+	if (reader->requested)
+		return reader->sampled ?: at_drop;
+	return precedents_charge(&reader->context->precedents, at_drop, time - reader->held_since,
+	                         reader->sampled);
+}
+
 static struct event translate(struct ring_reader *reader, const struct ring_record *record,
                               uint64_t time)
 {
@@ -238,9 +247,11 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 	case RECORD_DROP:
 		reader->holder = event.thread;
 		reader->held = reader->requested = false;
-		reader->stuck_in = 0;
+		reader->sampled = 0;
 		break;
 	case RECORD_REQUEST:
+		if (!reader->requested)
+			reader->sampled = 0;
 		reader->requested = true;
 		break;
 	case RECORD_WAIT:
@@ -254,15 +265,13 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 	case RECORD_HOLD_STACK:
 	case RECORD_WAIT_STACK:
 		event.value = record->value ? reader->slots[(record->value - 1) % RING_STACKS] : 0;
-		/* A holder that was asked drops as soon as its slow step ends, maybe lines later.
-		 */
-		if (reader->stuck_in)
-			event.value = reader->stuck_in;
+		if (record->kind == RECORD_HOLD_STACK)
+			event.value = stack_to_charge(reader, event.value, time);
 		break;
 	case RECORD_LOST:
 		reader->in_gap = true;
 		reader->held = reader->requested = false;
-		reader->waiters = reader->stuck_in = 0;
+		reader->waiters = reader->sampled = 0;
 		break;
 	case RECORD_FOUND:
 		return end_gap(reader, record->value, time);
@@ -304,6 +313,7 @@ static size_t read_quick(struct ring_reader *reader, const volatile uint32_t *wo
 	}
 	if (count) {
 		reader->held = events[count - 1].kind == EVENT_TAKE;
+		reader->sampled = 0;
 		reader->alive_at = reader->held_since = events[count - 1].time;
 	}
 	reader->tail += count;
@@ -397,7 +407,7 @@ size_t ring_reader_read(struct ring_reader *reader, struct event *events, size_t
 
 void ring_reader_sampled(struct ring_reader *reader, uint32_t stack)
 {
-	reader->stuck_in = reader->requested ? stack : 0;
+	reader->sampled = stack;
 }
 
 void ring_reader_seen_alive(struct ring_reader *reader, uint64_t time)

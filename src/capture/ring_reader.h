@@ -5,6 +5,7 @@
 #pragma once
 
 #include "capture/clock.h"
+#include "capture/precedents.h"
 #include "capture/roster.h"
 #include "capture/stacks.h"
 #include "trace/event.h"
@@ -15,6 +16,7 @@ struct ring_context {
 	struct roster *roster;
 	struct stacks *stacks;
 	struct clock clock;
+	struct precedents precedents;
 	/* A thread's id in the catalog to the address of its Python state. */
 	GArray *states; /* of uint64_t */
 	GArray *ended;  /* of ended_gil, in order of time */
@@ -39,7 +41,7 @@ struct ring_reader {
 	bool held, requested, in_gap;
 	bool ending, broken;
 	uint32_t holder, waiters;
-	uint32_t stuck_in; /* the stack sampled since the holder was asked to drop */
+	uint32_t sampled; /* the latest sample of this hold, or since it was asked to drop */
 	uint64_t held_since, alive_at, lost;
 	GHashTable *tids; /* the program's thread ids to ours, in its own namespace */
 	uint32_t *slots;

@@ -228,27 +228,22 @@ static uint32_t sample_stack(struct session *session, const struct ring_reader *
 	return stacks_sample(session->shared.stacks, reader->pid, reader->layout, state);
 }
 
-/*
- * The stack at a drop shows where a hold ended. That is another line than the one that took the
- * time whenever the interpreter checks for a request only later, as after an operator.
- */
+/* The stack at a drop shows where a hold ended, which need not be where it spent its time. */
 static void sample_holder(struct session *session, struct ring_reader *reader, uint64_t now)
 {
-	const struct session_options *options = &session->options;
-
-	if (!reader->gil || !reader->held || !reader->holder ||
-	    now - reader->held_since < options->sample_after ||
-	    !(reader->waiters || options->sample_alone))
+	if (!reader->gil || !reader->held || !reader->holder || !reader->waiters ||
+	    now - reader->held_since < SAMPLED_HOLD_MIN)
 		return;
 
 	int collecting = 0;
 	struct iovec here = { &collecting, sizeof(collecting) };
 	struct iovec there = { (void *)reader->header->collecting, sizeof(collecting) };
+	if (process_vm_readv(reader->pid, &here, 1, &there, 1, 0) < 0 &&
+	    (errno == EPERM || errno == ENOSYS))
+		json_object_set_new(catalog_facts(session->catalog), "samples_refused",
+		                    json_true());
 	uint32_t stack = sample_stack(session, reader, reader->holder);
-	if (!stack)
-		return;
-	process_vm_readv(reader->pid, &here, 1, &there, 1, 0);
-	if (ring_reader_has_news(reader, true))
+	if (!stack || ring_reader_has_news(reader, true))
 		return;
 	ring_reader_sampled(reader, stack);
 

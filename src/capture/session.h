@@ -8,8 +8,6 @@
 struct session_options {
 	uint64_t period;        /* between steps */
 	uint64_t kernel_period; /* between readings of /proc */
-	uint64_t sample_after;  /* a hold this old has its stack read from outside, at each step */
-	bool sample_alone;      /* even when nobody waits for it */
 	bool switches, native;  /* as in kernel_options */
 	bool ticks;
 };

@@ -40,7 +40,6 @@ bool live_start(struct live *live, uint64_t kernel_period, bool display, GError 
 	struct session_options options = {
 		.period = STEP_PERIOD,
 		.kernel_period = kernel_period,
-		.sample_after = 10 * NS_PER_MS,
 		.switches = true,
 		.native = display,
 	};

@@ -95,7 +95,6 @@ static int record_to(struct target *target, FILE *file, const char *path, uint64
 {
 	const struct session_options session = { .period = 10 * NS_PER_MS,
 		                                 .kernel_period = 20 * NS_PER_MS,
-		                                 .sample_after = 2 * NS_PER_MS,
 		                                 .switches = true,
 		                                 .native = true,
 		                                 .ticks = ticks };

@@ -225,7 +225,8 @@ bool target_step(struct target *target, int wake_fd, uint64_t *now)
 {
 	bool interrupted = false;
 
-	sleep_until_woken(target, wake_fd, target->period);
+	/* Uneven, or the samples of a program with the same period would all find one line. */
+	sleep_until_woken(target, wake_fd, target->period * g_random_double_range(0.75, 1.25));
 	if (target->attach)
 		return step_attached(target, now);
 	bool had_ended = target->ended_at, ended = launch_check(&target->launch, &interrupted);
