@@ -15,7 +15,6 @@ BOTH = {A, B}
 CONFINED = ["taskset", "-c", f"{A},{B}"]
 SCT = f"L{B},{A}c0-1"
 
-needs_two_cpus = pytest.mark.skipif(A == B, reason="binding cannot be seen with one CPU")
 needs_erl = pytest.mark.skipif(not shutil.which("erl"), reason="erl is not installed")
 
 

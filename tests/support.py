@@ -19,6 +19,8 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "treadl
 
 VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
 PYTHON = ["/usr/bin/python3"]
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 
 
 def find_pythons():
@@ -70,6 +72,10 @@ def eventually(check, seconds=30, explain=lambda: ""):
 def thread_named(result, name):
     (thread,) = (each for each in result["threads"] if each["name"] == name)
     return thread
+
+
+def finding(result, kind):
+    return next((each for each in result["findings"] if each["kind"] == kind), None)
 
 
 @functools.cache

@@ -5,13 +5,12 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from attach_support import attached, has_ring, probes, recording, redirected_calls, running, visit
 from support import (
-    BUILD,
+    NOBODY,
     PYTHON,
     PYTHONS,
     TREADLE,
@@ -39,7 +38,6 @@ STALLS = """
     """
 SERVICE = STALLS + "start(); print('ready', flush=True); sys.stdin.read()"
 IDLE = "import sys; print('ready', flush=True); sys.stdin.read()"
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 CAP_SYS_ADMIN = 21
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user takes root")
 
@@ -52,13 +50,6 @@ def assert_blames_hog(result):
 
 def children(pid):
     return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-@pytest.fixture
-def public_folder():
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        yield Path(folder)
 
 
 def test_records_exact_events_and_leaves(python):
@@ -260,9 +251,9 @@ def test_refuses_a_second_recorder():
         assert "another treadle is already recording" in refusal(program.pid)
         assert redirected_calls(program.pid)
     assert report("long.treadle")["complete"]
-    launch = [TREADLE, "record", "-o", "first.treadle", "--", *PYTHON, "-c", IDLE]
-    with running(*launch) as recorder:
-        assert "another treadle is already recording" in refusal(children(recorder.pid)[-1])
+    code = "import os; print(os.getpid(), flush=True); os.read(0, 1)"
+    with running(TREADLE, "record", "-o", "first.treadle", "--", *PYTHON, "-c", code) as recorder:
+        assert "another treadle is already recording" in refusal(int(recorder.first_line))
 
 
 @pytest.mark.sanitize
@@ -294,10 +285,6 @@ def test_an_ordinary_user_attaches_to_its_own(public_folder):
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
     if scope.exists() and int(scope.read_text()):
         pytest.skip("kernel.yama.ptrace_scope forbids it here")
-    (public_folder / "src/probe").mkdir(parents=True)
-    for file in ["treadle", "src/probe/libtreadle-probe.so"]:
-        shutil.copy(BUILD / file, public_folder / file)
-    os.chown(public_folder, 65534, 65534)
     app = shutil.copy(script(SERVICE), public_folder)
     with running(*NOBODY, *PYTHON, app) as program:
         words = ["./treadle", "record", "--duration", "300ms", "-p", str(program.pid)]

@@ -25,7 +25,7 @@ def waiting(call):
     """A program whose only thread is inside one function of attach_waits.c."""
     if "avx" not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip("the test program needs AVX")
-    library = compiled("attach_waits", "-shared", "-fPIC", "-mavx", "-lm")
+    library = compiled("attach_waits", "-shared", "-fPIC", "-lm")
     source = f"""if True:
         import ctypes, sys
         wait = ctypes.CDLL("{library}").in_{call}

@@ -5,10 +5,10 @@ import os
 import subprocess
 
 import pytest
-from bind_support import BOTH, CONFINED, SCT, A, B, needs_erl, needs_two_cpus, puppet, running
+from bind_support import BOTH, CONFINED, SCT, A, B, needs_erl, puppet, running
 from support import PYTHON, TREADLE, compiled, eventually, refusing, treadle
 
-pytestmark = needs_two_cpus
+pytestmark = pytest.mark.two_cpus
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from bind_support import BOTH, CONFINED, SCT, A, B, needs_two_cpus, puppet, running
+from bind_support import BOTH, CONFINED, SCT, A, B, puppet, running
 from support import (
     PROGRAMS,
     PYTHON,
@@ -21,7 +21,7 @@ from support import (
     treadle,
 )
 
-pytestmark = needs_two_cpus
+pytestmark = pytest.mark.two_cpus
 STATIC = ("-static",)
 
 

@@ -9,12 +9,21 @@ import time
 from pathlib import Path
 
 import pytest
-from support import PYTHON, compiled, record, refusing, report, script, thread_named, treadle
+from support import (
+    ONE_CPU,
+    PYTHON,
+    compiled,
+    finding,
+    record,
+    refusing,
+    report,
+    script,
+    thread_named,
+    treadle,
+)
 
 MS = 1_000_000
 CPUS = sorted(os.sched_getaffinity(0))
-ONE_CPU = ["taskset", "-c", CPUS[0]]
-two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
 
 
 @pytest.fixture(params=["perf", "proc"])
@@ -29,10 +38,6 @@ def source(request):
 
 def kinds(result):
     return {finding["kind"] for finding in result["findings"]}
-
-
-def finding(result, kind):
-    return next(each for each in result["findings"] if each["kind"] == kind)
 
 
 def workers(result):
@@ -51,7 +56,7 @@ def test_cpu_times_agree_with_the_threads_own_clocks(source):
         assert thread["cpus"] and set(thread["cpus"]) <= set(CPUS)
 
 
-@two_cpus
+@pytest.mark.two_cpus
 def test_moves_between_cpus_are_counted(source):
     program = script(f"""
         import os, time
@@ -63,7 +68,7 @@ def test_moves_between_cpus_are_counted(source):
     assert 19 <= thread["migrations"] <= 25
 
 
-@two_cpus
+@pytest.mark.two_cpus
 def test_a_bind_type_shows_in_a_pthread_server(source):
     result = record(compiled("cpu_server"), 2, 60, options=["--bind", "ns"], **source)
     order = treadle("topo", "--order", "ns").stdout.strip().split(",")
@@ -73,7 +78,7 @@ def test_a_bind_type_shows_in_a_pthread_server(source):
     assert "cpu-overlap" not in kinds(result)
 
 
-@two_cpus
+@pytest.mark.two_cpus
 @pytest.mark.skipif(not shutil.which("erl"), reason="erlang-base is not installed")
 def test_erlang_schedulers_are_where_erl_says(source):
     job = """[spawn(fun L() -> L() end) || _ <- [1, 2, 3]], timer:sleep(200),
@@ -239,7 +244,7 @@ def test_a_quota_that_is_not_used_up(source, under_quota):
     assert "cpu-throttled" not in kinds(result)
 
 
-@two_cpus
+@pytest.mark.two_cpus
 @pytest.mark.sanitize
 def test_programs_that_each_bind_to_the_first_cpu(source):
     one = f"taskset -c {CPUS[0]} {compiled('cpu_server')} 1 200"
@@ -250,7 +255,7 @@ def test_programs_that_each_bind_to_the_first_cpu(source):
     )
 
 
-@two_cpus
+@pytest.mark.two_cpus
 def test_sharing_a_cpu_is_no_overlap_when_no_other_would_help(source):
     server = [compiled("cpu_server"), 2, 150]
     wrapper = [*ONE_CPU, *source.get("wrapper", ())]

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support import PROGRAMS, ROOT, compiled
 
+WALKER = [f"-I{ROOT / 'src'}", *ROOT.glob("src/cpython/*.c")]
+
 
 def output_of(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
@@ -19,13 +21,13 @@ def test_layout_matches_the_headers(python):
     include = Path(output_of(*python, "-c", ask).strip())
     if not (include / "Python.h").exists():
         pytest.skip("this interpreter's headers are not installed")
-    program = compiled("layout", "-O0", f"-I{ROOT / 'src'}", f"-I{include}")
+    program = compiled("layout", "-O0", *WALKER, f"-I{include}")
     rows = [line.split() for line in output_of(program).splitlines()]
     assert len(rows) > 30
     assert [row for row in rows if row[1] != row[2]] == []
 
 
 def test_walker_agrees_with_the_interpreter(python):
-    walker = compiled("walker", "-shared", "-fPIC", f"-I{ROOT / 'src'}")
+    walker = compiled("walker", "-shared", "-fPIC", *WALKER)
     environment = {**os.environ, "LD_PRELOAD": str(walker)}
     assert output_of(*python, PROGRAMS / "walk_self.py", walker, env=environment) == "agreed\n"

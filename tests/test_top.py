@@ -85,7 +85,7 @@ def test_keys_sort_filter_pause_and_save(cue):
         shows(rf"^Alpha .*\n  on_cue.py:{TICKING} in tick")
         press("Escape")
         cue("hold 0.3")
-        shows(r"ticker .* [2-7]\d\d ms ")
+        shows(r"ticker .* (29\d|[3-7]\d\d) ms ")
         press("p")
         shows("^PAUSED")
         frozen = screen()
@@ -148,7 +148,7 @@ def test_plain_lines_off_a_terminal():
     assert re.search(r"^ *\d+ +\d+ crunch +\d\d+% .* two_culprits.py:2\d$", done.stdout, re.M)
     assert re.search(r"^blame: .* two_culprits.py:2\d in crunch", done.stdout, re.M)
     assert re.search(r"^finding: convoy: ", done.stdout, re.M)
-    held = [int(share) for share in re.findall(r"1 GIL held (\d+)%", done.stdout)]
+    held = [int(share) for share in re.findall(r"1 GIL held >?(\d+)%", done.stdout)]
     assert 50 < max(held) <= 100
 
 

@@ -43,7 +43,7 @@ client.close()
 done, turns = False, []
 
 
-def spin():
+def spin() -> None:
     count = 0
     while not done:
         count += 1

@@ -16,7 +16,7 @@ import time
 work = int(sys.argv[1]) if len(sys.argv) > 1 else 500
 
 
-def poll():
+def poll() -> None:
     for _ in range(15_000_000 // (work + 100)):
         os.stat(os.devnull)
         sum(range(work))

@@ -12,7 +12,7 @@ import time
 WRITES = 100_000
 
 
-def one_round(fd):
+def one_round(fd: int) -> float:
     write = os.write
     start = time.perf_counter_ns()
     for _ in range(WRITES):

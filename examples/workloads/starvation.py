@@ -10,7 +10,7 @@ import threading
 import time
 
 
-def greedy():
+def greedy() -> None:
     sink = os.open(os.devnull, os.O_WRONLY)
     time.sleep(0.05)
     end = time.perf_counter() + 2

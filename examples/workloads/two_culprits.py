@@ -14,20 +14,20 @@ ROWS = [{"id": i, "name": f"row {i}", "score": i / 7} for i in range(80_000)]
 END = time.monotonic() + 3
 
 
-def export():
+def export() -> None:
     while time.monotonic() < END:
         time.sleep(0.4)
         json.dumps(ROWS)
 
 
-def crunch():
+def crunch() -> None:
     while time.monotonic() < END:
         sum_of_squares = 0
         for i in range(100_000):
             sum_of_squares += i * i
 
 
-def handle():
+def handle() -> None:
     late = []
     while time.monotonic() < END:
         due = time.monotonic() + 0.001

@@ -30,7 +30,8 @@ static bool write_page(struct timeline *timeline, const char *path, bool force, 
 
 static bool is_set(const char *variable)
 {
-	return getenv(variable) && *getenv(variable);
+	const char *value = getenv(variable);
+	return value && *value;
 }
 
 static void open_browser(struct view_server *server)

@@ -88,7 +88,7 @@ struct http_server *http_listen(const char *address, GError **error)
 	server->http = evhttp_new(server->base);
 	struct evconnlistener *listener = bind_first(server->base, host, port, error);
 	if (!listener)
-		return NULL;
+		return NULL; /* NOLINT(*.Malloc): the analyser ignores g_autoptr */
 	evhttp_bind_listener(server->http, listener);
 	evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
 	evhttp_set_max_headers_size(server->http, MAX_HEADER_BYTES);

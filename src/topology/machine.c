@@ -116,6 +116,7 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 struct machine *machine_create(const char *sct, const char *path, bool details, GError **error)
 {
 	g_autoptr(Machine) machine = g_new0(struct machine, 1);
+	/* NOLINTNEXTLINE(*.Malloc): the analyser ignores g_autoptr */
 	return read_machine(machine, sct, path, details, error) ? g_steal_pointer(&machine) : NULL;
 }
 

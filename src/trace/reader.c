@@ -181,6 +181,14 @@ struct trace *trace_open(const char *path, GError **error)
 	int fd = open_trace_file(path, &header, error);
 	if (fd < 0)
 		return NULL;
+	if (header.version > FORMAT_VERSION || header.features) {
+		(void)error_set(error,
+		                "%s was written by a newer treadle (format %u)\n"
+		                "Upgrade treadle to read it.",
+		                path, header.version);
+		close(fd);
+		return NULL;
+	}
 
 	g_autoptr(trace_t) trace = g_new0(struct trace, 1);
 	trace->fd = fd;
@@ -189,15 +197,9 @@ struct trace *trace_open(const char *path, GError **error)
 	trace->zstd = ZSTD_createDCtx();
 	trace->stored = g_byte_array_new();
 	trace->raw = g_byte_array_new();
-	if (header.version > FORMAT_VERSION || header.features) {
-		(void)error_set(error,
-		                "%s was written by a newer treadle (format %u)\n"
-		                "Upgrade treadle to read it.",
-		                path, header.version);
-		return NULL;
-	}
 	scan(trace, MAX(header.size, sizeof(header)), lseek(fd, 0, SEEK_END));
 	if (!trace->chunks->len) {
+		/* NOLINTNEXTLINE(*.Malloc): the analyser ignores g_autoptr */
 		(void)error_set(error,
 		                "%s holds no events: it was cut short or is damaged\n"
 		                "Record it again.",

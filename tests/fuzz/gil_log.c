@@ -5,8 +5,6 @@
 
 #include "trace/reader.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static void check(struct trace *trace)
 {
 	const struct event *events;

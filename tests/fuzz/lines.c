@@ -66,7 +66,6 @@ static void plant_code(const struct cpy_layout *layout, uint8_t *image, const ui
 	put(image, CODE + layout->code_lines, BASE + TABLE);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct cpy_layout *layout =

@@ -5,8 +5,6 @@
 
 #include <treadle/treadle.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static void require(int holds)
 {
 	if (!holds)

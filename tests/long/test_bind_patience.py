@@ -1,9 +1,10 @@
 """What `treadle run` says about a program that has run for ten seconds."""
 
-from bind_support import needs_two_cpus, puppet
+import pytest
+from bind_support import puppet
 
 
-@needs_two_cpus
+@pytest.mark.two_cpus
 def test_a_long_run_hears_of_rivals_and_of_a_pattern_that_matches_nothing():
     with puppet() as first, puppet() as second, puppet("--threads", "nobody") as third:
         for program in (first, second, third):

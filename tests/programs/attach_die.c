@@ -9,7 +9,8 @@ long ptrace(long request, long tid, long address, long data)
 	static int calls;
 	long (*next)(long, long, long, long) = dlsym(RTLD_NEXT, "ptrace");
 	long result = next(request, tid, address, data);
-	if (++calls == atoi(getenv("DIE_AFTER")))
+	const char *last = getenv("DIE_AFTER");
+	if (last && ++calls == atoi(last))
 		kill(getpid(), SIGKILL);
 	return result;
 }

@@ -57,7 +57,7 @@ int in_nanosleep(void)
 }
 
 /* Not asleep at all: its sums live in vector registers, and errno and rounding are its own. */
-int in_arithmetic(void)
+__attribute__((target("avx"))) int in_arithmetic(void)
 {
 	typedef uint64_t lanes __attribute__((vector_size(32)));
 	fesetround(FE_UPWARD);

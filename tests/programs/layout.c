@@ -22,7 +22,8 @@
 #include <internal/pycore_interpframe.h>
 #endif
 
-#include "cpython/layouts.c"
+#include "cpython/cpython.h"
+#include "cpython/layout.h"
 
 #define SAME(name, headers, table) printf("%s %ld %ld\n", name, (long)(headers), (long)(table))
 #define VALUE(name, value) SAME(#name, value, layout->name)

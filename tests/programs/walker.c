@@ -5,10 +5,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "cpython/describe.c"
-#include "cpython/layouts.c"
-#include "cpython/names.c"
-#include "cpython/walk.c"
+#include "cpython/cpython.h"
 
 enum {
 	DEPTH = 2000,
@@ -43,7 +40,7 @@ const char *stack(uint64_t state, int max)
 			return NULL;
 		end += sprintf(end, "%s\t%s\t%d\n", place.file, place.function, place.line);
 	}
-	strcpy(end, deeper ? "..." : "");
+	sprintf(end, "%s", deeper ? "..." : "");
 	return count < 0 ? NULL : text;
 }
 
@@ -91,7 +88,8 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*
 
 int collecting(uint64_t runtime, uint64_t state)
 {
-	return *(int *)cpy_collecting_address(&python, runtime, state);
+	const int *flag = (int *)cpy_collecting_address(&python, runtime, state);
+	return flag ? *flag : -1;
 }
 
 void repeat(uint64_t state, int times, bool names)

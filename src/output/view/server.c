@@ -218,14 +218,13 @@ static bool make_prefix(char *prefix, GError **error)
 struct view_server *view_server_create(struct http_server *listener, struct timeline *timeline,
                                        GError **error)
 {
-	g_autofree struct view_server *server = g_new0(struct view_server, 1);
+	struct view_server made = { .listener = listener, .timeline = timeline };
 
-	if (!make_prefix(server->prefix, error) || !make_prefix(server->launch_prefix, error))
+	if (!make_prefix(made.prefix, error) || !make_prefix(made.launch_prefix, error))
 		return NULL;
-	server->listener = listener;
-	server->timeline = timeline;
+	struct view_server *server = g_memdup2(&made, sizeof(made));
 	evhttp_set_gencb(listener->http, serve, server);
-	return g_steal_pointer(&server);
+	return server;
 }
 
 void view_server_destroy(struct view_server *server)
