@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import statistics
 import subprocess
 from pathlib import Path
@@ -12,6 +13,8 @@ from common import TREADLE, WORKLOADS, interleaved, printed, python, table
 
 PROGRAMS = Path(__file__).resolve().parent / "fair_programs"
 INTERVALS = ["5us", "100us"]
+# Keeps the kernel from moving the busy threads to where the others last ran.
+BUSY_BOUND = f"--bind db --threads spin-* --cpus {max(os.sched_getaffinity(0))} --wrap".split()
 ALIKE = {
     "only busy threads": "4 2000 1000 none",
     "only I/O threads": "4 3000 50 socket",
@@ -23,11 +26,15 @@ Runs = Dict[str, List[Dict[str, Any]]]
 Row = List[object]
 
 
-def compare(version: str, words: list[object], rounds: int, intervals: list[str]) -> Runs:
+def compare(
+    version: str, words: list[object], rounds: int, intervals: list[str], bound: bool = False
+) -> Runs:
     command = [python(version), *words]
     commands = {"stock": command, "fair": [TREADLE, "run", "--gil", "fair", "--", *command]}
     for interval in intervals:
         commands[interval] = [TREADLE, "run", "--switch-interval", interval, "--", *command]
+    if bound:
+        commands["bound"] = [TREADLE, "run", "--gil", "fair", *BUSY_BOUND, "--", *command]
     return interleaved(commands, printed, rounds)
 
 
@@ -61,13 +68,15 @@ def convoy(version: str, busy: int, rounds: int) -> Row:
 
 
 def paced(version: str, busy: int, rounds: int) -> Row:
-    runs = compare(version, [WORKLOADS / "convoy.py", busy, 0.8, 0.0009], rounds, INTERVALS)
+    runs = compare(version, [WORKLOADS / "convoy.py", busy, 0.8, 0.0009], rounds, INTERVALS, True)
     p50, p99 = median(runs, "p50_us"), median(runs, "p99_us")
     work, interval = median(runs, "busy_turns_per_s"), best(p99, min)
     kept = work["fair"] / work["stock"]
-    stock, other, fair = (f"{p50[of]:,.0f} / {p99[of]:,.0f}" for of in ("stock", interval, "fair"))
+    stock, other, fair, bound = (
+        f"{p50[of]:,.0f} / {p99[of]:,.0f}" for of in ("stock", interval, "fair", "bound")
+    )
     met = p99["fair"] < 200 and kept >= 0.9
-    return [busy, stock, f"{other} ({interval})", fair, f"{kept:.0%}", verdict(met)]
+    return [busy, stock, f"{other} ({interval})", fair, f"{kept:.0%}", bound, verdict(met)]
 
 
 def starvation(version: str, rounds: int) -> Row:
@@ -87,18 +96,18 @@ def alike(version: str, name: str, rounds: int) -> Row:
 
 def server(version: str, kind: str, rounds: int) -> Row:
     try:
-        runs = compare(version, [PROGRAMS / "serve.py", kind, 1.2], rounds, INTERVALS)
+        runs = compare(version, [PROGRAMS / "serve.py", kind, 1.2], rounds, INTERVALS, True)
     except subprocess.CalledProcessError as failure:
         if "ModuleNotFoundError" not in failure.stderr:
             raise
-        return [kind, "", "", "", "", "Flask or gunicorn not found"]
+        return [kind, "", "", "", "", "", "Flask or gunicorn not found"]
     p99 = {}
     for name, each in runs.items():
         latencies = sorted(latency for run in each for latency in run["latencies"])
         p99[name] = latencies[len(latencies) * 99 // 100] * 1e3
     interval, lower = best(p99, min), p99["stock"] / p99["fair"]
     figures = [f"{p99['stock']:.1f}", f"{p99[interval]:.1f} ({interval})", f"{p99['fair']:.1f}"]
-    return [kind, *figures, f"{lower:.1f}x", verdict(lower >= 10)]
+    return [kind, *figures, f"{lower:.1f}x", f"{p99['bound']:.1f}", verdict(lower >= 10)]
 
 
 def main() -> None:
@@ -126,7 +135,7 @@ def main() -> None:
     )
     section(
         "convoy.py at 1,000 requests a second, p50 / p99 in us. Target: p99 of 200, 90% kept.",
-        "busy threads, stock, best interval, fair, busy work kept",
+        "busy threads, stock, best interval, fair, busy work kept, fair and bound",
         paced,
         counts,
     )
@@ -144,7 +153,7 @@ def main() -> None:
     )
     section(
         "A server beside a busy thread, p99 in ms. Target: 10x lower than stock.",
-        "server, stock, best interval, fair, lower by",
+        "server, stock, best interval, fair, lower by, fair and bound",
         server,
         ["flask", "asyncio"],
     )

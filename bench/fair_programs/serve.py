@@ -23,7 +23,7 @@ def start_busy_thread() -> None:
         while True:
             pass
 
-    threading.Thread(target=spin, daemon=True).start()
+    threading.Thread(target=spin, name="spin-0", daemon=True).start()
 
 
 def serve_flask(listener: socket.socket) -> None:
