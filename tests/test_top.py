@@ -152,6 +152,26 @@ def test_plain_lines_off_a_terminal():
     assert 50 < max(held) <= 100
 
 
+def test_cpu_shares_cover_the_same_time_as_held():
+    source = """
+import threading, time
+def spin():
+    end = time.monotonic() + 0.2
+    while time.monotonic() < end:
+        pass
+for _ in range(3):
+    time.sleep(0.6)
+    thread = threading.Thread(target=spin, name="burst")
+    thread.start()
+    thread.join()
+"""
+    lines = treadle("top", "--", *PYTHON, "-c", source).stdout
+    rows = re.findall(r" burst +[<>]?(\d+)% .* [<>]?(\d+)% +[<>]?(\d+)% \S+$", lines, re.M)
+    assert rows, lines
+    for held, cpu, runqueue in rows:
+        assert int(cpu) + int(runqueue) < int(held) + 25, lines
+
+
 @pytest.mark.sanitize
 def test_a_reader_that_goes_away_does_not_harm_the_program():
     source = "import time; time.sleep(0.8); open('ended', 'w')"

@@ -32,7 +32,8 @@ struct thread_state {
 	uint32_t gil, stack, native;
 	uint64_t native_time;
 	uint64_t held_ns, wait_ns, holding_ns, waiting_ns;
-	uint64_t cpu_ns, runqueue_ns, counted_from, counted_to;
+	uint64_t cpu_ns, runqueue_ns, read_at;
+	double recent; /* the part of the latest reading that lies after the previous snapshot */
 	double cpu, runqueue;
 	struct history *history; /* NULL until it uses a GIL */
 };
@@ -157,26 +158,41 @@ void board_destroy(struct board *board)
 	g_free(board);
 }
 
-static void follow_thread(struct thread_state *thread, const struct event *event)
+static double recent_part(const struct board *board, const struct thread_state *thread,
+                          uint64_t time)
 {
+	uint64_t from = thread->read_at;
+
+	if (thread->resting)
+		from = MAX(from, time - MIN(time, board->kernel_period));
+	if (from >= board->previous)
+		return 1;
+	return time > board->previous ? (double)(time - board->previous) / (time - from) : 0;
+}
+
+static void follow_thread(struct board *board, const struct event *event)
+{
+	struct thread_state *thread =
+		id_array_at(board->threads, struct thread_state, event->thread);
+
 	switch (event->kind) {
 	case EVENT_THREAD_START:
 		thread->live = true;
-		thread->counted_from = thread->counted_to = event->time;
+		thread->read_at = event->time;
 		break;
 	case EVENT_THREAD_END:
 		thread->live = false;
 		break;
 	case EVENT_CPU_TIME:
 		thread->has_cpu = true;
+		thread->recent = recent_part(board, thread, event->time);
 		thread->resting = !event->value;
-		thread->cpu_ns += event->value;
-		thread->counted_to = event->time;
+		thread->cpu_ns += event->value * thread->recent;
+		thread->read_at = event->time;
 		break;
 	case EVENT_RUNQUEUE_TIME:
 		thread->has_runqueue = true;
-		thread->runqueue_ns += event->value;
-		thread->counted_to = event->time;
+		thread->runqueue_ns += event->value * thread->recent;
 		break;
 	case EVENT_NATIVE:
 		thread->native = event->value;
@@ -197,9 +213,7 @@ void board_feed(void *context, const struct event *events, size_t count)
 		if (event->kind == EVENT_FOUND)
 			board->lost_events += event->value;
 		else if (event->kind >= EVENT_NATIVE && event->thread)
-			follow_thread(
-				id_array_at(board->threads, struct thread_state, event->thread),
-				event);
+			follow_thread(board, event);
 	}
 }
 
@@ -225,19 +239,18 @@ static void copy_history(struct history *history, uint64_t now, struct board_row
 		row->longest_wait_ns = MAX(row->longest_wait_ns, history->longest_wait_ns[i]);
 }
 
-/* The kernel is read on a rhythm of its own, so a period without a reading repeats the last. */
-static void update_kernel_shares(struct thread_state *thread, uint64_t read_by)
+/*
+ * Shares of the period, as for holds and waits, even if the thread lived for only part of it. The
+ * kernel is read on a rhythm of its own, so a period without a reading repeats the last.
+ */
+static void update_kernel_shares(struct thread_state *thread, uint64_t from, uint64_t now)
 {
-	if (thread->resting)
-		thread->counted_to = MAX(thread->counted_to, read_by);
+	uint64_t to = thread->live && !thread->resting ? thread->read_at : now;
 
-	double counted = thread->counted_to - thread->counted_from;
-
-	if (counted > 0) {
-		thread->cpu = MIN(thread->cpu_ns / counted, 1);
-		thread->runqueue = MIN(thread->runqueue_ns / counted, 1);
+	if (to > from) {
+		thread->cpu = MIN((double)thread->cpu_ns / (to - from), 1);
+		thread->runqueue = MIN((double)thread->runqueue_ns / (to - from), 1);
 		thread->cpu_ns = thread->runqueue_ns = 0;
-		thread->counted_from = thread->counted_to;
 	}
 }
 
@@ -246,7 +259,7 @@ static struct board_row make_row(struct board *board, uint32_t id, uint64_t now)
 	struct thread_state *thread = id_array_at(board->threads, struct thread_state, id);
 	const struct thread_entry *entry = catalog_thread(board->catalog, id);
 
-	update_kernel_shares(thread, now - MIN(now, board->kernel_period));
+	update_kernel_shares(thread, board->previous, now);
 	struct board_row row = {
 		.thread = id,
 		.pid = catalog_process(board->catalog, entry->process)->pid,

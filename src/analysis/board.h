@@ -19,9 +19,7 @@ struct board_row {
 	bool python; /* has used a GIL, or has a Python stack */
 	/* Since the previous snapshot. */
 	uint64_t held_ns, wait_ns;
-	/* Shares of the time between two readings of the kernel's counters; below 0 when unknown.
-	 */
-	double cpu, runqueue;
+	double cpu, runqueue; /* shares of that time; below 0 when unknown */
 	uint64_t longest_wait_ns;
 	/* How long it has been holding or waiting; 0 when it is not. */
 	uint64_t holding_ns, waiting_ns;

@@ -64,6 +64,12 @@ static enum column parse_sort(char *text)
 		"--sort: '%s' is not a column\nGive held, wait, longest, cpu, runq or name.", text);
 }
 
+/* CPU and RUNQ lag behind the other columns by up to this long. */
+static uint64_t kernel_period(const struct top *top)
+{
+	return top->interval / 10;
+}
+
 /* `frozen`: the period ends, but what is on show stays. */
 static void refresh_snapshot(struct top *top, bool frozen)
 {
@@ -200,7 +206,7 @@ static bool run(struct top *top, GError **error)
 	                              cli_wants_colour(STDOUT_FILENO), &top->selection);
 	bool started = (!has_screen || (top->machine = machine_create(NULL, NULL, false, error))) &&
 	               (!has_screen || !launches || sidelog_init(&top->log, error)) &&
-	               live_start(&top->live, top->interval / 2, true, error);
+	               live_start(&top->live, kernel_period(top), true, error);
 	bool running = false;
 
 	if (started) {
@@ -236,7 +242,7 @@ int command_top(int argc, char **argv)
 	if (!live_init(&top.live, command, live_keep(keep_text), &error))
 		return cli_fail(error);
 	top.saved = g_ptr_array_new_with_free_func(g_free);
-	top.board = board_create(top.live.catalog, top.live.flight, top.interval / 2);
+	top.board = board_create(top.live.catalog, top.live.flight, kernel_period(&top));
 	top.live.sink = board_feed;
 	top.live.context = top.board;
 
