@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -98,3 +99,19 @@ def test_hostile_names_stay_text_within_80_columns(locale):
     for line in (text + result["stderr"]).splitlines():
         assert line.isprintable() and len(line) <= 80, line
     assert "\x1b]0;title\x07\nline" in [thread["name"] for thread in result["threads"]]
+
+
+@pytest.mark.sanitize
+def test_a_long_default_name_keeps_its_number():
+    program = script("""
+        import threading
+        for number in 1231, 1232:
+            name = f"Thread-{number} (process_request_thread)"
+            threading.Thread(target=sum, args=[range(10**6)], name=name).start()
+    """)
+    record(*PYTHON, program)
+    text = treadle("report", "out.treadle").stdout
+    picture = treadle("export", "--format", "svg", "-o", "-", "out.treadle").stdout
+    rows = re.findall(r"^  (Thread\S*)", text[text.index("Timeline") :], re.M)
+    assert set(rows) == {"Thread-1231", "Thread-1232"}
+    assert '">Thread-1231<' in picture

@@ -1,5 +1,7 @@
 #include "output/page.h"
 
+#include <string.h>
+
 #include "base/text.h"
 
 enum {
@@ -7,6 +9,25 @@ enum {
 	GAP = 2,
 	NARROWEST = 8
 };
+
+char *page_fit(const char *text, size_t columns)
+{
+	g_autofree char *safe = text_printable(text);
+	const char *open = strstr(safe, " ("), *close = strrchr(safe, ')');
+
+	if (text_width(safe) <= columns || !g_str_has_prefix(safe, "Thread-") || !open || !close ||
+	    close < open)
+		return text_fit(safe, columns);
+
+	g_autofree char *bare = g_strdup_printf("%.*s%s", (int)(open - safe), safe, close + 1);
+	g_autofree char *target = g_strndup(open + 2, close - open - 2);
+	size_t used = text_width(bare) + strlen(" ()");
+	if (used + NARROWEST > columns)
+		return text_fit(bare, columns);
+
+	g_autofree char *fitted = text_fit(target, columns - used);
+	return g_strdup_printf("%.*s%s%s", (int)(open + 2 - safe), safe, fitted, close);
+}
 
 void page_styled(const struct page *page, const char *style, const char *text)
 {
@@ -117,7 +138,7 @@ static void print_row(const struct page_table *table, const struct page *page, c
 
 	for (size_t i = 0; i < table->columns; i++) {
 		g_autofree char *text =
-			text_fit(cells ? cells[i] : title_of(table, i), table->widths[i]);
+			page_fit(cells ? cells[i] : title_of(table, i), table->widths[i]);
 		int spare = table->widths[i] - text_width(text);
 		bool left = *table->titles[i] == '<';
 		g_string_append_printf(line, "%*s%s%*s", (i ? GAP : INDENT) + (left ? 0 : spare),

@@ -25,6 +25,9 @@ void page_styled(const struct page *page, const char *style, const char *text);
 /* A blank line, then a title. */
 void page_heading(const struct page *page, const char *title);
 
+/* As text_fit(), but Python's "Thread-12 (target)" keeps its number and loses its target first. */
+char *page_fit(const char *text, size_t columns);
+
 /* A paragraph after `lead`, which is ours; later lines are indented by `indent`. */
 G_GNUC_PRINTF(5, 6)
 void page_wrap(const struct page *page, const char *style, const char *lead, int indent,

@@ -47,7 +47,7 @@ static void print_timeline_row(const struct report *report, const struct zoom *z
 	double held[TIMELINE_COLUMNS] = { 0 }, waiting[TIMELINE_COLUMNS] = { 0 },
 	       lost[TIMELINE_COLUMNS] = { 0 };
 	g_autofree char *label = thread_label(report, id);
-	g_autofree char *name = text_fit(label, NAME_COLUMNS);
+	g_autofree char *name = page_fit(label, NAME_COLUMNS);
 	uint32_t gil = THREAD(id)->gil;
 
 	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_HOLD : SPAN_RUN, held);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "output/page.h"
 
 enum {
 	EXACT_WIDTH = 2,      /* a span this wide is drawn as itself */
@@ -31,7 +32,7 @@ struct label drawing_amount(const struct drawing *drawing, uint64_t amount)
 
 static void append_escaped(GString *svg, const char *text, size_t columns)
 {
-	g_autofree char *fitted = text_fit(text, columns);
+	g_autofree char *fitted = page_fit(text, columns);
 	g_autofree char *escaped = g_markup_escape_text(fitted, -1);
 
 	/* Valid UTF-8, but not allowed in XML. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "output/page.h"
 
 void paint_use_colour(void)
 {
@@ -40,7 +41,7 @@ int paint(int y, int x, int width, enum style style, const char *text)
 		return x;
 
 	g_autofree char *safe = showable(text);
-	g_autofree char *fitted = text_fit(safe, width);
+	g_autofree char *fitted = page_fit(safe, width);
 	use_style(style);
 	mvprintw(y, x, "%s%*s", fitted, width - (int)text_width(fitted), "");
 	return x + width;

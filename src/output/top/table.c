@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "output/page.h"
 
 const struct column_info table_columns[COLUMN_COUNT] = {
 	[COLUMN_HELD] = { "held", "HELD", 4, 'h' },
@@ -156,7 +157,7 @@ static void print_row(FILE *out, const struct catalog *catalog,
                       const struct board_snapshot *snapshot, const struct board_row *row)
 {
 	int width = table_columns[COLUMN_NAME].width;
-	g_autofree char *name = text_fit(row->name, width);
+	g_autofree char *name = page_fit(row->name, width);
 
 	fprintf(out, "%7u %7u %s%*s", row->pid, row->tid, name, width - (int)text_width(name), "");
 	for (int column = 0; column < COLUMN_FIGURES; column++)
