@@ -273,6 +273,14 @@ def test_names_stay_text(browser, served, file):
         assert browser.each("img, u, s, code b") == []
 
 
+def test_a_long_name_keeps_its_last_digits_in_sight(browser):
+    record(*PYTHON, script(STALLING.replace('"hog"', '"ThreadPoolExecutor-10_12"')))
+    browser.open(page_of("out.treadle"))
+    label = ".label[title^='ThreadPool'] > span"
+    assert "ThreadPoolExecutor-10_12" in names(browser)
+    assert browser.each(label, "e.scrollWidth <= e.clientWidth") == [True]
+
+
 def test_among_many_threads_a_stall_shows_its_waiter_and_holder_together(browser):
     crowd = synthesize(TREADLE, 100_000, 2000, Path("crowd.treadle"))
     stall = report(crowd)["stalls"][0]

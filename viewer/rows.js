@@ -189,6 +189,20 @@ export const rowsBetween = (top, bottom) =>
 export const findRow = (gil, thread) =>
   layout.rows.find((each) => each.type === "thread" && each.gil === gil && each.thread === thread);
 
+/**
+ * The threads of a pool differ only in their last digits, so those are never cut off.
+ * @param {Row} row
+ */
+function threadLabel({ thread, title }) {
+  const cut = title.search(/[\d_-]{0,8}$/);
+  return element(
+    "span",
+    chip(threadColour(thread)),
+    element("span.cut", title.slice(0, cut)),
+    title.slice(cut),
+  );
+}
+
 let labelled = "";
 
 /**
@@ -204,7 +218,7 @@ export function drawLabels(rows, scroll) {
     const group = each.type === "gil" || each.type === "heading";
     const label = element(
       `div.label.${group ? "group" : each.type}${tall ? ".tall" : ""}`,
-      element("span", each.type === "thread" && chip(threadColour(each.thread)), each.title),
+      each.type === "thread" ? threadLabel(each) : element("span", each.title),
       element("small", tall ? each.detail : each.brief),
     );
     const tid = each.type === "thread" && model.threads[each.thread].tid;
