@@ -12,7 +12,7 @@ enum {
 	LANES_LEFT = 184,
 	LANES_WIDTH = 800,
 	NAME_COLUMNS = 21,
-	TEXT_COLUMNS = 170,
+	TEXT_COLUMNS = 150,
 	ROWS_MAX = 100,
 	ROOMY_ROWS = 16,
 	REQUESTS_MAX = LANES_WIDTH / 6, /* in a row; more would run together */
