@@ -160,6 +160,7 @@ def test_a_free_threaded_build_with_its_gil_off_says_so(setting):
     assert_sound(result)
     assert [(gil["free_threaded"], gil["enabled"]) for gil in result["gils"]] == [(True, False)]
     assert "GIL off" in " ".join(result["stderr"].split())
+    assert " holding " not in treadle("report", "out.treadle").stdout
 
 
 def test_daemon_threads_at_exit_do_no_harm(python):

@@ -42,13 +42,13 @@ static void add_shares(const struct report *report, const struct zoom_row *row, 
 		            TIMELINE_COLUMNS, shares);
 }
 
-static void print_timeline_row(const struct report *report, const struct zoom *zoom, uint32_t id)
+static void print_timeline_row(const struct report *report, const struct zoom *zoom, uint32_t id,
+                               uint32_t gil)
 {
 	double held[TIMELINE_COLUMNS] = { 0 }, waiting[TIMELINE_COLUMNS] = { 0 },
 	       lost[TIMELINE_COLUMNS] = { 0 };
 	g_autofree char *label = thread_label(report, id);
 	g_autofree char *name = page_fit(label, NAME_COLUMNS);
-	uint32_t gil = THREAD(id)->gil;
 
 	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_HOLD : SPAN_RUN, held);
 	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_WAIT : SPAN_RUNNABLE, waiting);
@@ -68,18 +68,21 @@ static void print_timeline_row(const struct report *report, const struct zoom *z
 void report_timeline(const struct report *report, const struct zoom *zoom)
 {
 	const struct analysis *analysis = report->analysis;
+	g_autofree char *no_gil = phrase_no_gil(analysis);
 	guint rows = 0;
 	bool python = false;
 
 	for (guint i = 0; i < shown(report, report->threads->len, THREADS_SHOWN); i++) {
 		uint32_t id = g_array_index(report->threads, uint32_t, i);
-		python |= THREAD(id)->gil != 0;
-		if (!(python ? THREAD(id)->gil != 0 : THREAD(id)->has_switches) ||
+		/* A free-threaded build uses its GIL only while it starts and imports. */
+		uint32_t gil = no_gil ? 0 : THREAD(id)->gil;
+		python |= gil != 0;
+		if (!(python ? gil != 0 : THREAD(id)->has_switches) ||
 		    analysis->end == analysis->start)
 			continue;
 		if (!rows++)
 			page_heading(report->page, "Timeline");
-		print_timeline_row(report, zoom, id);
+		print_timeline_row(report, zoom, id, gil);
 	}
 	if (!rows)
 		return;
