@@ -82,9 +82,12 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 	struct treadle_error fault;
 
 	if (sct) {
+		/* It is often pasted, or read from a file with its line end. */
+		g_autofree char *bare = g_strstrip(g_strdup(sct));
+
 		machine->allowed = hwloc_bitmap_alloc_full();
-		machine->topology = treadle_topology_parse(sct, &fault);
-		return machine->topology || explain_sct(sct, &fault, error);
+		machine->topology = treadle_topology_parse(bare, &fault);
+		return machine->topology || explain_sct(bare, &fault, error);
 	}
 
 	machine->hwloc =
