@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/launch.h"
 
 static G_GNUC_PRINTF(1, 0) void say(const char *format, va_list arguments)
 {
@@ -123,6 +124,32 @@ int cli_pid(const char *text)
 			"'%s' is not a process id\nGive one number, as ps or pgrep shows it.",
 			text);
 	return pid;
+}
+
+static const char *misplaced_word_remedy(const char *word)
+{
+	if (g_ascii_string_to_unsigned(word, 10, 1, INT32_MAX, NULL, NULL))
+		return "To record or look at a running process, put -p before its id.";
+	if (*word == '+')
+		return "Write +sbt, +stbt or +sct and its value as two words, before --.";
+	if (word[strcspn(word, "=/ ")] == '=')
+		return "Set a variable in front of treadle, or with: -- env NAME=VALUE COMMAND.";
+	if (strchr(word, ' '))
+		return "Give the command without quotes around it, or as: -- sh -c 'COMMAND'.";
+	return NULL;
+}
+
+bool cli_launch_init(struct launch *launch, char **command, GError **error)
+{
+	if (launch_init(launch, command, error))
+		return true;
+
+	const char *remedy = misplaced_word_remedy(command[0]);
+	if (!remedy || !g_error_matches(*error, TREADLE_ERROR, ERROR_NOT_FOUND))
+		return false;
+	g_clear_error(error);
+	return error_set_code(error, ERROR_NOT_FOUND, "cannot run %s: no such command\n%s",
+	                      command[0], remedy);
 }
 
 void cli_print_json(const json_t *value)

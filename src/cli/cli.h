@@ -45,6 +45,10 @@ uint64_t cli_duration(const char *option, const char *text, uint64_t fallback);
 /* Exits with status 2 unless the text is a process id. */
 int cli_pid(const char *text);
 
+struct launch;
+/* As launch_init(), with a remedy that fits when the first word was not meant as a program. */
+bool cli_launch_init(struct launch *launch, char **command, GError **error);
+
 /* Writes "treadle: ..." and a newline to standard error, with control characters escaped. */
 G_GNUC_PRINTF(1, 2) void cli_say(const char *format, ...);
 G_GNUC_PRINTF(1, 2) G_GNUC_NORETURN void cli_usage_error(const char *format, ...);

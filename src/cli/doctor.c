@@ -47,7 +47,7 @@ static bool check_command(GArray *checks, char **command, GError **error)
 {
 	struct launch launch;
 
-	if (!launch_init(&launch, command, error))
+	if (!cli_launch_init(&launch, command, error))
 		return false;
 	checkup_program(checks, launch.path);
 	launch_deinit(&launch);

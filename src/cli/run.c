@@ -51,7 +51,7 @@ int command_run(int argc, char **argv)
 	struct binding *binding = NULL;
 	int wait_status = 0;
 
-	if (launch_init(&launch, command, &error) && gil_controls_apply(&launch, &error) &&
+	if (cli_launch_init(&launch, command, &error) && gil_controls_apply(&launch, &error) &&
 	    binding_create(&launch, NULL, &binding, &error)) {
 		if (binding)
 			supervise(&launch, binding, &wait_status, &error);

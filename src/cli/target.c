@@ -106,7 +106,7 @@ struct target *target_create(char **command, GError **error)
 		choose_process(target);
 		return target;
 	}
-	if (!launch_init(&target->launch, command, error) ||
+	if (!cli_launch_init(&target->launch, command, error) ||
 	    !gil_controls_apply(&target->launch, error) ||
 	    !binding_create(&target->launch, target->facts, &target->binding, error)) {
 		target_finish(target);

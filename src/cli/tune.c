@@ -253,7 +253,7 @@ int command_tune(int argc, char **argv)
 
 	g_autoptr(GError) error = NULL;
 	struct launch launch;
-	if (!launch_init(&launch, command, &error))
+	if (!cli_launch_init(&launch, command, &error))
 		return cli_fail(error);
 	launch_deinit(&launch);
 
