@@ -41,6 +41,31 @@ static uint32_t process_of(const struct analysis *analysis, uint32_t thread)
 	return catalog_thread(analysis->catalog, thread)->process;
 }
 
+static CpuSet *allowed_cpus(const struct analysis *analysis)
+{
+	json_t *topology = json_object_get(catalog_facts(analysis->catalog), "topology"), *cpu;
+	CpuSet *allowed = hwloc_bitmap_alloc();
+	size_t i;
+
+	json_array_foreach(json_object_get(topology, "cpus"), i,
+	                   cpu) if (json_is_true(json_object_get(cpu, "allowed")))
+		hwloc_bitmap_set(allowed, json_integer_value(json_object_get(cpu, "cpu")) & 0xffff);
+	return allowed;
+}
+
+static const char *descheduled_advice(const struct analysis *analysis, const char *cpus)
+{
+	g_autoptr(CpuSet) own = *cpus ? cpuset_parse(cpus, NULL) : NULL;
+	g_autoptr(CpuSet) allowed = allowed_cpus(analysis);
+
+	if (own && !hwloc_bitmap_isincluded(allowed, own))
+		return "It is confined to CPUs that other work wants too, and cannot move when "
+		       "another is free. Remove that binding, bind it to CPUs of its own "
+		       "(--cpus, taskset), or move the other work away.";
+	return "More wants to run than these CPUs can serve. Run fewer workers or pool threads, "
+	       "move the other work away (taskset, a cpuset), or lower its priority with nice.";
+}
+
 static void report_descheduled(struct analysis *analysis, const struct group *gil)
 {
 	const struct thread_cpu *chief = THREAD_CPU(gil->chief);
@@ -65,9 +90,7 @@ static void report_descheduled(struct analysis *analysis, const struct group *gi
 	struct finding finding = {
 		.kind = "holder-descheduled",
 		.text = g_string_free(text, FALSE),
-		.advice = g_strdup("More wants to run than these CPUs can serve. Run fewer workers "
-		                   "or pool threads, move the other work away (taskset, a cpuset), "
-		                   "or lower its priority with nice."),
+		.advice = g_strdup(descheduled_advice(analysis, cpus)),
 		.cost_ns = gil->cost_ns,
 		.thread = gil->chief,
 		.start = chief->worst.start,
@@ -166,18 +189,6 @@ static void find_throttled(struct analysis *analysis)
 	}
 	if (worst)
 		report_throttled(analysis, worst);
-}
-
-static CpuSet *allowed_cpus(const struct analysis *analysis)
-{
-	json_t *topology = json_object_get(catalog_facts(analysis->catalog), "topology"), *cpu;
-	CpuSet *allowed = hwloc_bitmap_alloc();
-	size_t i;
-
-	json_array_foreach(json_object_get(topology, "cpus"), i,
-	                   cpu) if (json_is_true(json_object_get(cpu, "allowed")))
-		hwloc_bitmap_set(allowed, json_integer_value(json_object_get(cpu, "cpu")) & 0xffff);
-	return allowed;
 }
 
 /* The CPU time of a crowd that another CPU could have taken: one GIL's holds cannot be split. */
