@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -25,6 +26,12 @@ WRAPPERS = {
 }
 
 
+@dataclass
+class Outcome:
+    kind: str
+    text: str = field(default="", compare=False, repr=False)
+
+
 def start(python, suites, way, folder):
     command = [*WRAPPERS[way], python, "-m", "test", "--timeout", "900", "--junit-xml"]
     with open(folder / f"{way}.log", "w") as log:
@@ -33,14 +40,14 @@ def start(python, suites, way, folder):
 
 
 def outcomes(way, folder):
+    """Each case's kind of result, and what it said."""
     if not (folder / f"{way}.xml").exists():
         sys.exit((folder / f"{way}.log").read_text()[-4000:])
-    return {
-        case.get("name"): next(
-            (kind for kind in ("error", "failure", "skipped") if case.find(kind) is not None), "ok"
-        )
-        for case in ElementTree.parse(folder / f"{way}.xml").iter("testcase")
-    }
+    found = {}
+    for case in ElementTree.parse(folder / f"{way}.xml").iter("testcase"):
+        ends = [each for each in case if each.tag in ("error", "failure", "skipped")]
+        found[case.get("name")] = Outcome(ends[0].tag, ends[0].text) if ends else Outcome("ok")
+    return found
 
 
 def count_differences(python, suites, ways):
@@ -57,12 +64,13 @@ def count_differences(python, suites, ways):
     count = 0
     for way, ours in zip(ways, others):
         different = sorted(case for case in {*bare, *ours} if bare.get(case) != ours.get(case))
-        passed = sum(outcome == "ok" for outcome in ours.values())
+        passed = sum(outcome.kind == "ok" for outcome in ours.values())
         if not passed:
             sys.exit(f"{python}: no test passed; is its test package installed?")
         print(f"{python}: {len(bare)} cases, {passed} pass under {way}, {len(different)} differ")
         for case in different:
             print(f"  {case}: {bare.get(case)} bare, {ours.get(case)} under {way}")
+            print(*(side[case].text or "" for side in (bare, ours) if case in side))
         count += len(different)
     return count
 
