@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from support import (
     BUILD,
+    ONE_CPU,
     PYTHON,
     PYTHONS,
     compiled,
@@ -175,6 +176,11 @@ def test_daemon_threads_at_exit_do_no_harm(python):
         time.sleep(0.02)
     """)
     assert_sound(record(*python, program, env={**os.environ, "PYTHONMALLOC": "debug"}))
+
+
+def test_a_native_thread_may_free_its_own_handle():
+    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).start_jobs(3000)"
+    record(*ONE_CPU, *PYTHON, "-c", code, compiled("detached", "-shared", "-fPIC"))
 
 
 def test_switch_interval_is_set_from_outside(python):

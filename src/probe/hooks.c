@@ -149,6 +149,6 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, voi
 	real_need();
 	int result = real.create(thread, attributes, run, argument);
 	if (!result && main_slot.gil)
-		inspect_new_thread(*thread);
+		inspect_new_thread(thread);
 	return result;
 }

@@ -173,7 +173,7 @@ void inspect_before_drop(struct gil *gil, uint64_t now, uint64_t contended)
 	ring_put(&gil->ring, RECORD_HOLD_STACK, gil->holder, now, read_stack(gil, note));
 }
 
-void inspect_new_thread(pthread_t thread)
+void inspect_new_thread(const pthread_t *thread)
 {
 	struct gil *gil = gil_held_by(thread_id(pthread_self()));
 	char name[CPY_NAME_MAX];
@@ -189,7 +189,7 @@ void inspect_new_thread(pthread_t thread)
 	if (gil->ring.open && !gil->in_gap) {
 		gil->quick_limit = 0;
 		gil->ring.base = ring_clock(settings.cycles);
-		ring_put_text(&gil->ring, RECORD_NAME, thread_id(thread), 0, name, NULL);
+		ring_put_text(&gil->ring, RECORD_NAME, thread_id(*thread), 0, name, NULL);
 	}
 	pthread_mutex_unlock((pthread_mutex_t *)&gil->lock->mutex);
 }

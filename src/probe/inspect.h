@@ -25,5 +25,8 @@ void inspect_before_drop(struct gil *gil, uint64_t now, uint64_t contended);
 /* In a wait hook: notes whether the holder is collecting garbage. */
 void inspect_collector(struct gil *gil, uint64_t now);
 
-/* After pthread_create: names a thread that may end without ever showing a frame to a hook. */
-void inspect_new_thread(pthread_t thread);
+/*
+ * After pthread_create: names a thread that may end without ever showing a frame to a hook.
+ * `*thread` is read only for Python's own threads; another may have freed it already.
+ */
+void inspect_new_thread(const pthread_t *thread);
