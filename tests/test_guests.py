@@ -20,8 +20,9 @@ IMPORTS = {
 STRINGS = """memchr memcmp memcpy memmove memset stpcpy strchr strcmp strcpy strlen strncmp strncpy
     strnlen"""
 EXPORTS = {
-    "probe": """__asan_default_options pthread_cond_init pthread_cond_signal pthread_cond_timedwait
-        pthread_cond_wait pthread_create treadle_attach treadle_attachment""",
+    "probe": """__asan_default_options dlclose pthread_cond_init pthread_cond_signal
+        pthread_cond_timedwait pthread_cond_wait pthread_create treadle_attach
+        treadle_attachment""",
     "bind": """__asan_default_options execl execle execlp execv execve execvp execvpe fexecve popen
         posix_spawn posix_spawnp prctl pthread_create pthread_setname_np system thrd_create""",
 }

@@ -145,6 +145,19 @@ def test_python_loaded_by_dlopen_and_called_from_c_threads():
     assert sum(500 < thread["takes"] < 510 for thread in result["threads"][1:]) == 6
 
 
+@pytest.mark.parametrize("options", [[], ["--ticks"]])
+@pytest.mark.parametrize("version", ["system", "3.9", "3.13"])
+def test_python_may_be_unloaded_and_loaded_again(version, options):
+    if version not in PYTHONS:
+        pytest.skip(f"Python {version} is not installed")
+    library = Path(PYTHONS[version][0]).parents[1] / f"lib/libpython{version}.so"
+    if version == "system":
+        library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
+    result = record(compiled("unload", "-ldl"), library, options=options)
+    assert result["stdout"] == "done\n"
+    assert sum(gil["takes"] for gil in result["gils"]) // 5000 == 3
+
+
 @pytest.mark.parametrize("setting", ["0", None])
 def test_a_free_threaded_build_with_its_gil_off_says_so(setting):
     if "3.14t" not in PYTHONS:

@@ -88,12 +88,20 @@ void gil_created(struct python_gil *lock, const struct python *python)
 	struct gil_slot *slot = gil_register(lock, python);
 	if (!slot)
 		return;
+	slot->python = slot->gil->python = python;
 	if (slot->gil->started)
 		record_restart(slot->gil);
 	else
 		start(slot);
 	/* CPython is about to clear its `last_holder`. */
 	slot->gil->state = 0;
+}
+
+void gil_disown(const struct python *python)
+{
+	FOR_EACH_GIL(gil)
+	if (gil->python == python)
+		gil->held = false;
 }
 
 void gil_record_afresh(void)

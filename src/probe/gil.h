@@ -65,7 +65,7 @@ struct gil {
 	bool held;
 	struct ring ring;
 
-	_Alignas(64) bool started; /* these three never change */
+	_Alignas(64) bool started; /* these three last as long as the GIL does */
 	struct python_gil *lock;
 	const struct python *python;
 
@@ -106,6 +106,8 @@ extern struct gil_slot main_slot;
 struct gil_slot *gil_register(struct python_gil *lock, const struct python *python);
 /* CPython has just created this GIL, or created it again. */
 void gil_created(struct python_gil *lock, const struct python *python);
+/* This Python is gone, so nobody holds its GILs. Up to 3.11 the last hold has no drop. */
+void gil_disown(const struct python *python);
 
 /* Gives every GIL a new ring: the main one now, under its mutex, and the others at their next hook.
  */

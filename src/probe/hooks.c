@@ -152,3 +152,12 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, voi
 		inspect_new_thread(thread);
 	return result;
 }
+
+/* A host of plug-ins may unload Python, and load it or another library over the same addresses. */
+HOOK int dlclose(void *library)
+{
+	real_need();
+	int result = real.dlclose(library);
+	python_forget_unloaded(gil_disown);
+	return result;
+}

@@ -8,7 +8,10 @@ enum {
 };
 
 static struct python pythons[PYTHONS_MAX];
-static unsigned python_count;
+static bool taken[PYTHONS_MAX];
+
+/* Set when the program was linked with its Python, which is then never unloaded. */
+__attribute__((weak, visibility("default"))) const char *Py_GetVersion(void);
 
 struct image {
 	uintptr_t inside; /* the address sought */
@@ -128,11 +131,13 @@ static const struct python *python_add(const struct image *image)
 	const char *(*get_version)(void) = image_symbol(image, "Py_GetVersion");
 	if (!get_version || !image_symbol(image, "_PyRuntime"))
 		return NULL;
-	unsigned index = __atomic_fetch_add(&python_count, 1, __ATOMIC_RELAXED);
-	if (index >= PYTHONS_MAX)
-		return NULL;
+	unsigned index = 0;
+	while (__atomic_exchange_n(&taken[index], true, __ATOMIC_ACQUIRE))
+		if (++index == PYTHONS_MAX)
+			return NULL;
 
 	struct python *python = &pythons[index];
+	*python = (struct python){ 0 };
 	describe(python, image, get_version());
 	python->start = image->start;
 	__atomic_store_n(&python->size, image->end - image->start, __ATOMIC_RELEASE);
@@ -154,4 +159,20 @@ const struct python *python_adopt(uintptr_t bias, uintptr_t start, uintptr_t end
 {
 	return python_known((uintptr_t)dynamic)
 	               ?: python_add(&(struct image){ start, bias, start, end, dynamic });
+}
+
+void python_forget_unloaded(void (*forget)(const struct python *))
+{
+	for (int i = 0; i < PYTHONS_MAX; i++) {
+		struct python *python = &pythons[i];
+		if (!__atomic_load_n(&python->size, __ATOMIC_ACQUIRE) ||
+		    python_holds(python, (uintptr_t)Py_GetVersion))
+			continue;
+		struct image image = { .inside = python->start };
+		if (dl_iterate_phdr(match_image, &image) && image.start == python->start)
+			continue;
+		forget(python);
+		if (__atomic_exchange_n(&python->size, 0, __ATOMIC_RELAXED))
+			__atomic_store_n(&taken[i], false, __ATOMIC_RELEASE);
+	}
 }

@@ -25,6 +25,9 @@ const struct python *python_at(uintptr_t address);
 const struct python *python_adopt(uintptr_t bias, uintptr_t start, uintptr_t end,
                                   const void *dynamic);
 
+/* Forgets each Python that is no longer loaded, after telling `forget`. */
+void python_forget_unloaded(void (*forget)(const struct python *));
+
 /* A symbol that it exports, or NULL. */
 void *python_symbol(const struct python *python, const char *name);
 

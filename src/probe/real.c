@@ -57,6 +57,7 @@ __attribute__((constructor)) void real_resolve(void)
 	real.cond_wait = next_condvar_function("pthread_cond_wait");
 	real.create = dlsym(RTLD_NEXT, "pthread_create");
 	real.getcpuclockid = dlsym(RTLD_NEXT, "pthread_getcpuclockid");
+	real.dlclose = dlsym(RTLD_NEXT, "dlclose");
 	read_settings();
 	__atomic_store_n(&real.ready, true, __ATOMIC_RELEASE);
 	errno = saved;

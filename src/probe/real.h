@@ -15,6 +15,7 @@ struct real {
 	int (*cond_wait)(pthread_cond_t *, pthread_mutex_t *);
 	int (*create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 	int (*getcpuclockid)(pthread_t, clockid_t *);
+	int (*dlclose)(void *);
 	bool ready;
 };
 

@@ -220,12 +220,14 @@ static int audit(const char *event, object *arguments, void *python)
 void ticks_prepare(const struct python *python)
 {
 	static const struct python *served;
+	static uintptr_t runtime; /* it moves when Python is unloaded and loaded again */
 	bool found = true;
 
 	if (python->minor < 12 || !python->cpy.layout || (served && served != python))
 		return;
 #define FIND(result, name, ...) found &= ((name) = python_symbol(python, #name)) != NULL;
-	if (!served) {
+	if (!served || runtime != python->runtime) {
+		runtime = python->runtime;
 		PYTHON_FUNCTIONS(FIND)
 		none = python_symbol(python, "_Py_NoneStruct");
 		served = found && none ? python : NULL;
