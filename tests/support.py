@@ -90,3 +90,8 @@ def compiled(name, *flags):
 def refusing(*calls):
     """A wrapper under which the named system calls fail with EPERM, as in a container."""
     return [compiled("refuse", "-lseccomp"), ",".join(calls)]
+
+
+def killing(*calls):
+    """A wrapper under which they kill the caller, as under systemd's SystemCallFilter=."""
+    return [compiled("refuse", "-lseccomp", "-DACTION=SCMP_ACT_KILL_PROCESS"), ",".join(calls)]

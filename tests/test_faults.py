@@ -9,7 +9,18 @@ import time
 from pathlib import Path
 
 import pytest
-from support import BUILD, PYTHON, TREADLE, record, refusing, report, script, thread_named, treadle
+from support import (
+    BUILD,
+    PYTHON,
+    TREADLE,
+    killing,
+    record,
+    refusing,
+    report,
+    script,
+    thread_named,
+    treadle,
+)
 
 RELEASER = """
     import os, sys, threading
@@ -94,6 +105,12 @@ def test_a_disk_that_fills_stops_the_recording_and_not_the_program():
 def test_a_program_that_cannot_make_a_ring_runs_on_and_is_reported(call):
     result = record(*refusing(call), *PYTHON, "-c", "import time; time.sleep(0.4); print('end')")
     assert result["stdout"] == "end\n" and not result["complete"] and result["notes"]
+
+
+def test_a_filter_that_kills_for_perf_leaves_the_figures_from_proc():
+    result = record(*PYTHON, "-c", "print('end')", wrapper=killing("perf_event_open"))
+    assert result["stdout"] == "end\n" and result["complete"]
+    assert result["cpu_source"] == "proc" and "seccomp" in result["cpu_source_reason"]
 
 
 def test_few_descriptors():
