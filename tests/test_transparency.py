@@ -40,8 +40,9 @@ def test_death_by_a_signal_is_mirrored():
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_arrives_exactly_once(send, number):
+@pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "ABRT", "WINCH", "RTMIN"])
+def test_a_signal_arrives_exactly_once(send, name):
+    number = getattr(signal, f"SIG{name}")
     command = [*RECORD, *PYTHON, script(COUNT_SIGNALS), str(int(number))]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         assert process.stdout.readline() == b"ready\n"

@@ -34,8 +34,9 @@ static G_GNUC_NORETURN void be_witness(int line)
 
 struct relay *relay_create(void)
 {
-	static const int numbers[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
-		                       SIGUSR2, SIGALRM, SIGCHLD, SIGPIPE, SIGXFSZ };
+	static const int numbers[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,  SIGUSR2,
+		                       SIGALRM, SIGCHLD, SIGPIPE, SIGXFSZ, SIGABRT,  SIGWINCH,
+		                       SIGURG,  SIGIO,   SIGPWR,  SIGPROF, SIGVTALRM };
 	struct relay *relay = g_new0(struct relay, 1);
 	sigset_t taken;
 	int line[2] = { -1, -1 };
@@ -43,6 +44,8 @@ struct relay *relay_create(void)
 	sigemptyset(&taken);
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
 		sigaddset(&taken, numbers[i]);
+	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+		sigaddset(&taken, number);
 	sigprocmask(SIG_BLOCK, &taken, &relay->old_mask);
 	/* An inherited SIG_IGN would discard the program's exit status. */
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &relay->old_child_action);
@@ -88,6 +91,18 @@ static bool witnessed(const struct relay *relay, unsigned char number)
 	       read(relay->line, &pending, 1) == 1 && pending;
 }
 
+/* The terminal screen has a handler of its own for a change of size. */
+static void share_resize(void)
+{
+	sigset_t one;
+
+	sigemptyset(&one);
+	sigaddset(&one, SIGWINCH);
+	sigprocmask(SIG_UNBLOCK, &one, NULL);
+	raise(SIGWINCH);
+	sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
 bool relay_pass(struct relay *relay, int pid)
 {
 	struct signalfd_siginfo info;
@@ -98,6 +113,8 @@ bool relay_pass(struct relay *relay, int pid)
 		/* These are about treadle's own children and writes. */
 		if (number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ)
 			continue;
+		if (number == SIGWINCH)
+			share_resize();
 		stop |= number == SIGINT || number == SIGTERM || number == SIGQUIT;
 		bool reached_program = witnessed(relay, number) && getpgid(pid) == getpgrp();
 		/* What a program sends to its parent is not meant for itself. */
