@@ -34,6 +34,13 @@ def test_the_program_starts_as_it_would_alone():
     assert record("sh", "-c", look, wrapper=wrapper)["stdout"] == bare.stdout
 
 
+def test_a_service_keeps_its_sockets_and_its_watchdog():
+    wrapper = ["sh", "-c", 'LISTEN_PID=$$ WATCHDOG_PID=$$ exec "$@"', "sh"]
+    result = record("sh", "-c", "echo $$ $LISTEN_PID $WATCHDOG_PID", wrapper=wrapper)
+    own, *named = result["stdout"].split()
+    assert named == [own, own]
+
+
 def test_death_by_a_signal_is_mirrored():
     code = "import os; os.kill(os.getpid(), 15)"
     assert record(*PYTHON, "-c", code, status=-signal.SIGTERM)["complete"]

@@ -100,9 +100,25 @@ void launch_exec(struct launch *launch, GError **error)
 	cannot_run(launch->argv[0], become_program(launch), true, error);
 }
 
+/* systemd's sockets and watchdog count only for the process that these name. */
+static void inherit_service(struct launch *launch, int parent)
+{
+	static const char *const names[] = { "LISTEN_PID", "WATCHDOG_PID" };
+	char own[16];
+
+	g_snprintf(own, sizeof(own), "%d", getpid());
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		if (atoi(g_environ_getenv(launch->environment, names[i]) ?: "") != parent)
+			continue;
+		launch_setenv(launch, names[i], own);
+		/* A second check of the same thing, which is made only where it is set. */
+		launch->environment = g_environ_unsetenv(launch->environment, "LISTEN_PIDFDID");
+	}
+}
+
 bool launch_spawn(struct launch *launch, GError **error)
 {
-	int gate[2], failure[2];
+	int gate[2], failure[2], parent = getpid();
 
 	if (!(launch->relay = relay_create()) || pipe2(gate, O_CLOEXEC) ||
 	    pipe2(failure, O_CLOEXEC) || (launch->pid = fork()) < 0) {
@@ -119,6 +135,7 @@ bool launch_spawn(struct launch *launch, GError **error)
 		if (read(gate[0], &go, 1) != 1)
 			_exit(ERROR_FAILED);
 		relay_restore(launch->relay);
+		inherit_service(launch, parent);
 		int code = become_program(launch);
 		_exit(write(failure[1], &code, sizeof(code)) < 0 ? ERROR_FAILED
 		                                                 : ERROR_NOT_RUNNABLE);
