@@ -196,6 +196,26 @@ def test_a_native_thread_may_free_its_own_handle():
     record(*ONE_CPU, *PYTHON, "-c", code, compiled("detached", "-shared", "-fPIC"))
 
 
+def test_condition_variables_that_look_like_a_gil_need_no_loader_lock():
+    # threadpoolctl, which scikit-learn uses, runs Python under that lock in this way.
+    program = script("""
+        import ctypes, sys, threading
+        library, inside, made = ctypes.PyDLL(sys.argv[1]), threading.Event(), threading.Event()
+        make_pairs = library.make_pairs
+        @ctypes.CFUNCTYPE(ctypes.c_int)
+        def visit():
+            inside.set()
+            return made.wait()
+        threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=(visit, None)).start()
+        inside.wait()
+        make_pairs()
+        made.set()
+        print("end")
+    """)
+    library = compiled("lookalike", "-shared", "-fPIC")
+    assert record("timeout", "20", *PYTHON, program, library)["stdout"] == "end\n"
+
+
 def test_switch_interval_is_set_from_outside(python):
     code = "import sys; print(sys.getswitchinterval())"
     result = record(*python, "-c", code, options=["--switch-interval", "30ms"])

@@ -11,13 +11,19 @@
 #define LOCK_OF(pointer, field)                                                                    \
 	((struct python_gil *)((uintptr_t)(pointer)-offsetof(struct python_gil, field)))
 
+static bool is_new_or_main(const struct python_gil *lock)
+{
+	return lock == main_slot.lock || (lock->locked == -1 && lock->interval == 5000);
+}
+
 HOOK int pthread_cond_init(pthread_cond_t *cond, const pthread_condattr_t *attributes)
 {
 	/* Several, so that a thread that creates one meanwhile does not hide a GIL. */
 	static const pthread_cond_t *recent[16];
 	static unsigned next;
 	enum {
-		RECENT = sizeof(recent) / sizeof(*recent)
+		RECENT = sizeof(recent) / sizeof(*recent),
+		PAGE_BYTES = 4096,
 	};
 	struct python_gil *lock = LOCK_OF(cond, switch_cond);
 	bool paired = false;
@@ -29,9 +35,15 @@ HOOK int pthread_cond_init(pthread_cond_t *cond, const pthread_condattr_t *attri
 	__atomic_store_n(&recent[__atomic_fetch_add(&next, 1, __ATOMIC_RELAXED) % RECENT], cond,
 	                 __ATOMIC_RELAXED);
 
-	/* A program that embeds Python shares its image, so check the fields as well. */
-	const struct python *python = paired && !result ? python_at(CALLER) : NULL;
-	if (python && (lock == main_slot.lock || (lock->locked == -1 && lock->interval == 5000)))
+	/*
+	 * Finding the caller takes the loader's lock, whose holder may be waiting for the GIL. So
+	 * the fields come first, unless they lie on another page, which need not be mapped.
+	 */
+	bool readable = ((uintptr_t)lock ^ (uintptr_t)cond) < PAGE_BYTES;
+	if (!paired || result || (readable && !is_new_or_main(lock)))
+		return result;
+	const struct python *python = python_at(CALLER);
+	if (python && is_new_or_main(lock))
 		gil_created(lock, python);
 	return result;
 }
