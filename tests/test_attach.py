@@ -294,7 +294,7 @@ def test_an_ordinary_user_attaches_to_its_own(public_folder):
 
 def test_refuses_a_program_that_may_not_make_the_ring():
     with running(*refusing("memfd_create"), *PYTHON, script(SERVICE)) as program:
-        assert "memfd_create" in refusal(program.pid)
+        assert "memfd_create" in refusal(program.pid, wrapper=refusing("reboot"))
         assert redirected_calls(program.pid) == 0
 
 
@@ -317,6 +317,9 @@ def test_refuses_a_program_whose_filter_would_kill_it():
         """)
     with running(*PYTHON, app, "memfd_create") as program:
         assert "would kill it for calling memfd_create" in refusal(program.pid)
+        assert not probes(program.pid)
+        blind = ["setpriv", "--bounding-set=-sys_admin"]
+        assert "filter that treadle may not read" in refusal(program.pid, wrapper=blind)
         assert not probes(program.pid)
     with running(*PYTHON, app, "reboot") as program:
         assert attached(program.pid, "1ms")["gils"]

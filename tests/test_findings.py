@@ -68,6 +68,20 @@ def test_the_report_says_when_it_has_only_the_ends_of_holds():
         ) == says
 
 
+def test_a_line_with_a_generator_expression_is_one_site():
+    line = "sum(libc.usleep(30_000) for _ in 'ab'); libc.usleep(30_000); len('')"
+    result = beside_a_sleeper(line)
+    assert [site["function"] for site in result["blame"] if site["line"] == 6] == ["culprit"]
+
+
+@pytest.mark.parametrize("policy", ["stock", "fair"])
+def test_the_fair_policy_is_advised_only_where_it_is_off(policy):
+    """Holds that cannot be interrupted make a convoy under either."""
+    body = "for _ in range(30): libc.usleep(8000); len('')"
+    result = beside_a_sleeper(body, options=["--gil", policy])
+    assert ("--gil fair" in finding(result, "convoy")["advice"]) == (policy == "stock")
+
+
 def test_a_slow_operator_is_blamed_though_the_drop_comes_lines_later():
     result = beside_a_sleeper("x = base ** 1_500_000\n        y = 1", "base = 7")
     assert finding(result, "long-hold")["site"]["source"] == "x = base ** 1_500_000"

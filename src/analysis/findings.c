@@ -218,6 +218,15 @@ static struct label times(uint64_t count)
 	return label;
 }
 
+/* What comes before the longest one's length. */
+static struct label times_for(uint64_t count)
+{
+	struct label label = times(count);
+
+	g_strlcat(label.text, count == 1 ? ", for" : ", for up to", sizeof(label.text));
+	return label;
+}
+
 /* Takes over the text and advice. */
 static void report(struct analysis *analysis, struct finding finding)
 {
@@ -244,8 +253,8 @@ static void report_long_hold(struct analysis *analysis, const struct offence *of
 			     "interval or policy shortens it. Do the work in smaller pieces, in "
 			     "another process, or with a library that releases the GIL.";
 
-	g_string_printf(text, "%s kept others waiting %s, for up to %s, at %s.",
-	                name_of(analysis, hold->thread), times(offence->count).text,
+	g_string_printf(text, "%s kept others waiting %s %s, at %s.",
+	                name_of(analysis, hold->thread), times_for(offence->count).text,
 	                format_duration(hold->weight).text, where);
 	if (offence->by_interval) {
 		g_string_append_printf(text, " The switch interval was %s, so nobody asked sooner.",
@@ -319,6 +328,16 @@ static struct blame busiest_site(struct analysis *analysis, uint32_t gil, uint32
 	return (struct blame){ 0 };
 }
 
+static char *advise_fair(const struct analysis *analysis, const char *gain, const char *otherwise)
+{
+	if (json_object_get(catalog_facts(analysis->catalog), "gil_policy"))
+		return g_strdup_printf(
+			"The fair policy is on already. Give the program more CPU time, or %s.",
+			otherwise);
+	return g_strdup_printf("Start it with 'treadle run --gil fair', which %s, or %s.", gain,
+	                       otherwise);
+}
+
 static bool is_in_convoy(struct analysis *analysis, uint32_t id)
 {
 	const struct thread_figures *thread = THREAD_FIGURES(id);
@@ -361,9 +380,8 @@ static void find_convoy(struct analysis *analysis)
 			       format_duration(signs->convoy_ns / signs->convoy_waits).text,
 			       format_share(signs->convoy_ns, thread->end - thread->start).text,
 			       others, name_of(analysis, blame.thread), where),
-		       g_strdup("Start it with 'treadle run --gil fair', which lets brief users of "
-	                        "the "
-	                        "GIL go first, or move the busy work to another process."),
+		       advise_fair(analysis, "lets brief users of the GIL go first",
+	                           "move the busy work to another process"),
 		       total, blame.thread, blame.stack, 0, 0 });
 }
 
@@ -378,19 +396,17 @@ static void find_starvation(struct analysis *analysis)
 	report(analysis,
 	       (struct finding){
 		       "starvation",
-		       g_strdup_printf("%s was shut out %s, for up to %s, while %s, busy at %s, "
+		       g_strdup_printf("%s was shut out %s %s, while %s, busy at %s, "
 	                               "kept releasing the GIL "
 	                               "and taking it straight back. Each release restarts a "
 	                               "waiter's timer, so it never gets to ask.",
 	                               name_of(analysis, stall->thread),
-	                               times(signs->starved_waits).text,
+	                               times_for(signs->starved_waits).text,
 	                               format_duration(stall->wait_ns).text,
 	                               name_of(analysis, stall->culprit_thread), where),
-		       g_strdup("Start it with 'treadle run --gil fair', under which nobody "
-	                        "starves, or "
-	                        "batch those brief calls so that they come less often than the "
-	                        "switch "
-	                        "interval."),
+		       advise_fair(analysis, "lets nobody starve",
+	                           "batch those brief calls so that they come less often than the "
+	                           "switch interval"),
 		       signs->starved_ns, stall->culprit_thread, stall->culprit_stack, stall->start,
 		       stall->start + stall->wait_ns });
 }

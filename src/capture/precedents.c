@@ -5,8 +5,8 @@
 uint32_t precedents_charge(struct precedents *precedents, uint32_t at_drop, uint64_t length,
                            uint32_t sampled)
 {
-	if (!at_drop || length < SAMPLED_HOLD_MIN)
-		return sampled ?: at_drop;
+	if (!at_drop)
+		return sampled;
 
 	/* Lengths are classed by factors of four. */
 	uint64_t key = (uint64_t)at_drop << 8 | g_bit_storage(length) / 2;

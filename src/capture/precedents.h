@@ -8,11 +8,6 @@
 
 #include <stdint.h>
 
-#include "base/units.h"
-
-/* A shorter hold is mostly over before a sample of it can be checked. */
-#define SAMPLED_HOLD_MIN (50 * NS_PER_US)
-
 /* Zeroed at first. A newcomer evicts whatever had its place. */
 struct precedents {
 	struct precedent {

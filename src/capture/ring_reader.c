@@ -258,6 +258,7 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 	case RECORD_WAITING:
 		event.value = record->kind == RECORD_WAITING ? time : 0;
 		reader->waiters++;
+		reader->context->contended = true;
 		break;
 	case RECORD_ABANDON:
 		reader->waiters -= reader->waiters > 0;

@@ -17,6 +17,7 @@ struct ring_context {
 	struct stacks *stacks;
 	struct clock clock;
 	struct precedents precedents;
+	bool contended; /* set when a wait is read */
 	/* A thread's id in the catalog to the address of its Python state. */
 	GArray *states; /* of uint64_t */
 	GArray *ended;  /* of ended_gil, in order of time */

@@ -20,6 +20,12 @@
 #define FORK_GRACE (200 * NS_PER_MS)
 #define IDLE_CHECK (100 * NS_PER_MS)
 
+/* The first contention is sampled more often, so that a short recording has enough samples too. */
+enum {
+	QUICK_STEPS_A_PERIOD = 8,
+	QUICK_PERIODS = 32,
+};
+
 struct ring {
 	struct ring_reader reader;
 	struct stream stream;
@@ -40,6 +46,7 @@ struct session {
 	struct kernel *kernel;
 	struct stream kernel_stream;
 	GPtrArray *rings;
+	unsigned quick_steps_left, quick_periods;
 	uint64_t forked_at;
 	int64_t children_due; /* forked, but yet to send a ring */
 };
@@ -232,7 +239,7 @@ static uint32_t sample_stack(struct session *session, const struct ring_reader *
 static void sample_holder(struct session *session, struct ring_reader *reader, uint64_t now)
 {
 	if (!reader->gil || !reader->held || !reader->holder || !reader->waiters ||
-	    now - reader->held_since < SAMPLED_HOLD_MIN)
+	    ring_reader_has_news(reader, true))
 		return;
 
 	int collecting = 0;
@@ -314,6 +321,23 @@ static uint64_t step(struct session *session, bool last)
 	if (session->children_due < 0 || clock->to - session->forked_at > FORK_GRACE)
 		session->children_due = 0;
 	return clock->to;
+}
+
+uint64_t session_pause(struct session *session)
+{
+	/* Uneven, or the samples of a program with the same period would all find one line. */
+	uint64_t pause = session->options.period * g_random_double_range(0.75, 1.25);
+
+	if (!session->quick_steps_left && session->shared.contended &&
+	    session->quick_periods < QUICK_PERIODS) {
+		session->quick_periods++;
+		session->quick_steps_left = QUICK_STEPS_A_PERIOD;
+		session->shared.contended = false;
+	}
+	if (!session->quick_steps_left)
+		return pause;
+	session->quick_steps_left--;
+	return pause / QUICK_STEPS_A_PERIOD;
 }
 
 uint64_t session_step(struct session *session)

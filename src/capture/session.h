@@ -29,6 +29,8 @@ bool session_records(const struct session *session, int pid);
 
 /* The time on the events' clock. */
 uint64_t session_now(const struct session *session);
+/* How long to sleep before the next step. */
+uint64_t session_pause(struct session *session);
 /* Gives the sink everything up to now, and returns that time. */
 uint64_t session_step(struct session *session);
 /* Processes whose GIL is being recorded, or is about to be after a fork. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "capture/launch.h"
-#include "trace/catalog.h"
 
 extern const GOptionEntry gil_options[];
 

@@ -22,7 +22,6 @@ struct target {
 	struct session *session;
 	struct catalog *catalog;
 	json_t *facts;
-	uint64_t period;
 	uint64_t ended_at; /* of the program that treadle started; 0 while it runs */
 	bool announced;
 	/* With -p. */
@@ -113,6 +112,8 @@ struct target *target_create(char **command, GError **error)
 		return NULL;
 	}
 	json_object_set_new(target->facts, "command", command_fact(command, true));
+	if (!g_strcmp0(g_environ_getenv(target->launch.environment, WIRE_POLICY_VARIABLE), "fair"))
+		json_object_set_new(target->facts, "gil_policy", json_string("fair"));
 	return target;
 }
 
@@ -169,7 +170,6 @@ bool target_start(struct target *target, struct catalog *catalog,
                   GError **error)
 {
 	target->catalog = catalog;
-	target->period = options->period;
 	target->session = session_create(catalog, options, sink, context, error);
 	if (!target->session || !(target->pid ? attach_program : start_program)(target, error))
 		return false;
@@ -225,8 +225,7 @@ bool target_step(struct target *target, int wake_fd, uint64_t *now)
 {
 	bool interrupted = false;
 
-	/* Uneven, or the samples of a program with the same period would all find one line. */
-	sleep_until_woken(target, wake_fd, target->period * g_random_double_range(0.75, 1.25));
+	sleep_until_woken(target, wake_fd, session_pause(target->session));
 	if (target->attach)
 		return step_attached(target, now);
 	bool had_ended = target->ended_at, ended = launch_check(&target->launch, &interrupted);

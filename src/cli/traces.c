@@ -18,7 +18,7 @@ const char *cli_trace_path(char **operands)
 		cli_usage_error("no trace was given\nName the file that 'treadle record' wrote.");
 	if (operands[1])
 		cli_usage_error("unexpected '%s'\nGive one trace at a time.", operands[1]);
-	return operands[0];
+	return g_str_equal(operands[0], "-") ? "/dev/stdin" : operands[0];
 }
 
 static uint64_t position(const struct trace *trace, const char *option, const char *text,

@@ -301,12 +301,24 @@ const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread)
 	return *entry->name ? entry->name : *entry->os_name ? entry->os_name : "thread";
 }
 
+/* A comprehension or lambda has a frame of its own, on the same line as its caller's. */
+static bool is_inline(const struct catalog *catalog, const struct stack_entry *stack)
+{
+	const struct frame_entry *frame = catalog_frame(catalog, stack->frame);
+	const struct frame_entry *caller =
+		catalog_frame(catalog, catalog_stack(catalog, stack->caller)->frame);
+
+	return *frame->function == '<' && caller->flags & FRAME_USER &&
+	       frame->line == caller->line && g_str_equal(frame->file, caller->file);
+}
+
 uint32_t catalog_site(const struct catalog *catalog, uint32_t stack)
 {
 	for (uint32_t at = stack; at; at = catalog_stack(catalog, at)->caller) {
-		uint32_t frame = catalog_stack(catalog, at)->frame;
-		if (catalog_frame(catalog, frame)->flags & FRAME_USER)
-			return frame;
+		const struct stack_entry *entry = catalog_stack(catalog, at);
+		if (catalog_frame(catalog, entry->frame)->flags & FRAME_USER &&
+		    !is_inline(catalog, entry))
+			return entry->frame;
 	}
 	return catalog_stack(catalog, stack)->frame;
 }

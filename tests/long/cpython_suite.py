@@ -20,7 +20,7 @@ SUITES = """test_thread test_threading test_threading_local test_threadsignals t
     test_multiprocessing_fork test_signal test_gc test_embed test__xxsubinterpreters
     test__interpreters test_interpreters""".split()
 WRAPPERS = {
-    "bare": [],
+    "bare": ["env", "LD_PRELOAD="],  # a test that uses strace skips itself when this is set
     "record": [TREADLE, "record", "-o", "suite.treadle", "--"],
     "fair": [TREADLE, "run", "--gil", "fair", "--"],
 }

@@ -5,13 +5,15 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <unistd.h>
+
+#include "capture/attach/process.h"
 
 // clang-format off
 #define CALL(name, ...) { #name, { SYS_##name, AUDIT_ARCH_X86_64, 0, { __VA_ARGS__ } } }
@@ -121,4 +123,16 @@ const char *filter_fatal_call(int tid)
 		}
 	}
 	return NULL;
+}
+
+static bool exceeds_ours(int tid, const char *key)
+{
+	return process_status(tid, key, 10) > process_status(getpid(), key, 10);
+}
+
+bool filter_is_unknown(int tid)
+{
+	/* Linux counts them from 5.9 on. */
+	return (exceeds_ours(tid, "Seccomp") || exceeds_ours(tid, "Seccomp_filters")) &&
+	       ptrace(PTRACE_SECCOMP_GET_FILTER, tid, 0, NULL) < 0;
 }
