@@ -366,3 +366,22 @@ def test_records_pause_in_a_storm_of_switches_and_the_times_still_agree(source):
     assert "paused" in result["cpu_source_reason"] and result["complete"]
     for name, own in map(str.split, result["stdout"].splitlines()):
         assert thread_named(result, name)["cpu_ns"] == pytest.approx(int(own), abs=3 * MS)
+
+
+def test_a_brief_queue_earlier_does_not_excuse_a_threads_last_long_hold():
+    program = script("""
+        import ctypes, hashlib, os, threading, time
+        def culprit():
+            os.nice(19)
+            threading.Thread(target=hashlib.sha512, args=(bytes(1 << 20),)).start()
+            os.sched_yield()
+            time.sleep(0.05)
+            ctypes.PyDLL(None).usleep(100_000)
+        thread = threading.Thread(target=culprit)
+        thread.start()
+        while thread.is_alive():
+            time.sleep(0.001)
+    """)
+    refused = refusing("perf_event_open", "process_vm_readv")
+    for _ in range(3):
+        assert "long-hold" in kinds(record(*ONE_CPU, *PYTHON, program, wrapper=refused))

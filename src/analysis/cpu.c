@@ -92,7 +92,9 @@ static void explain_pending(struct analysis *analysis, uint32_t id)
 	findings_long_hold(analysis, &hold, queued_ns, off_ns - MIN(off_ns, queued_ns + TICK));
 }
 
-/* With no reading to come, the rest of the hold is taken to have gone as the thread's others did.
+/*
+ * With no reading to come, the rest of the hold is taken to have gone as the thread's others did.
+ * A few brief ones say little of a long one, so it is excused no more than they queued in all.
  */
 static void settle_pending(struct analysis *analysis, uint32_t id)
 {
@@ -102,8 +104,9 @@ static void settle_pending(struct analysis *analysis, uint32_t id)
 	uint64_t length = cpu->pending.end - cpu->pending.start;
 	uint64_t unread = length - MIN(length, gain->cpu_ns + gain->runqueue_ns);
 	uint64_t before = MAX(thread->holds.sum - MIN(thread->holds.sum, unread), 1);
+	uint64_t queued = MIN(cpu->queued_ns, before);
 
-	gain->runqueue_ns += (uint64_t)((double)unread * MIN(cpu->queued_ns, before) / before);
+	gain->runqueue_ns += MIN((uint64_t)((double)unread * queued / before), queued);
 	/* That is a guess, so it only excuses the hold and shows no time off the CPU. */
 	gain->cpu_ns = length;
 	explain_pending(analysis, id);
