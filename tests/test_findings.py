@@ -178,3 +178,21 @@ def test_stacks_of_every_shape(python):
     assert {(f"made{n}.py", n + 1, "<module>") for n in range(4)} <= set(sites)
     stack = sites["app.py", 8, "deep"]["stack"]
     assert sum(frame["function"] == "deep" for frame in stack) == 901
+
+
+@pytest.mark.parametrize("sampled", [True, False])
+def test_more_frames_than_are_kept(sampled):
+    program = script("""
+        import ctypes, sys, threading, time
+        sys.setrecursionlimit(200_000)
+        def deep(n):
+            return deep(n - 1) if n else ctypes.PyDLL(None).usleep(100_000)
+        thread = threading.Thread(target=deep, args=(100_000,))
+        thread.start()
+        while thread.is_alive():
+            time.sleep(0.001)
+    """)
+    wrapper = ["prlimit", "--cpu=20", *([] if sampled else refusing("process_vm_readv"))]
+    result = record(*PYTHON, program, wrapper=wrapper)
+    culprit = result["stalls"][0]["culprit"]
+    assert culprit["function"] == "deep" and "left out" in culprit["stack"][-1]["function"]

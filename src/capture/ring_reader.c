@@ -164,12 +164,7 @@ static void define(struct ring_reader *reader, const struct ring_record *record,
 		                   text, NULL);
 		break;
 	case RECORD_STACK_BEGIN:
-		reader->stack = 0;
-		if (record->value)
-			push_frame(reader,
-			           catalog_intern(catalog_of(reader), TABLE_FRAME,
-			                          &(struct frame_entry){
-							  .function = "(outer frames left out)" }));
+		reader->stack = record->value ? stacks_left_out(reader->context->stacks) : 0;
 		break;
 	case RECORD_FRAME:
 		place.line = record->value;

@@ -6,7 +6,6 @@
 #include "capture/source.h"
 
 enum {
-	DEPTH_MAX = 256,
 	ATTEMPTS = 4,
 	PLANS = 32,
 	KNOWN_FRAMES = 1 << 13,
@@ -112,9 +111,16 @@ uint32_t stacks_frame(struct stacks *stacks, int pid, const struct cpy_place *pl
 	return frame;
 }
 
+uint32_t stacks_left_out(struct stacks *stacks)
+{
+	struct frame_entry frame = { .function = "(outer frames left out)" };
+	struct stack_entry stack = { 0, catalog_intern(stacks->catalog, TABLE_FRAME, &frame) };
+	return catalog_intern(stacks->catalog, TABLE_STACK, &stack);
+}
+
 struct walk {
 	int count;
-	struct cpy_frame frames[DEPTH_MAX];
+	struct cpy_frame frames[CPY_FRAMES_MAX];
 };
 
 /* A running thread moves on within its innermost frame, which does not make the stack wrong. */
@@ -163,7 +169,7 @@ uint32_t stacks_sample(struct stacks *stacks, int pid, const struct cpy_layout *
 	for (int attempt = 0; attempt < ATTEMPTS && !agreed; attempt++) {
 		struct walk *walk = &walks[attempt % 2];
 		snapshot_begin(stacks->snapshot, pid, &plans->walk);
-		walk->count = cpy_walk(&python, state, walk->frames, DEPTH_MAX, &deeper);
+		walk->count = cpy_walk(&python, state, walk->frames, CPY_FRAMES_MAX, &deeper);
 		if (!plans->walk.count)
 			return 0;
 		agreed = attempt && walks_agree(&walks[0], &walks[1]);
@@ -172,7 +178,7 @@ uint32_t stacks_sample(struct stacks *stacks, int pid, const struct cpy_layout *
 		return 0;
 
 	snapshot_begin(stacks->snapshot, pid, &plans->identify);
-	struct stack_entry entry = { 0 };
+	struct stack_entry entry = { .caller = deeper ? stacks_left_out(stacks) : 0 };
 	for (int i = walks[1].count; i--;) {
 		entry.frame = identify(stacks, pid, &python, walks[1].frames[i]);
 		entry.caller =

@@ -22,3 +22,5 @@ uint32_t stacks_frame(struct stacks *stacks, int pid, const struct cpy_place *pl
  */
 uint32_t stacks_sample(struct stacks *stacks, int pid, const struct cpy_layout *layout,
                        uint64_t state);
+/* What stands for the outermost frames of a stack that is too deep to keep. */
+uint32_t stacks_left_out(struct stacks *stacks);

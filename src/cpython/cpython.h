@@ -30,6 +30,7 @@ struct cpy_frame {
 };
 
 enum {
+	CPY_FRAMES_MAX = 2048, /* that are kept of a stack */
 	CPY_FILE_MAX = 1024,
 	CPY_NAME_MAX = 256,
 };

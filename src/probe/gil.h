@@ -29,8 +29,7 @@ static inline int python_gil_enabled(const struct python_gil *lock)
 }
 
 enum {
-	THREAD_NOTES = 256,
-	FRAMES_MAX = 2048
+	THREAD_NOTES = 256
 };
 
 /* What is remembered of a thread. Losing it to another thread only costs a second look. */
@@ -89,7 +88,7 @@ struct gil {
 	uint64_t stacks[RING_STACKS]; /* fingerprints that the recorder knows, by slot */
 	/* Here, because a thread's own stack may be small. */
 	struct cpy_place place;
-	struct cpy_frame frames[FRAMES_MAX];
+	struct cpy_frame frames[CPY_FRAMES_MAX];
 };
 
 /* This outlives a fork, and the GIL too: a subinterpreter's is freed without notice. */

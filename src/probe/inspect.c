@@ -60,7 +60,7 @@ static unsigned read_stack(struct gil *gil, struct thread_note *note)
 	const struct cpy *cpy = &gil->python->cpy;
 	uintptr_t state = inspect_sound_state(gil);
 	bool deeper;
-	int count = state ? cpy_walk(cpy, state, gil->frames, FRAMES_MAX, &deeper) : 0;
+	int count = state ? cpy_walk(cpy, state, gil->frames, CPY_FRAMES_MAX, &deeper) : 0;
 
 	if (count <= 0)
 		return 0;

@@ -90,22 +90,6 @@ def test_full_shared_memory_and_a_full_disk():
     assert kept["events"] > 100_000 and not kept["complete"]
 
 
-def test_more_frames_than_are_kept():
-    program = script("""
-        import ctypes, sys, threading, time
-        sys.setrecursionlimit(200_000)
-        def deep(n):
-            return deep(n - 1) if n else ctypes.PyDLL(None).usleep(100_000)
-        thread = threading.Thread(target=deep, args=(100_000,))
-        thread.start()
-        while thread.is_alive():
-            time.sleep(0.001)
-    """)
-    result = record(*PYTHON, program, wrapper=["prlimit", "--cpu=20"])
-    culprit = result["stalls"][0]["culprit"]
-    assert culprit["function"] == "deep" and "left out" in culprit["stack"][-1]["function"]
-
-
 def test_a_gigabyte_that_is_no_trace_is_refused_within_the_caps():
     with open("zeros", "wb") as file:
         file.truncate(1 << 30)

@@ -38,12 +38,19 @@ def test_gunicorn_under_load_with_workers_that_come_and_go(kind):
     with listener() as (fd, url):
         options = ("--pythonpath", PROGRAMS, "-k", kind, "--workers", 3, "--max-requests", 100)
         with recording(*gunicorn(fd, "--preload", *options), pass_fds=[fd]) as job:
-            with ThreadPoolExecutor(4) as pool:
-                workers = {int(text.split()[0]) for text in pool.map(ask_again, [url] * 2000)}
+            workers = set()
+
+            def enough_have_answered():
+                with ThreadPoolExecutor(4) as pool:
+                    workers.update(
+                        int(text.split()[0]) for text in pool.map(ask_again, [url] * 500)
+                    )
+                return len(workers) >= 15
+
+            eventually(enough_have_answered, 60)
             assert job.finish(signal.SIGTERM) == 0
             assert "Traceback" not in job.log()
 
-    assert len(workers) >= 15
     assert workers <= {gil["pid"] for gil in sound(report("out.treadle"))["gils"]}
 
 
@@ -99,6 +106,8 @@ def test_uwsgi_forks_its_workers_from_c(options):
         command += ["--http-socket", f"fd://{fd}", "--pythonpath", "/proc/self/cwd"]
         with recording(*command, "--module", "service:app", *options, pass_fds=[fd]) as job:
             workers = {int(get(url).split()[0]) for _ in range(100)}
+            # With or without treadle, a worker that is still loading swallows the signal.
+            job.expect("WSGI app 0 .* ready", 2 if "--lazy-apps" in options else 1)
             assert job.finish(signal.SIGTERM) == 0
 
     result = sound(report("out.treadle"))
