@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import BUILD, PYTHONS, VERSIONS
+from support import BUILD, PYTHONS
 
 # A background job inherits it ignored, and so would every program under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -16,11 +16,9 @@ def pytest_runtest_setup(item):
         pytest.skip("needs two CPUs")
 
 
-@pytest.fixture(params=sorted(set(VERSIONS) | set(PYTHONS)))
+@pytest.fixture(params=sorted(PYTHONS))
 def python(request):
-    """Each supported interpreter in turn, as a command."""
-    if request.param not in PYTHONS:
-        pytest.skip(f"Python {request.param} is not installed; scripts/pythons fetches it")
+    """Each installed interpreter in turn, as a command. test_cpython.py names the missing ones."""
     return PYTHONS[request.param]
 
 

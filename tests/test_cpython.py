@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, ROOT, compiled
+from support import PROGRAMS, PYTHONS, ROOT, VERSIONS, compiled
 
 WALKER = [f"-I{ROOT / 'src'}", *ROOT.glob("src/cpython/*.c")]
 
@@ -14,6 +14,13 @@ def output_of(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_each_supported_version_is_under_test(version):
+    if version not in PYTHONS:
+        pytest.skip(f"no test ran on Python {version}; with micromamba, scripts/pythons fetches it")
+    assert output_of(*PYTHONS[version], "-V").startswith(f"Python {version.rstrip('t')}.")
 
 
 def test_layout_matches_the_headers(python):

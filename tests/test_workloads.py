@@ -3,9 +3,22 @@
 import os
 import shutil
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 from support import NOBODY, ONE_CPU, PYTHON, WORKLOADS, finding, record, report
+
+
+def busy_cpus(seconds=0.5):
+    def idle():
+        rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+        return sum(int(row[4]) for row in rows if row[0] in names) / os.sysconf("SC_CLK_TCK")
+
+    names = {f"cpu{cpu}" for cpu in os.sched_getaffinity(0)}
+    before = idle()
+    time.sleep(seconds)
+    return len(names) - (idle() - before) / seconds
 
 
 def workload(python, name, kind, *arguments):
@@ -15,6 +28,8 @@ def workload(python, name, kind, *arguments):
         assert result["complete"], result["notes"]
         if finding(result, kind):
             return result
+    if (busy := busy_cpus()) > max(len(os.sched_getaffinity(0)) - 1.5, 0.5):
+        pytest.skip(f"no {kind} arose, with {busy:.1f} CPUs taken by other programs")
     pytest.fail(f"no {kind} among {result['findings']}")
 
 

@@ -65,10 +65,16 @@ static int has_ended(void *pid, void *member, void *unused)
 static bool add_member(struct attach *attach, int pid)
 {
 	struct task_stat stat;
-	if (pid == getpid() || g_hash_table_size(attach->members) >= MEMBERS_MAX ||
-	    g_hash_table_contains(attach->members, GINT_TO_POINTER(pid)) ||
+	if (pid == getpid() || g_hash_table_contains(attach->members, GINT_TO_POINTER(pid)) ||
 	    !procfs_stat(pid, pid, &stat))
 		return false;
+	if (g_hash_table_size(attach->members) >= MEMBERS_MAX) {
+		catalog_note(attach->catalog,
+		             "The program has more than %d processes, and treadle did not attach "
+		             "to the rest. Start it under treadle.",
+		             MEMBERS_MAX);
+		return false;
+	}
 	struct member member = { stat.start_ticks, 0, SEARCH_PERIOD / 2 };
 	return g_hash_table_insert(attach->members, GINT_TO_POINTER(pid),
 	                           g_memdup2(&member, sizeof(member)));
