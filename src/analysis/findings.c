@@ -427,14 +427,13 @@ static void report_storm(struct analysis *analysis, uint32_t id)
 	struct blame blame = busiest_site(analysis, id, 0);
 	g_autofree char *where = describe(analysis, blame.stack);
 	uint64_t life = MAX(gil->end - gil->start, 1), wakes = gil->waits.count + gil->retries;
-	char *text =
-		g_strdup_printf("Waiters were woken %s times a second, %s of them in vain, "
-	                        "after holds of typically %s. The GIL lay idle %s of the time "
-	                        "though threads wanted it. Most waiting is charged to %s.",
-	                        format_count(MIN((double)wakes * NS_PER_S / life, G_MAXINT64)).text,
-	                        format_share(gil->retries, wakes).text,
-	                        format_duration(histogram_percentile(&gil->holds, 0.5)).text,
-	                        format_share(gil->idle_ns, life).text, where);
+	char *text = g_strdup_printf("Waiters were woken %s times a second, %s of them in vain, "
+	                             "after holds of typically %s. The GIL lay idle %s of the time "
+	                             "though threads wanted it. Most waiting is charged to %s.",
+	                             format_count(MIN((double)wakes * NS_PER_S / life, 1e18)).text,
+	                             format_share(gil->retries, wakes).text,
+	                             format_duration(histogram_percentile(&gil->holds, 0.5)).text,
+	                             format_share(gil->idle_ns, life).text, where);
 	char *advice = g_strdup(
 		"Batch those small calls, or keep the threads on one CPU with 'treadle run --bind "
 		"db --per process'. 'treadle tune' measures whether that wins.");
