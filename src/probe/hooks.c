@@ -90,8 +90,11 @@ static __attribute__((noinline)) int signal_unrecorded(pthread_cond_t *cond, uin
 		return signal_slowly(cond, caller);
 	if (!settings.fair)
 		return real.cond_signal(cond);
-	/* Whoever waited for a switch was woken by this thread's first take. */
-	if (drops || gil->fair.holder.tid == thread_id(pthread_self()))
+	/*
+	 * Whoever waited for a switch was woken by this thread's first take. A new thread in the
+	 * memory and state of an old one passes for it, which only misplaces one hold's account.
+	 */
+	if (drops || (gil->thread == __builtin_thread_pointer() && gil->state == lock->last_holder))
 		return 0;
 	return signal_slowly(cond, caller);
 }
