@@ -59,6 +59,7 @@ def test_starvation(python):
     result = workload(python, "starvation.py", "starvation")
     assert finding(result, "starvation")["site"]["function"] == "greedy"
     assert not finding(result, "long-hold")
+    assert "native code" not in result["stalls"][0]["text"]
 
 
 @pytest.mark.two_cpus

@@ -25,7 +25,7 @@ struct share {
 
 struct candidate {
 	struct stall stall;
-	bool resolved;
+	bool retaken, resolved;
 };
 
 struct blame_state {
@@ -127,7 +127,7 @@ static uint64_t overlap(const struct piece *piece, const struct stall *stall)
 	return start < end ? (double)(end - start) * piece->held / (piece->end - piece->start) : 0;
 }
 
-static void find_culprit(struct analysis *analysis, struct stall *stall)
+static void find_culprit(struct analysis *analysis, struct stall *stall, bool retaken)
 {
 	GArray *history = history_of(analysis->state->blame, stall->gil);
 	g_autoptr(GHashTable) sites = shares_create();
@@ -158,7 +158,7 @@ static void find_culprit(struct analysis *analysis, struct stall *stall)
 	stall->culprit_ns = MIN(most->ns, stall->wait_ns);
 	stall->collecting = collecting > stall->wait_ns / 3;
 	/* Samples name a call only when the culprit's time was one long hold. */
-	if (most->longest >= 15 * NS_PER_MS)
+	if (most->longest >= 15 * NS_PER_MS && !retaken)
 		stall->culprit_native = blame_native_frame(
 			analysis, stall->culprit_thread,
 			(struct window){ stall->start, stall->start + stall->wait_ns });
@@ -171,7 +171,7 @@ static void find_culprits(struct analysis *analysis)
 
 	for (struct candidate *each = state->stalls; each <= state->stalls + STARVED; each++) {
 		if (each->stall.wait_ns && !each->resolved)
-			find_culprit(analysis, &each->stall);
+			find_culprit(analysis, &each->stall, each->retaken);
 		each->resolved = true;
 	}
 }
@@ -214,9 +214,10 @@ void blame_wait(struct analysis *analysis, const struct span *wait)
 		                            .gil = wait->gil,
 		                            .stack = wait->stack,
 		                            .start = wait->start,
-		                            .wait_ns = wait->end - wait->start } };
+		                            .wait_ns = wait->end - wait->start },
+		                 .retaken = wait->flags & SPAN_RETAKEN };
 
-	if (wait->flags & SPAN_RETAKEN && new.stall.wait_ns > state->stalls[STARVED].stall.wait_ns)
+	if (new.retaken &&new.stall.wait_ns > state->stalls[STARVED].stall.wait_ns)
 		state->stalls[STARVED] = new;
 	if (new.stall.wait_ns <= state->shortest->stall.wait_ns)
 		return;
