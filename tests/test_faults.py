@@ -142,6 +142,7 @@ def test_a_program_that_overwrites_its_ring_harms_neither():
     """)
     result = record(*PYTHON, program)
     assert result["stdout"] == "end\n" and not result["complete"]
+    assert "fell behind" not in " ".join(result["notes"])
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -331,6 +331,7 @@ static size_t read_items(struct ring_reader *reader, struct event *events, size_
 
 		if (tag == TAG_BLOCK_END) {
 			reader->tail = block_end(reader->tail);
+			reader->broken = reader->tail > head;
 			__atomic_store_n(&reader->header->blocks_read,
 			                 reader->tail / RING_BLOCK_WORDS, __ATOMIC_RELEASE);
 		} else if (tag != TAG_RECORD) {
@@ -387,9 +388,9 @@ size_t ring_reader_read(struct ring_reader *reader, struct event *events, size_t
 		             "missing. Look for a stray write in its native code.",
 		             reader->pid);
 		events[count++] = (struct event){ time, 0, 0, reader->gil, EVENT_LOST };
+	} else if (reader->in_gap) {
+		events[count++] = end_gap(reader, reader->header->lost, time);
 	}
-	if (reader->in_gap || reader->broken)
-		events[count++] = end_gap(reader, reader->broken ? 0 : reader->header->lost, time);
 	if (reader->header->unrecorded && !reader->broken)
 		catalog_note(catalog_of(reader),
 		             "Process %d made more subinterpreters than treadle follows; %u are "
