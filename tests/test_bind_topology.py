@@ -180,8 +180,8 @@ def test_a_bad_string_gets_a_caret_and_its_rule(sct, column, rule):
     assert rule in message and shown == f"  {sct}" and caret == " " * (2 + column) + "^"
 
 
-def test_space_around_a_string_is_ignored():
-    assert treadle("topo", "--sct", " L1-0c0-1 \r", "--order", "ns").stdout == "1,0\n"
+def test_a_line_end_after_a_string_is_ignored():
+    assert treadle("topo", "--sct", "L1-0c0-1\r", "--order", "ns").stdout == "1,0\n"
 
 
 @pytest.mark.sanitize

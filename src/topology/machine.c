@@ -82,9 +82,11 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 	struct treadle_error fault;
 
 	if (sct) {
-		/* It is often pasted, or read from a file with its line end. */
-		g_autofree char *bare = g_strstrip(g_strdup(sct));
+		/* It may come from a file with its line end. Spaces are a fault, as for erl. */
+		g_autofree char *bare = g_strdup(sct);
 
+		for (size_t end = strlen(bare); end && strchr("\r\n", bare[end - 1]);)
+			bare[--end] = 0;
 		machine->allowed = hwloc_bitmap_alloc_full();
 		machine->topology = treadle_topology_parse(bare, &fault);
 		return machine->topology || explain_sct(bare, &fault, error);
