@@ -92,6 +92,11 @@ static void explain_pending(struct analysis *analysis, uint32_t id)
 	findings_long_hold(analysis, &hold, queued_ns, off_ns - MIN(off_ns, queued_ns + TICK));
 }
 
+static uint64_t throttled_so_far(struct analysis *analysis, uint32_t thread)
+{
+	return THROTTLED(catalog_thread(analysis->catalog, thread)->process);
+}
+
 /*
  * With no reading to come, the rest of the hold is taken to have gone as the thread's others did.
  * A few brief ones say little of a long one, so it is excused no more than they queued in all.
@@ -105,8 +110,10 @@ static void settle_pending(struct analysis *analysis, uint32_t id)
 	uint64_t unread = length - MIN(length, gain->cpu_ns + gain->runqueue_ns);
 	uint64_t before = MAX(thread->holds.sum - MIN(thread->holds.sum, unread), 1);
 	uint64_t queued = MIN(cpu->queued_ns, before);
+	uint64_t guess = MIN((uint64_t)((double)unread * queued / before), queued);
 
-	gain->runqueue_ns += MIN((uint64_t)((double)unread * queued / before), queued);
+	/* Its cgroup's count outlives the thread. */
+	gain->runqueue_ns += MAX(guess, throttled_so_far(analysis, id) - cpu->throttled_at_read);
 	/* That is a guess, so it only excuses the hold and shows no time off the CPU. */
 	gain->cpu_ns = length;
 	explain_pending(analysis, id);
@@ -184,6 +191,7 @@ static void count_reading(struct analysis *analysis, uint32_t id, uint64_t time)
 	gain_add(&cpu->over_hold, cpu->latest);
 	cpu->read = true;
 	cpu->read_at = time;
+	cpu->throttled_at_read = throttled_so_far(analysis, id);
 	cpu->held_ns = held;
 	if (thread->affinity)
 		count_demand(analysis, thread->affinity, cpu->latest, time);
@@ -255,7 +263,7 @@ static void share_throttling(struct analysis *analysis)
 			THREAD_FIGURES(id)->held_preempted_ns;
 	for (uint32_t id = 1; id < analysis->threads->len; id++) {
 		struct thread_figures *thread = THREAD_FIGURES(id);
-		uint64_t throttled = THROTTLED(catalog_thread(analysis->catalog, id)->process);
+		uint64_t throttled = throttled_so_far(analysis, id);
 		uint64_t total = *id_array_at(preempted, uint64_t, thread->gil);
 		uint64_t own = thread->held_preempted_ns;
 

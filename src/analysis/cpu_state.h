@@ -16,7 +16,7 @@ struct thread_cpu {
 
 	/* As of its last reading. */
 	bool read;
-	uint64_t read_at, held_ns, held_lately;
+	uint64_t read_at, throttled_at_read, held_ns, held_lately;
 	struct gain latest;
 	int64_t unexplained;   /* held time beyond its CPU time, not yet counted in `off_ns` */
 	uint64_t off_ns;       /* held off the CPU, at least */
