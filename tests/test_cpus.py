@@ -229,7 +229,8 @@ def under_quota():
 
 @pytest.mark.sanitize
 def test_a_holder_throttled_by_an_ancestor_s_quota(source, under_quota):
-    result = record(*under_quota(0.15), *PYTHON, script(HOLDER), "compute", 0.1, **source)
+    """The quota runs out some 15 times, and by chance not always during a hold."""
+    result = record(*under_quota(0.15), *PYTHON, script(HOLDER), "compute", 0.22, **source)
     holder = thread_named(result, "holder")
 
     assert holder["held_throttled_ns"] > max(200 * MS, 4 * holder["held_preempted_ns"])
