@@ -170,7 +170,7 @@ def test_a_preempted_holder(source):
     assert holder["held_preempted_ns"] > 100 * MS > 4 * holder["held_blocked_ns"]
     assert holder["held_off_cpu_ns"] <= holder["held_ns"] - 100 * MS
     assert holder["held_throttled_ns"] == 0
-    confined = len(os.sched_getaffinity(0)) > 1
+    confined = len(CPUS) > 1
     assert ("binding" in finding(result, "holder-descheduled")["advice"]) == confined
     assert not kinds(result) & {"long-hold", "cpu-throttled", "cpu-overlap"}
 

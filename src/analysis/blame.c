@@ -127,8 +127,9 @@ static uint64_t overlap(const struct piece *piece, const struct stall *stall)
 	return start < end ? (double)(end - start) * piece->held / (piece->end - piece->start) : 0;
 }
 
-static void find_culprit(struct analysis *analysis, struct stall *stall, bool retaken)
+static void find_culprit(struct analysis *analysis, struct candidate *candidate)
 {
+	struct stall *stall = &candidate->stall;
 	GArray *history = history_of(analysis->state->blame, stall->gil);
 	g_autoptr(GHashTable) sites = shares_create();
 	struct share *most = NULL;
@@ -158,7 +159,7 @@ static void find_culprit(struct analysis *analysis, struct stall *stall, bool re
 	stall->culprit_ns = MIN(most->ns, stall->wait_ns);
 	stall->collecting = collecting > stall->wait_ns / 3;
 	/* Samples name a call only when the culprit's time was one long hold. */
-	if (most->longest >= 15 * NS_PER_MS && !retaken)
+	if (most->longest >= 15 * NS_PER_MS && !candidate->retaken)
 		stall->culprit_native = blame_native_frame(
 			analysis, stall->culprit_thread,
 			(struct window){ stall->start, stall->start + stall->wait_ns });
@@ -171,7 +172,7 @@ static void find_culprits(struct analysis *analysis)
 
 	for (struct candidate *each = state->stalls; each <= state->stalls + STARVED; each++) {
 		if (each->stall.wait_ns && !each->resolved)
-			find_culprit(analysis, &each->stall, each->retaken);
+			find_culprit(analysis, each);
 		each->resolved = true;
 	}
 }
@@ -210,18 +211,18 @@ void blame_wait(struct analysis *analysis, const struct span *wait)
 	    !(wait->flags & SPAN_RETAKEN))
 		return;
 
-	struct candidate new = { .stall = { .thread = wait->thread,
-		                            .gil = wait->gil,
-		                            .stack = wait->stack,
-		                            .start = wait->start,
-		                            .wait_ns = wait->end - wait->start },
-		                 .retaken = wait->flags & SPAN_RETAKEN };
+	struct candidate fresh = { .stall = { .thread = wait->thread,
+		                              .gil = wait->gil,
+		                              .stack = wait->stack,
+		                              .start = wait->start,
+		                              .wait_ns = wait->end - wait->start },
+		                   .retaken = wait->flags & SPAN_RETAKEN };
 
-	if (new.retaken &&new.stall.wait_ns > state->stalls[STARVED].stall.wait_ns)
-		state->stalls[STARVED] = new;
-	if (new.stall.wait_ns <= state->shortest->stall.wait_ns)
+	if (fresh.retaken && fresh.stall.wait_ns > state->stalls[STARVED].stall.wait_ns)
+		state->stalls[STARVED] = fresh;
+	if (fresh.stall.wait_ns <= state->shortest->stall.wait_ns)
 		return;
-	*state->shortest = new;
+	*state->shortest = fresh;
 	for (struct candidate *each = state->stalls; each < state->stalls + STALLS_KEPT; each++)
 		if (each->stall.wait_ns < state->shortest->stall.wait_ns)
 			state->shortest = each;

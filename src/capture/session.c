@@ -23,7 +23,7 @@
 /* The first contention is sampled more often, so that a short recording has enough samples too. */
 enum {
 	QUICK_STEPS_A_PERIOD = 8,
-	QUICK_PERIODS = 32,
+	QUICK_STEPS_MAX = 32 * QUICK_STEPS_A_PERIOD,
 };
 
 struct ring {
@@ -46,7 +46,7 @@ struct session {
 	struct kernel *kernel;
 	struct stream kernel_stream;
 	GPtrArray *rings;
-	unsigned quick_steps_left, quick_periods;
+	unsigned quick_steps;
 	uint64_t forked_at;
 	int64_t children_due; /* forked, but yet to send a ring */
 };
@@ -246,9 +246,11 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 	struct iovec here = { &collecting, sizeof(collecting) };
 	struct iovec there = { (void *)reader->header->collecting, sizeof(collecting) };
 	if (process_vm_readv(reader->pid, &here, 1, &there, 1, 0) < 0 &&
-	    (errno == EPERM || errno == ENOSYS))
+	    (errno == EPERM || errno == ENOSYS)) {
 		json_object_set_new(catalog_facts(session->catalog), "samples_refused",
 		                    json_true());
+		return;
+	}
 	uint32_t stack = sample_stack(session, reader, reader->holder);
 	if (!stack || ring_reader_has_news(reader, true))
 		return;
@@ -328,15 +330,12 @@ uint64_t session_pause(struct session *session)
 	/* Uneven, or the samples of a program with the same period would all find one line. */
 	uint64_t pause = session->options.period * g_random_double_range(0.75, 1.25);
 
-	if (!session->quick_steps_left && session->shared.contended &&
-	    session->quick_periods < QUICK_PERIODS) {
-		session->quick_periods++;
-		session->quick_steps_left = QUICK_STEPS_A_PERIOD;
+	if (session->quick_steps % QUICK_STEPS_A_PERIOD == 0) {
+		if (!session->shared.contended || session->quick_steps == QUICK_STEPS_MAX)
+			return pause;
 		session->shared.contended = false;
 	}
-	if (!session->quick_steps_left)
-		return pause;
-	session->quick_steps_left--;
+	session->quick_steps++;
 	return pause / QUICK_STEPS_A_PERIOD;
 }
 

@@ -203,11 +203,10 @@ static void print_blame(const struct report *report)
 	page_table_print(table, report->page);
 	print_rest(report, analysis->blame->len, count);
 	if (json_object_get(catalog_facts(report->catalog), "samples_refused"))
-		page_wrap(
-			report->page, STYLE_DIM, "  ", 2,
-			"Reading the program's memory was refused, so these are the lines where "
-			"holds "
-			"ended. Before a sleep or system call, look at the code that leads to it.");
+		page_wrap(report->page, STYLE_DIM, "  ", 2,
+		          "Reading the program's memory was refused, so these are the lines where "
+		          "holds ended. Before a sleep or system call, look at the code that leads "
+		          "to it.");
 	for (guint i = 0; i < count; i++) {
 		const struct blame *blame = &g_array_index(analysis->blame, struct blame, i);
 		g_autofree char *place = catalog_place(report->catalog, blame->site);

@@ -9,7 +9,6 @@ static void *finish(void *job)
 	return NULL;
 }
 
-void start_jobs(int count);
 void start_jobs(int count)
 {
 	pthread_attr_t detached;

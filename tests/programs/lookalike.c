@@ -1,7 +1,6 @@
 /* A library whose condition variables lie as far apart as a GIL's. */
 #include <pthread.h>
 
-void make_pairs(void);
 void make_pairs(void)
 {
 	static _Alignas(256) struct {

@@ -43,9 +43,9 @@ struct borrowed {
 		STOP_FAULT,
 		STOP_DONE,
 	} stop;
-	int refusal; /* errno */
-	const char *fatal_call;
-	bool unknown_filter, calling, ran;
+	int refusal;           /* errno */
+	const char *objection; /* of its seccomp filters */
+	bool calling, ran;
 };
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
@@ -169,8 +169,7 @@ static void use_stopped_thread(struct borrowed *thread)
 		return;
 	if (!context_save(&thread->context, thread->process, tid))
 		return;
-	if ((thread->unknown_filter = filter_is_unknown(tid)) ||
-	    (thread->fatal_call = filter_fatal_call(tid)))
+	if ((thread->objection = filter_objection(tid)))
 		return;
 	/* Other runtimes, such as Go's, have stacks with no room below them. */
 	if (tid != thread->process->pid && !in_libraries(thread, thread->context.registers.rip))
@@ -302,9 +301,7 @@ bool borrow_thread(const struct process *process, const GArray *libraries, borro
 		              "its C library is not one that treadle knows\n" START_IT_INSTEAD);
 	context_prepare();
 
-	for (int attempt = 0;
-	     attempt < ATTEMPTS && !thread->ran && !thread->fatal_call && !thread->unknown_filter;
-	     attempt++) {
+	for (int attempt = 0; attempt < ATTEMPTS && !thread->ran && !thread->objection; attempt++) {
 		thread->tid = choose_thread(thread, attempt);
 		thread->frame = 0;
 		thread->refusal = 0;
@@ -316,17 +313,8 @@ bool borrow_thread(const struct process *process, const GArray *libraries, borro
 	}
 	if (thread->ran)
 		return true;
-	if (thread->unknown_filter)
-		return refuse(
-			error, pid,
-			"it has a seccomp filter that treadle may not read, and that might kill "
-			"it\n"
-			"Attach as root from outside any sandbox, or start it under treadle.");
-	if (thread->fatal_call)
-		return refuse(error, pid,
-		              "its seccomp filter would kill it for calling %s\nAllow that call; "
-		              "under systemd, in SystemCallFilter=.",
-		              thread->fatal_call);
+	if (thread->objection)
+		return refuse(error, pid, "%s", thread->objection);
 	if (thread->refusal || thread->stop == STOP_GONE)
 		return refusal_explain(pid, thread->tid, thread->refusal ? thread->refusal : ESRCH,
 		                       error);

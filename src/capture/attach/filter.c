@@ -5,6 +5,7 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,12 +17,14 @@
 #include "capture/attach/process.h"
 
 // clang-format off
-#define CALL(name, ...) { #name, { SYS_##name, AUDIT_ARCH_X86_64, 0, { __VA_ARGS__ } } }
+#define FATAL(name) "its seccomp filter would kill it for calling " name "\n" \
+	"Allow that call; under systemd, in SystemCallFilter=."
+#define CALL(name, ...) { FATAL(#name), { SYS_##name, AUDIT_ARCH_X86_64, 0, { __VA_ARGS__ } } }
 // clang-format on
 
 /* With the arguments that filters are known to look at. */
 static const struct {
-	const char *name;
+	const char *objection;
 	struct seccomp_data data;
 } calls[] = {
 	CALL(mmap, 0, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE),
@@ -109,8 +112,24 @@ static uint32_t run(const struct sock_filter *program, size_t length,
 	return SECCOMP_RET_KILL_PROCESS;
 }
 
-const char *filter_fatal_call(int tid)
+static bool exceeds_ours(int tid, const char *key)
 {
+	return process_status(tid, key, 10) > process_status(getpid(), key, 10);
+}
+
+static bool is_unknown(int tid)
+{
+	/* Linux counts them from 5.9 on. */
+	return (exceeds_ours(tid, "Seccomp") || exceeds_ours(tid, "Seccomp_filters")) &&
+	       ptrace(PTRACE_SECCOMP_GET_FILTER, tid, 0, NULL) < 0;
+}
+
+const char *filter_objection(int tid)
+{
+	if (is_unknown(tid))
+		return "it has a seccomp filter that treadle may not read, and that might kill it\n"
+		       "Attach as root from outside any sandbox, or start it under treadle.";
+
 	struct sock_filter program[BPF_MAXINSNS];
 	for (long index = 0, length;
 	     (length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, program)) > 0; index++) {
@@ -119,20 +138,8 @@ const char *filter_fatal_call(int tid)
 				run(program, length, &calls[i].data) & SECCOMP_RET_ACTION_FULL;
 			if (action == SECCOMP_RET_KILL_PROCESS ||
 			    action == SECCOMP_RET_KILL_THREAD || action == SECCOMP_RET_TRAP)
-				return calls[i].name;
+				return calls[i].objection;
 		}
 	}
 	return NULL;
-}
-
-static bool exceeds_ours(int tid, const char *key)
-{
-	return process_status(tid, key, 10) > process_status(getpid(), key, 10);
-}
-
-bool filter_is_unknown(int tid)
-{
-	/* Linux counts them from 5.9 on. */
-	return (exceeds_ours(tid, "Seccomp") || exceeds_ours(tid, "Seccomp_filters")) &&
-	       ptrace(PTRACE_SECCOMP_GET_FILTER, tid, 0, NULL) < 0;
 }

@@ -1,12 +1,9 @@
 /* Whether a thread's seccomp filters would kill it for a system call that the probe makes. */
 #pragma once
 
-#include <stdbool.h>
-
 /*
- * The name of such a call, or NULL. The thread must be in a ptrace stop. Only a tracer with
- * CAP_SYS_ADMIN and no filter of its own can read them; for any other the result is NULL.
+ * The cause and remedy if they would or might, else NULL. The thread must be in a ptrace stop.
+ * Only a tracer with CAP_SYS_ADMIN and no filter of its own can read them. Any other objects when
+ * the thread has more filters than it lives with itself.
  */
-const char *filter_fatal_call(int tid);
-/* Whether it has more filters than treadle itself lives with, and they cannot be read. */
-bool filter_is_unknown(int tid);
+const char *filter_objection(int tid);
