@@ -35,7 +35,10 @@ libraries = [
 guest_dir = 'lib' / 'treadle'
 
 sources = []
-foreach folder : ['base', 'cpython', 'probe', 'probe/bind', 'topology', 'trace', 'capture', 'analysis', 'output', 'cli']
+foreach folder : [
+  'base', 'linux', 'runtimes', 'preload', 'preload/bind', 'trace', 'topology', 'placement',
+  'process', 'capture', 'analysis', 'tune', 'output', 'cli',
+]
   subdir('src' / folder)
 endforeach
 

@@ -33,8 +33,8 @@ def public_folder():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o755)
-        (folder / "src/probe").mkdir(parents=True)
-        for file in "treadle", "src/probe/libtreadle-probe.so":
+        (folder / "src/preload").mkdir(parents=True)
+        for file in "treadle", "src/preload/libtreadle-probe.so":
             shutil.copy(BUILD / file, folder / file)
         if os.geteuid() == 0:
             os.chown(folder, 65534, 65534)

@@ -1,5 +1,5 @@
 /*
- * CPython's take_gil() and drop_gil() over src/probe/fair.c, for spin. tests/test_fair.py runs it.
+ * CPython's take_gil() and drop_gil() over src/preload/gil/fair.c, for spin. tests/test_fair.py runs it.
  *
  * Whatever happens under the GIL's mutex is one step. Loads, ranks and the credit become free
  * choices: a thread joins either queue, at either end, and either queue may be the first due.

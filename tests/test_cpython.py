@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import PROGRAMS, PYTHONS, ROOT, VERSIONS, compiled
 
-WALKER = [f"-I{ROOT / 'src'}", *ROOT.glob("src/cpython/*.c")]
+WALKER = [f"-I{ROOT / 'src'}", *ROOT.glob("src/runtimes/cpython/*.c")]
 
 
 def output_of(*command, **options):

@@ -4,8 +4,9 @@ import re
 
 from support import ROOT
 
-ORDER = "cli output analysis capture trace topology probe cpython wire base".split()
-ONLY = {"probe": {"probe", "cpython", "wire"}, "cpython": {"cpython"}, "wire": {"wire"}}
+ORDER = """cli output tune analysis capture process placement topology trace preload runtimes wire
+    linux base""".split()
+ONLY = {"preload": {"preload", "runtimes", "wire"}, "runtimes": {"runtimes"}, "wire": {"wire"}}
 
 
 def test_includes_point_down():
@@ -13,6 +14,6 @@ def test_includes_point_down():
     assert files
     for path in files:
         layer = path.relative_to(ROOT / "src").parts[0]
-        allowed = ONLY.get(layer, set(ORDER[ORDER.index(layer) :]) - {"probe"})
+        allowed = ONLY.get(layer, set(ORDER[ORDER.index(layer) :]) - {"preload"})
         used = set(re.findall(r'#include "(\w+)/', path.read_text())) & set(ORDER)
         assert used <= allowed, path

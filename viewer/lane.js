@@ -1,5 +1,5 @@
 /**
- * Lanes of blocks, as src/analysis/zoom.h describes them and src/output/view/sheet.c encodes them.
+ * Lanes of blocks, as src/analysis/summary/zoom.h describes them and src/output/view/tile.c encodes them.
  * Running totals make the cost of a question follow the pixels, not the blocks.
  */
 

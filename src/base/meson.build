@@ -1,6 +1,5 @@
 sources += files(
   'outfile.c',
-  'procfs.c',
   'text.c',
   'units.c',
 )

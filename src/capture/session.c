@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "base/procfs.h"
+#include "linux/procfs.h"
 #include "base/units.h"
 #include "capture/kernel/kernel.h"
-#include "capture/listener.h"
+#include "capture/probe/listener.h"
 #include "capture/merge.h"
-#include "capture/ring_reader.h"
+#include "capture/probe/ring_reader.h"
 
 /* How long a forked child may take to send its ring, and an idle ring may go unchecked. */
 #define FORK_GRACE (200 * NS_PER_MS)

@@ -1,7 +1,7 @@
 /* One recording: gathers every GIL's ring and the kernel's records into one ordered stream. */
 #pragma once
 
-#include "capture/launch.h"
+#include "process/launch.h"
 #include "trace/catalog.h"
 #include "trace/event.h"
 

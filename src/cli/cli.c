@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/launch.h"
+#include "process/launch.h"
 
 static G_GNUC_PRINTF(1, 0) void say(const char *format, va_list arguments)
 {

@@ -1,7 +1,7 @@
 #include "cli/controls.h"
 
 #include "base/units.h"
-#include "capture/guest.h"
+#include "process/preload.h"
 #include "cli/cli.h"
 #include "wire/settings.h"
 

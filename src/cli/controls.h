@@ -1,7 +1,7 @@
 /* The options that change how a program runs: the GIL's interval and policy. */
 #pragma once
 
-#include "capture/launch.h"
+#include "process/launch.h"
 
 extern const GOptionEntry gil_options[];
 

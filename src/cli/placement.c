@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "capture/bind/follower.h"
-#include "capture/bind/rivals.h"
-#include "capture/guest.h"
+#include "placement/external_binder.h"
+#include "placement/cpu_conflicts.h"
+#include "process/preload.h"
 #include "cli/cli.h"
 
 /* A server runs for weeks, so its user hears this early that the binding is no good. */
@@ -155,7 +155,8 @@ static bool prepare(struct binding *binding, const struct placement *placement,
 	/* A static program may start others that are not. A foreign loader would complain. */
 	if (linkage != LINKAGE_FOREIGN && !launch_preload(launch, "bind", error))
 		return false;
-	seating_announce(&binding->seating, launch);
+	g_autofree char *announcement = seating_announcement(&binding->seating);
+	launch_setenv(launch, BIND_VARIABLE, announcement);
 	return true;
 }
 

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "capture/bind/seating.h"
-#include "capture/launch.h"
+#include "placement/slot_table.h"
+#include "process/launch.h"
 
 /* --bind, --try-bind and the placement options. */
 extern const GOptionEntry bind_options[];

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "capture/attach/attach.h"
-#include "capture/attach/process.h"
-#include "capture/guest.h"
+#include "capture/attach.h"
+#include "process/attach/process.h"
+#include "process/preload.h"
 #include "cli/cli.h"
 #include "cli/controls.h"
 #include "cli/placement.h"

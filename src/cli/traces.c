@@ -1,7 +1,7 @@
 #include "cli/traces.h"
 
 #include "cli/cli.h"
-#include "output/phrases.h"
+#include "output/text/phrases.h"
 
 static char *from_text, *to_text;
 

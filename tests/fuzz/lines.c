@@ -2,8 +2,8 @@
 #include <glib.h>
 #include <string.h>
 
-#include "cpython/cpython.h"
-#include "cpython/layout.h"
+#include "runtimes/cpython/cpython.h"
+#include "runtimes/cpython/layout.h"
 
 enum {
 	BASE = 0x1000,

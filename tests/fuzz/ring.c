@@ -1,7 +1,7 @@
 /* Any bytes as a ring, through the reader, the encoder and the analysis, as in a recording. */
 #include "analysis/analysis.h"
 #include "base/array.h"
-#include "capture/ring_reader.h"
+#include "capture/probe/ring_reader.h"
 #include "trace/writer.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "output/report_json.h"
-#include "output/report_text.h"
+#include "output/report/json.h"
+#include "output/report/text.h"
 #include "trace/format.h"
 
 static void append_chunk(GByteArray *file, struct chunk_header header, const void *data,

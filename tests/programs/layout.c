@@ -22,8 +22,8 @@
 #include <internal/pycore_interpframe.h>
 #endif
 
-#include "cpython/cpython.h"
-#include "cpython/layout.h"
+#include "runtimes/cpython/cpython.h"
+#include "runtimes/cpython/layout.h"
 
 #define SAME(name, headers, table) printf("%s %ld %ld\n", name, (long)(headers), (long)(table))
 #define VALUE(name, value) SAME(#name, value, layout->name)

@@ -5,7 +5,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "cpython/cpython.h"
+#include "runtimes/cpython/cpython.h"
 
 enum {
 	DEPTH = 2000,

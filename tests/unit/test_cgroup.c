@@ -10,7 +10,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "capture/kernel/cgroup.h"
+#include "linux/cgroup.h"
 
 static char *home;
 

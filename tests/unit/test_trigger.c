@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "analysis/trigger.h"
+#include "analysis/live/trigger.h"
 #include "base/units.h"
 
 static const struct trigger fresh = { .keep = 10 * NS_PER_S, .cooldown = 60 * NS_PER_S };

@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "analysis/zoom.h"
+#include "analysis/summary/zoom.h"
 
 enum {
 	SPANS = 50000,

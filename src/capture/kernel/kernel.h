@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "capture/roster.h"
+#include "capture/task_ids.h"
 #include "trace/event.h"
 
 struct kernel_options {

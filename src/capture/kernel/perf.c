@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/procfs.h"
+#include "linux/procfs.h"
 #include "base/units.h"
 
 enum {

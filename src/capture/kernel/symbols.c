@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "capture/source.h"
+#include "capture/stacks/source_lines.h"
 
 /* Libraries are loaded and unloaded as a program runs. */
 #define MAPS_LAST NS_PER_S

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "base/procfs.h"
-#include "capture/kernel/cgroup.h"
-#include "capture/roster.h"
+#include "linux/procfs.h"
+#include "linux/cgroup.h"
+#include "capture/task_ids.h"
 #include "trace/event.h"
 
 struct process {

@@ -1,7 +1,7 @@
 #include "capture/kernel/unprobed.h"
 
 #include "base/units.h"
-#include "capture/guest.h"
+#include "process/preload.h"
 #include "capture/kernel/tasks.h"
 
 #define LOOK_EVERY (10 * NS_PER_MS)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "output/page.h"
+#include "output/text/terminal.h"
 
 enum {
 	EXACT_WIDTH = 2,      /* a span this wide is drawn as itself */

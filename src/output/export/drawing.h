@@ -1,7 +1,7 @@
 /* The pieces of an SVG timeline: text, and lanes of spans on one axis. Lengths are in pixels. */
 #pragma once
 
-#include "analysis/zoom.h"
+#include "analysis/summary/zoom.h"
 #include "base/units.h"
 #include "trace/catalog.h"
 

@@ -3,7 +3,7 @@
 
 #include "output/export/export.h"
 #include "output/export/line.h"
-#include "output/report_json.h"
+#include "output/report/json.h"
 
 /* What each kind is called, and its value; the kinds with a richer value have no name for it. */
 static const struct {

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "output/export/drawing.h"
 #include "output/export/export.h"
-#include "output/phrases.h"
+#include "output/text/phrases.h"
 
 enum {
 	WIDTH = 1200,

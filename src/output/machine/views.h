@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "capture/bind/survey.h"
+#include "placement/binding_status.h"
 #include "topology/cpuset.h"
 #include "topology/machine.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "output/page.h"
+#include "output/text/terminal.h"
 
 void paint_use_colour(void)
 {

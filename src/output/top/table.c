@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "output/page.h"
+#include "output/text/terminal.h"
 
 const struct column_info table_columns[COLUMN_COUNT] = {
 	[COLUMN_HELD] = { "held", "HELD", 4, 'h' },

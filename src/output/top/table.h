@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/board.h"
+#include "analysis/live/top_model.h"
 
 enum column {
 	COLUMN_HELD,

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "output/phrases.h"
+#include "output/text/phrases.h"
 #include "output/view/figures.h"
 #include "output/view/names.h"
 

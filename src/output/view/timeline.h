@@ -5,7 +5,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "output/view/sheet.h"
+#include "output/view/tile.h"
 
 struct tick_point {
 	uint64_t time, tick;

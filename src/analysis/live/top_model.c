@@ -1,0 +1,397 @@
+#include "analysis/live/top_model.h"
+
+#include "analysis/live/live_spans.h"
+#include "base/array.h"
+
+enum {
+	/* One more than is shown, for the part that is still filling. */
+	CELL_SLOTS = BOARD_CELLS + 1,
+	SECOND_SLOTS = BOARD_LATELY_S + 1,
+	STACKS_PER_SNAPSHOT = 200,
+};
+
+#define LONG_SPAN (20 * NS_PER_MS)
+
+struct cell {
+	uint32_t held_ns, wait_ns;
+};
+
+/* Two rings, each cleared just ahead of where it is written. */
+struct history {
+	uint64_t cell, second; /* the latest of each that is in use */
+	struct cell cells[CELL_SLOTS];
+	uint64_t longest_wait_ns[SECOND_SLOTS];
+};
+
+struct thread_state {
+	bool live;   /* as the kernel tells it */
+	bool active; /* since the previous snapshot */
+	bool moved;  /* has taken the GIL since its stack was read */
+	bool has_cpu, has_runqueue;
+	bool resting; /* its last reading was zero, and there is no other until it runs */
+	uint32_t gil, stack, native;
+	uint64_t native_time;
+	uint64_t held_ns, wait_ns, holding_ns, waiting_ns;
+	uint64_t cpu_ns, runqueue_ns, read_at;
+	double recent; /* the part of the latest reading that lies after the previous snapshot */
+	double cpu, runqueue;
+	struct history *history; /* NULL until it uses a GIL */
+};
+
+struct board {
+	const struct catalog *catalog;
+	struct meter *meter;
+	struct rolling *rolling;
+	GArray *threads;                 /* of thread_state, by id */
+	GHashTable *blame[SECOND_SLOTS]; /* site to nanoseconds, a table a second */
+	uint64_t blame_second;
+	uint64_t kernel_period, previous, lost_events;
+};
+
+static void history_reach(struct history *history, uint64_t time)
+{
+	uint64_t cell = time / BOARD_CELL_NS, second = time / NS_PER_S;
+
+	if (cell <= history->cell)
+		return;
+	for (uint64_t i = history->cell; i < MIN(cell, history->cell + CELL_SLOTS); i++)
+		history->cells[(i + 1) % CELL_SLOTS] = (struct cell){ 0 };
+	for (uint64_t i = history->second; i < MIN(second, history->second + SECOND_SLOTS); i++)
+		history->longest_wait_ns[(i + 1) % SECOND_SLOTS] = 0;
+	history->cell = cell;
+	history->second = second;
+}
+
+static void history_add(struct history *history, const struct span *span, uint64_t from)
+{
+	history_reach(history, span->end);
+	for (uint64_t to; from < span->end; from = to) {
+		uint64_t index = from / BOARD_CELL_NS;
+		struct cell *cell = &history->cells[index % CELL_SLOTS];
+		to = MIN(span->end, (index + 1) * BOARD_CELL_NS);
+		if (index + CELL_SLOTS > history->cell)
+			*(span->kind == SPAN_HOLD ? &cell->held_ns : &cell->wait_ns) += to - from;
+	}
+	if (span->kind == SPAN_WAIT) {
+		uint64_t *longest = &history->longest_wait_ns[history->second % SECOND_SLOTS];
+		*longest = MAX(*longest, span->end - span->start);
+	}
+}
+
+static void blame_reach(struct board *board, uint64_t time)
+{
+	while (board->blame_second < time / NS_PER_S)
+		g_hash_table_remove_all(board->blame[++board->blame_second % SECOND_SLOTS]);
+}
+
+static void blame_add(GHashTable *table, void *site, uint64_t ns)
+{
+	uint64_t *sum = g_hash_table_lookup(table, site);
+
+	if (!sum)
+		g_hash_table_insert(table, site, sum = g_new0(uint64_t, 1));
+	*sum += ns;
+}
+
+static GHashTable *blame_table_new(void)
+{
+	return g_hash_table_new_full(NULL, NULL, NULL, g_free);
+}
+
+static void count_portion(void *context, const struct span *span, uint64_t from, bool over)
+{
+	struct board *board = context;
+
+	if (span->kind == SPAN_BLAME) {
+		blame_reach(board, span->end);
+		blame_add(board->blame[board->blame_second % SECOND_SLOTS],
+		          GUINT_TO_POINTER(catalog_site(board->catalog, span->stack)),
+		          span->weight);
+	}
+	if (span->kind != SPAN_HOLD && span->kind != SPAN_WAIT)
+		return;
+
+	struct thread_state *thread =
+		id_array_at(board->threads, struct thread_state, span->thread);
+	bool hold = span->kind == SPAN_HOLD;
+	if (!thread->history)
+		thread->history = g_new0(struct history, 1);
+	thread->active = true;
+	thread->moved |= hold;
+	thread->gil = span->gil;
+	*(hold ? &thread->held_ns : &thread->wait_ns) += span->end - from;
+	if (!over)
+		*(hold ? &thread->holding_ns : &thread->waiting_ns) = span->end - span->start;
+	history_add(thread->history, span, from);
+}
+
+static void thread_clear(void *data)
+{
+	struct thread_state *thread = data;
+	g_free(thread->history);
+	*thread = (struct thread_state){ 0 };
+}
+
+struct board *board_create(const struct catalog *catalog, const struct flight *flight,
+                           uint64_t kernel_period)
+{
+	struct board *board = g_new0(struct board, 1);
+
+	board->catalog = catalog;
+	board->kernel_period = kernel_period;
+	board->meter = meter_create(count_portion, board);
+	board->rolling = rolling_create(catalog, flight);
+	board->threads = id_array_new(struct thread_state);
+	g_array_set_clear_func(board->threads, thread_clear);
+	for (size_t i = 0; i < SECOND_SLOTS; i++)
+		board->blame[i] = blame_table_new();
+	return board;
+}
+
+void board_destroy(struct board *board)
+{
+	for (size_t i = 0; i < SECOND_SLOTS; i++)
+		g_hash_table_unref(board->blame[i]);
+	g_array_unref(board->threads);
+	rolling_destroy(board->rolling);
+	meter_destroy(board->meter);
+	g_free(board);
+}
+
+static double recent_part(const struct board *board, const struct thread_state *thread,
+                          uint64_t time)
+{
+	uint64_t from = thread->read_at;
+
+	if (thread->resting)
+		from = MAX(from, time - MIN(time, board->kernel_period));
+	if (from >= board->previous)
+		return 1;
+	return time > board->previous ? (double)(time - board->previous) / (time - from) : 0;
+}
+
+static void follow_thread(struct board *board, const struct event *event)
+{
+	struct thread_state *thread =
+		id_array_at(board->threads, struct thread_state, event->thread);
+
+	switch (event->kind) {
+	case EVENT_THREAD_START:
+		thread->live = true;
+		thread->read_at = event->time;
+		break;
+	case EVENT_THREAD_END:
+		thread->live = false;
+		break;
+	case EVENT_CPU_TIME:
+		thread->has_cpu = true;
+		thread->recent = recent_part(board, thread, event->time);
+		thread->resting = !event->value;
+		thread->cpu_ns += event->value * thread->recent;
+		thread->read_at = event->time;
+		break;
+	case EVENT_RUNQUEUE_TIME:
+		thread->has_runqueue = true;
+		thread->runqueue_ns += event->value * thread->recent;
+		break;
+	case EVENT_NATIVE:
+		thread->native = event->value;
+		thread->native_time = event->time;
+		break;
+	default:
+		break;
+	}
+}
+
+void board_feed(void *context, const struct event *events, size_t count)
+{
+	struct board *board = context;
+
+	meter_feed(board->meter, events, count);
+	rolling_feed(board->rolling, events, count);
+	for (const struct event *event = events; event < events + count; event++) {
+		if (event->kind == EVENT_FOUND)
+			board->lost_events += event->value;
+		else if (event->kind >= EVENT_NATIVE && event->thread)
+			follow_thread(board, event);
+	}
+}
+
+uint64_t board_horizon(const struct board *board)
+{
+	return rolling_start(board->rolling);
+}
+
+static uint8_t level(uint64_t ns)
+{
+	return MIN((ns * BOARD_LEVELS + BOARD_CELL_NS - 1) / BOARD_CELL_NS, BOARD_LEVELS);
+}
+
+static void copy_history(struct history *history, uint64_t now, struct board_row *row)
+{
+	history_reach(history, now);
+	for (size_t back = 1; back <= MIN(BOARD_CELLS, history->cell); back++) {
+		const struct cell *cell = &history->cells[(history->cell - back) % CELL_SLOTS];
+		row->held[BOARD_CELLS - back] = level(cell->held_ns);
+		row->waited[BOARD_CELLS - back] = level(cell->wait_ns);
+	}
+	for (size_t i = 0; i < SECOND_SLOTS; i++)
+		row->longest_wait_ns = MAX(row->longest_wait_ns, history->longest_wait_ns[i]);
+}
+
+/*
+ * Shares of the period, as for holds and waits, even if the thread lived for only part of it. The
+ * kernel is read on a rhythm of its own, so a period without a reading repeats the last.
+ */
+static void update_kernel_shares(struct thread_state *thread, uint64_t from, uint64_t now)
+{
+	uint64_t to = thread->live && !thread->resting ? thread->read_at : now;
+
+	if (to > from) {
+		thread->cpu = MIN((double)thread->cpu_ns / (to - from), 1);
+		thread->runqueue = MIN((double)thread->runqueue_ns / (to - from), 1);
+		thread->cpu_ns = thread->runqueue_ns = 0;
+	}
+}
+
+static struct board_row make_row(struct board *board, uint32_t id, uint64_t now)
+{
+	struct thread_state *thread = id_array_at(board->threads, struct thread_state, id);
+	const struct thread_entry *entry = catalog_thread(board->catalog, id);
+
+	update_kernel_shares(thread, board->previous, now);
+	struct board_row row = {
+		.thread = id,
+		.pid = catalog_process(board->catalog, entry->process)->pid,
+		.tid = entry->tid,
+		.name = g_strdup(catalog_thread_name(board->catalog, id)),
+		.python = thread->history,
+		.held_ns = thread->held_ns,
+		.wait_ns = thread->wait_ns,
+		.cpu = thread->has_cpu ? thread->cpu : -1,
+		.runqueue = thread->has_runqueue ? thread->runqueue : -1,
+		.holding_ns = thread->holding_ns,
+		.waiting_ns = thread->waiting_ns,
+		.gil = thread->gil,
+		.native = thread->native_time + thread->holding_ns > now ? thread->native : 0,
+	};
+	if (thread->history)
+		copy_history(thread->history, now, &row);
+	thread->held_ns = thread->wait_ns = thread->holding_ns = thread->waiting_ns = 0;
+	return row;
+}
+
+static int compare(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+static int busiest_first(const void *left, const void *right)
+{
+	const struct board_row *a = left, *b = right;
+	return compare(b->holding_ns, a->holding_ns)
+	               ?: compare(b->held_ns + b->wait_ns, a->held_ns + a->wait_ns);
+}
+
+/* A thread that has not had the GIL is where it was, so most of a large pool costs nothing. */
+static void read_stacks(struct board *board, struct session *session, GArray *rows)
+{
+	int budget = STACKS_PER_SNAPSHOT;
+
+	g_array_sort(rows, busiest_first);
+	for (size_t i = 0; i < rows->len; i++) {
+		struct board_row *row = &g_array_index(rows, struct board_row, i);
+		struct thread_state *thread =
+			id_array_at(board->threads, struct thread_state, row->thread);
+		if (thread->live && (thread->moved || !thread->stack)) {
+			thread->stack = budget > 0 ? session_stack(session, row->thread) : 0;
+			budget -= thread->stack || row->python;
+			/* A holder runs on, whether or not the next period sees it take the GIL. */
+			thread->moved = row->holding_ns;
+		}
+		row->stack = thread->stack;
+		row->python |= row->stack != 0;
+	}
+}
+
+static int largest_first(const void *left, const void *right)
+{
+	const struct board_blame *a = left, *b = right;
+	return compare(b->wait_ns, a->wait_ns) ?: compare(a->site, b->site);
+}
+
+static GArray *recent_blame(struct board *board, uint64_t now)
+{
+	g_autoptr(GHashTable) sums = blame_table_new();
+	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct board_blame));
+	GHashTableIter each;
+	void *site, *ns;
+
+	blame_reach(board, now);
+	for (size_t i = 0; i < SECOND_SLOTS; i++)
+		for (g_hash_table_iter_init(&each, board->blame[i]);
+		     g_hash_table_iter_next(&each, &site, &ns);)
+			blame_add(sums, site, *(uint64_t *)ns);
+	for (g_hash_table_iter_init(&each, sums); g_hash_table_iter_next(&each, &site, &ns);) {
+		struct board_blame blame = { GPOINTER_TO_UINT(site), *(uint64_t *)ns };
+		g_array_append_val(list, blame);
+	}
+	g_array_sort(list, largest_first);
+	return list;
+}
+
+static void row_clear(void *row)
+{
+	g_free(((struct board_row *)row)->name);
+}
+
+struct board_snapshot *board_snapshot_create(struct board *board, struct session *session,
+                                             uint64_t now)
+{
+	struct board_snapshot *snapshot = g_new0(struct board_snapshot, 1);
+	g_autoptr(GHashTable) gils = g_hash_table_new(NULL, NULL);
+	bool midst = false;
+
+	meter_advance(board->meter, now);
+	snapshot->rows = g_array_new(FALSE, FALSE, sizeof(struct board_row));
+	g_array_set_clear_func(snapshot->rows, row_clear);
+	for (uint32_t id = 1; id < board->threads->len; id++) {
+		struct thread_state *thread = id_array_at(board->threads, struct thread_state, id);
+		if (thread->live || thread->active) {
+			struct board_row row = make_row(board, id, now);
+			g_array_append_val(snapshot->rows, row);
+			snapshot->held_ns += row.held_ns;
+			snapshot->wait_ns += row.wait_ns;
+			midst |= row.waiting_ns > LONG_SPAN;
+			if (row.gil)
+				g_hash_table_add(gils, GUINT_TO_POINTER(row.gil));
+		}
+		/* A thread that has ended is shown one last time. */
+		thread->active = false;
+		if (!thread->live)
+			thread_clear(thread);
+	}
+	if (session)
+		read_stacks(board, session, snapshot->rows);
+	rolling_advance(board->rolling, now, midst);
+
+	snapshot->time = now;
+	snapshot->period = now - board->previous;
+	snapshot->gils = g_hash_table_size(gils);
+	snapshot->lost_events = board->lost_events;
+	snapshot->blame = recent_blame(board, now);
+	snapshot->findings =
+		rolling_findings(board->rolling, now - MIN(now, BOARD_LATELY_S * NS_PER_S));
+	board->previous = now;
+	return snapshot;
+}
+
+void board_snapshot_destroy(struct board_snapshot *snapshot)
+{
+	if (!snapshot)
+		return;
+	g_array_unref(snapshot->rows);
+	g_array_unref(snapshot->blame);
+	g_array_unref(snapshot->findings);
+	g_free(snapshot);
+}

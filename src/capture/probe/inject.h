@@ -1,0 +1,30 @@
+/* Starting and stopping the probe in one running process. */
+#pragma once
+
+#include "process/attach/image.h"
+#include "capture/session.h"
+
+struct injector {
+	struct session *session; /* only starting uses it */
+	char address[WIRE_ADDRESS_SIZE];
+	struct image *images[LINKAGE_MUSL + 1];
+	GHashTable *networks; /* the namespaces in which the session listens */
+};
+
+void injector_init(struct injector *injector, struct session *session);
+void injector_deinit(struct injector *injector);
+
+enum injection {
+	INJECTION_DONE,
+	INJECTION_NO_PYTHON, /* not yet, at least */
+	INJECTION_REFUSED,
+};
+
+/* Whether the process runs a Python that can be attached to. It only reads. */
+bool injector_finds_python(int pid, GError **error);
+/* Sets the error unless it is done. A refusal leaves the program's calls as they were. */
+enum injection injector_start(struct injector *injector, int pid, GError **error);
+
+/* Whether the process's calls still lead to a probe that reports to this session. */
+bool injector_is_in(struct injector *injector, int pid);
+void injector_stop(struct injector *injector, int pid);

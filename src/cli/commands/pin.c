@@ -1,0 +1,146 @@
+#include <inttypes.h>
+
+#include "linux/procfs.h"
+#include "base/units.h"
+#include "placement/external_binder.h"
+#include "placement/original_mask.h"
+#include "placement/binding_status.h"
+#include "cli/cli.h"
+#include "cli/placement.h"
+
+static struct {
+	char *pid, *type;
+	gboolean follow;
+} given;
+
+static const GOptionEntry options[] = {
+	{ "pid", 'p', 0, G_OPTION_ARG_FILENAME, &given.pid, "The process to bind", "PID" },
+	{ "follow", 0, 0, G_OPTION_ARG_NONE, &given.follow, "Stay, and bind new threads too",
+	  NULL },
+	{ "bind", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &given.type, NULL, NULL },
+	{ 0 },
+};
+
+static struct usage usage = {
+	.operands = "TYPE -p PID",
+	.summary = "Binds the threads of a running process to CPUs, oldest first.\n"
+		   "TYPE is ns, ts, ps, s, nnts, nnps, tnnps or db; u undoes it.",
+	.examples = "  treadle pin db -p 4242\n"
+		    "  treadle pin ts --threads 'worker-*' --cpus 8-15 --follow -p 4242\n"
+		    "  treadle pin db --per process -p $(cat gunicorn.pid)\n"
+		    "  treadle pin u -p 4242",
+	.options = { options },
+};
+
+static bool has_children(int pid)
+{
+	g_autoptr(GArray) tids = procfs_threads(pid);
+
+	for (guint i = 0; i < tids->len; i++) {
+		g_autoptr(GArray) children = procfs_children(pid, g_array_index(tids, int, i));
+		if (children->len)
+			return true;
+	}
+	return false;
+}
+
+static bool unpin(int pid, const struct origin *origin, bool children, GError **error)
+{
+	g_autofree struct bind_table *no_seats = g_new0(struct bind_table, 1);
+	struct seating nowhere = { .table = no_seats, .home = origin->mask };
+	g_autoptr(Follower) follower = follower_create_for_pin(&nowhere, pid, children);
+	g_autofree char *cpus = cpuset_text(origin->mask);
+
+	if (!follower_pin(follower, error))
+		return false;
+	origin_forget(pid);
+	cli_say("unbound %d of %d threads; all may use CPUs %s", follower_threads_moved(follower),
+	        follower_threads_seen(follower), cpus);
+	return true;
+}
+
+static void tell_outcome(int pid, const struct follower *follower, const struct bind_table *table)
+{
+	const char *unit = table->per_process ? "processes" : "threads";
+
+	if (table->bound && table->per_process)
+		cli_say("bound %" PRIu64 " of %" PRIu64 " processes", table->bound,
+		        table->bound + table->seatless);
+	else if (table->bound)
+		cli_say("bound %" PRIu64 " of %d threads", table->bound,
+		        follower_threads_seen(follower));
+	else if (table->started && *table->pattern)
+		cli_say("nothing was bound: no thread's name matches '%s'\n"
+		        "'treadle bindings -p %d' lists the names.",
+		        table->pattern, pid);
+	else
+		cli_say("nothing was bound: process %d has only its main thread\n"
+		        "Add --main to bind that, or --per process for its children.",
+		        pid);
+	if (table->seatless)
+		cli_say("the order has %d CPUs, so later %s stay unbound; --wrap goes round",
+		        table->cpu_count, unit);
+
+	placement_warn_of_rivals(table);
+}
+
+static bool follow(int pid, struct follower *follower, const struct bind_table *table,
+                   GError **error)
+{
+	struct task_stat first, now;
+
+	/* The start time tells the process from a later one with its id. */
+	if (procfs_stat(pid, pid, &first))
+		while (procfs_stat(pid, pid, &now) && now.start_ticks == first.start_ticks &&
+		       !(now.ending && now.threads <= 1) && !table->refused)
+			g_usleep(follower_step(follower) / NS_PER_US);
+	return !table->refused ||
+	       error_set(error,
+	                 "cannot bind a new thread of process %d: %s\n"
+	                 "Its user or cpuset has changed: pin it again, or undo with 'pin u'.",
+	                 pid, g_strerror(table->refusal));
+}
+
+static bool pin(int pid, const struct placement *placement, const struct machine *machine,
+                struct origin *origin, GError **error)
+{
+	g_auto(Seating) seating = { 0 };
+	if (!seating_init(&seating, placement, machine, origin->mask, false, error))
+		return false;
+
+	bool children = placement->per_process && has_children(pid);
+	origin->children |= children;
+	if ((placement->main || placement->per_process) && !origin_save(pid, origin, error))
+		return false;
+	g_autoptr(Follower) follower = follower_create_for_pin(&seating, pid, children);
+	if (!follower_pin(follower, error) ||
+	    (!seating.table->bound && !survey_check_process(pid, error)))
+		return false;
+
+	tell_outcome(pid, follower, seating.table);
+	if (placement->local_memory)
+		cli_say("--local-memory has no effect from outside\n"
+		        "Unless told otherwise, the kernel puts new pages on a thread's own node.");
+	return !given.follow || follow(pid, follower, seating.table, error);
+}
+
+int command_pin(int argc, char **argv)
+{
+	usage.options[1] = placement_options;
+	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
+	if (g_strv_length(operands) != !given.type || !given.pid)
+		cli_usage_error("give one bind type and a process, as in 'treadle pin db -p 4242'");
+	const struct placement *placement = placement_read(given.type ?: operands[0]);
+	int pid = cli_pid(given.pid);
+
+	g_autoptr(GError) error = NULL;
+	g_auto(Origin) origin = { 0 };
+	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, false, &error);
+	if (!machine || !survey_check_process(pid, &error) || !origin_read(pid, &origin, &error))
+		return cli_fail(error);
+
+	bool done = placement->type == TREADLE_UNBOUND
+	                    ? unpin(pid, &origin, origin.children || placement->per_process, &error)
+	                    : pin(pid, placement, machine, &origin, &error);
+	return done ? 0 : cli_fail(error);
+}

@@ -1,0 +1,148 @@
+#include <unistd.h>
+
+#include "base/outfile.h"
+#include "base/units.h"
+#include "cli/cli.h"
+#include "cli/controls.h"
+#include "cli/placement.h"
+#include "cli/target.h"
+#include "output/report/text.h"
+#include "trace/writer.h"
+
+/* At most this much is missing from the trace of a recorder that is killed. */
+#define FLUSH_PERIOD (500 * NS_PER_MS)
+
+static char *output, *duration_text;
+static gboolean force, ticks;
+
+static const GOptionEntry options[] = {
+	{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "Write the trace here", "FILE" },
+	{ "force", 'f', 0, G_OPTION_ARG_NONE, &force, "Replace that file if it exists", NULL },
+	{ "duration", 0, 0, G_OPTION_ARG_FILENAME, &duration_text,
+	  "Stop recording then; the program goes on", "T" },
+	{ "ticks", 0, 0, G_OPTION_ARG_NONE, &ticks, "Also count frame entries (slower)", NULL },
+	{ 0 },
+};
+
+static const struct usage usage = {
+	.operands = "(-- COMMAND [ARG...] | -p PID)",
+	.summary = "Records every hand-over of the GIL, and what the kernel did with each thread.",
+	.examples = "  treadle record -- python3 app.py\n"
+		    "  treadle record -o slow.treadle --duration 30s -p 4242\n"
+		    "  treadle record --switch-interval 30ms -- python3 app.py",
+	.options = { options, target_options, gil_options, bind_options },
+	.takes_command = true,
+};
+
+struct recording {
+	struct catalog *catalog;
+	struct writer *writer;
+	struct encoder *encoder;
+	struct analysis
+		*analysis; /* kept up as events come, so that the summary is ready at once */
+};
+
+static void take_events(void *context, const struct event *events, size_t count)
+{
+	struct recording *recording = context;
+
+	encoder_add(recording->encoder, events, count);
+	analysis_feed(recording->analysis, events, count);
+}
+
+/* The first of trace.treadle, trace-2.treadle and so on that is free. */
+static char *unused_name(void)
+{
+	char *name = g_strdup("trace.treadle");
+
+	for (int n = 2; !force && !access(name, F_OK); n++) {
+		g_free(name);
+		name = g_strdup_printf("trace-%d.treadle", n);
+	}
+	return name;
+}
+
+static uint64_t record(struct target *target, struct recording *recording, uint64_t duration)
+{
+	uint64_t now = 0, flushed = 0;
+
+	while (target_step(target, -1, &now) && now < duration &&
+	       !writer_failed(recording->writer)) {
+		/* An early first chunk lets even a recording that is killed at once open. */
+		if (!flushed || now - flushed >= FLUSH_PERIOD)
+			encoder_flush(recording->encoder, flushed = now);
+	}
+	uint64_t end = target_stop(target);
+	encoder_flush(recording->encoder, end);
+	return end;
+}
+
+static void summarise(struct recording *recording, const char *path, uint64_t end)
+{
+	struct page page = { stderr, cli_wants_colour(STDERR_FILENO) };
+	bool plain = !path[strspn(path, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+")];
+	g_autofree char *word = plain ? g_strdup(path) : g_shell_quote(path);
+
+	analysis_finish(recording->analysis, end);
+	fputc('\n', stderr);
+	report_summary(&page, recording->analysis,
+	               &(struct trace_info){ .end = end, .finished = true });
+	cli_say("the trace is saved. Next:\ntreadle report %s%s", *path == '-' ? "./" : "", word);
+}
+
+/* Returns 0, or the exit status of a failure of treadle's own. */
+static int record_to(struct target *target, FILE *file, const char *path, uint64_t duration)
+{
+	const struct session_options session = { .period = 10 * NS_PER_MS,
+		                                 .kernel_period = 20 * NS_PER_MS,
+		                                 .switches = true,
+		                                 .native = true,
+		                                 .ticks = ticks };
+	struct recording recording = { .catalog = catalog_create() };
+	g_autoptr(GError) error = NULL;
+
+	recording.writer = writer_create(file, path, recording.catalog);
+	recording.encoder = encoder_create(writer_add, recording.writer);
+	recording.analysis = analysis_create(recording.catalog,
+	                                     &(struct analysis_options){ .window = WINDOW_ALL });
+
+	bool started =
+		!writer_failed(recording.writer) &&
+		target_start(target, recording.catalog, &session, take_events, &recording, &error);
+	uint64_t end = started ? record(target, &recording, duration) : 0;
+	if (writer_finish(recording.writer, error ? NULL : &error) && started)
+		summarise(&recording, path, end);
+	if (!started && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		unlink(path);
+	int status = error ? cli_fail(error) : 0;
+	if (error && started)
+		cli_say("the recording stops here, and %s keeps what fitted; the program goes on",
+		        path);
+
+	analysis_destroy(recording.analysis);
+	encoder_destroy(recording.encoder);
+	catalog_destroy(recording.catalog);
+	return status;
+}
+
+int command_record(int argc, char **argv)
+{
+	g_auto(GStrv) command = cli_parse(&usage, argc, argv);
+	uint64_t duration = cli_duration("--duration", duration_text, UINT64_MAX);
+	g_autoptr(GError) error = NULL;
+
+	if (!g_strcmp0(output, "-"))
+		cli_usage_error("a trace cannot go to standard output, which is the "
+		                "program's\nName a file.");
+	struct target *target = target_create(command, &error);
+	if (!target)
+		return cli_fail(error);
+	if (ticks && target_is_attached(target))
+		cli_usage_error(
+			"--ticks cannot be added to a running process\nStart it under treadle.");
+
+	g_autofree char *path = output ? g_strdup(output) : unused_name();
+	FILE *file = outfile_open(path, force, &error);
+	int failure = file ? record_to(target, file, path, duration) : cli_fail(error);
+	return target_finish(target) ?: failure;
+}

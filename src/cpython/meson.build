@@ -1,7 +1,0 @@
-sources += files(
-  'describe.c',
-  'layouts.c',
-  'names.c',
-  'runtime.c',
-  'walk.c',
-)

@@ -1,0 +1,6 @@
+sources += files(
+  'cgroup.c',
+  'linkage.c',
+  'procfs.c',
+  'remote_memory.c',
+)

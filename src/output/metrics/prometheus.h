@@ -1,0 +1,13 @@
+/* A tally in Prometheus's text format; docs/watch.md lists the metrics. */
+#pragma once
+
+#include "analysis/live/metrics.h"
+
+#define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+struct save_counts {
+	uint64_t saved, failed;
+};
+
+/* The caller frees the text. */
+char *prometheus_text(const struct tally *tally, const struct save_counts *saves);

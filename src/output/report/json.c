@@ -1,0 +1,262 @@
+#include "output/report/json.h"
+
+#include "output/text/phrases.h"
+
+struct subject {
+	const struct analysis *analysis;
+	const struct catalog *catalog;
+	const struct trace_info *info;
+};
+
+static void set(json_t *object, const char *key, json_t *value)
+{
+	json_object_set_new(object, key, value);
+}
+
+static json_t *number(uint64_t value)
+{
+	return json_integer(MIN(value, INT64_MAX));
+}
+
+static json_t *number_if(bool known, uint64_t value)
+{
+	return known ? number(value) : json_null();
+}
+
+/* A gil-log has no times: there NAME_ns is null and NAME_ticks has the figure. */
+static void set_time(const struct subject *c, json_t *object, const char *name, uint64_t value)
+{
+	char key[64];
+
+	g_snprintf(key, sizeof(key), "%s_ns", name);
+	set(object, key, number_if(!c->info->ticks_only, value));
+	if (c->info->ticks_only) {
+		g_snprintf(key, sizeof(key), "%s_ticks", name);
+		set(object, key, number(value));
+	}
+}
+
+json_t *frame_json(const struct catalog *catalog, uint32_t id)
+{
+	const struct frame_entry *frame = catalog_frame(catalog, id);
+
+	return id ? json_pack("{ss sI ss ss}", "file", frame->file, "line", (json_int_t)frame->line,
+	                      "function", frame->function, "source", frame->source)
+	          : json_null();
+}
+
+json_t *stack_json(const struct catalog *catalog, uint32_t stack)
+{
+	json_t *frames = json_array();
+
+	for (; stack; stack = catalog_stack(catalog, stack)->caller)
+		json_array_append_new(frames,
+		                      frame_json(catalog, catalog_stack(catalog, stack)->frame));
+	return frames;
+}
+
+/* The site's fields and the whole stack. An unknown site is an empty file at line 0. */
+static json_t *site_json(const struct catalog *catalog, uint32_t stack)
+{
+	uint32_t frame = catalog_site(catalog, stack);
+	json_t *site = frame ? frame_json(catalog, frame)
+	                     : json_pack("{ss si ss ss}", "file", "", "line", 0, "function",
+	                                 "(unknown)", "source", "");
+
+	set(site, "stack", stack_json(catalog, stack));
+	return site;
+}
+
+static void set_thread(const struct catalog *catalog, json_t *object, uint32_t thread)
+{
+	set(object, "thread", json_string(catalog_thread_name(catalog, thread)));
+	set(object, "tid", number(catalog_thread(catalog, thread)->tid));
+}
+
+static void set_spans(const struct subject *c, json_t *object, const struct histogram *holds,
+                      const struct histogram *waits)
+{
+	set(object, "waits", number(waits->count));
+	set_time(c, object, "held", holds->sum);
+	set_time(c, object, "wait", waits->sum);
+	set_time(c, object, "max_hold", holds->max);
+	set_time(c, object, "max_wait", waits->max);
+	for (const int *p = (const int[]){ 50, 90, 99, 0 }; *p; p++) {
+		char name[16];
+		g_snprintf(name, sizeof(name), "hold_p%d", *p);
+		set_time(c, object, name, histogram_percentile(holds, *p / 100.0));
+		g_snprintf(name, sizeof(name), "wait_p%d", *p);
+		set_time(c, object, name, histogram_percentile(waits, *p / 100.0));
+	}
+}
+
+static json_t *gil_json(const struct subject *c, uint32_t id)
+{
+	const struct gil_figures *gil = &g_array_index(c->analysis->gils, struct gil_figures, id);
+	const struct gil_entry *entry = catalog_gil(c->catalog, id);
+	uint64_t life = gil->end - gil->start;
+
+	if (!gil->seen)
+		return NULL;
+	json_t *object =
+		json_pack("{si sI ss sb sb sb sb}", "id", id, "pid",
+	                  (json_int_t)catalog_process(c->catalog, entry->process)->pid, "python",
+	                  entry->python, "subinterpreter", entry->flags & GIL_SUBINTERPRETER,
+	                  "free_threaded", entry->flags & GIL_FREE_THREADED, "enabled",
+	                  !(entry->flags & GIL_OFF), "stacks", !(entry->flags & GIL_NO_STACKS));
+	set(object, "interval_us", number_if(gil->interval_us, gil->interval_us));
+	set(object, "min_interval_us", number_if(gil->interval_us, gil->min_interval_us));
+	set(object, "max_interval_us", number_if(gil->interval_us, gil->max_interval_us));
+	set(object, "takes", number(gil->takes));
+	set(object, "switches", number(gil->switches));
+	set(object, "interpreter_switches",
+	    number_if(!c->info->ticks_only, gil->interpreter_switches));
+	set(object, "drop_requests", number_if(!c->info->ticks_only, gil->requests));
+	set(object, "lost_events", number(gil->lost_events));
+	set_time(c, object, "duration", life);
+	set_time(c, object, "released", life - MIN(life, gil->holds.sum + gil->lost_ns));
+	set_time(c, object, "handover", gil->handover_ns);
+	set_spans(c, object, &gil->holds, &gil->waits);
+	return object;
+}
+
+static void set_cpu_figures(const struct subject *c, json_t *object,
+                            const struct thread_figures *thread)
+{
+	json_t *cpus = thread->cpus ? json_array() : json_null();
+	bool off_cpu = thread->has_switches || thread->has_cpu_time;
+
+	set(object, "cpu_ns", number_if(thread->has_cpu_time, thread->cpu_ns));
+	set(object, "runqueue_ns", number_if(thread->has_runqueue, thread->runqueue_ns));
+	set(object, "held_off_cpu_ns", number_if(off_cpu, thread->held_off_cpu_ns));
+	set(object, "held_preempted_ns", number_if(off_cpu, thread->held_preempted_ns));
+	set(object, "held_throttled_ns", number_if(off_cpu, thread->held_throttled_ns));
+	set(object, "held_blocked_ns", number_if(off_cpu, thread->held_blocked_ns));
+	set(object, "migrations", number_if(thread->has_cpu_time, thread->migrations));
+	for (guint i = 0; thread->cpus && i < thread->cpus->len; i++)
+		json_array_append_new(cpus, number(g_array_index(thread->cpus, uint32_t, i)));
+	set(object, "cpus", cpus);
+	set(object, "affinity",
+	    thread->affinity ? json_string(catalog_text(c->catalog, thread->affinity)->text)
+	                     : json_null());
+}
+
+static json_t *thread_json(const struct subject *c, uint32_t id)
+{
+	const struct thread_figures *thread =
+		&g_array_index(c->analysis->threads, struct thread_figures, id);
+	const struct thread_entry *entry = catalog_thread(c->catalog, id);
+
+	if (!thread->seen || !analysis_counts_thread(c->analysis, id))
+		return NULL;
+	json_t *object =
+		json_pack("{si sI sI ss}", "id", id, "pid",
+	                  (json_int_t)catalog_process(c->catalog, entry->process)->pid, "tid",
+	                  (json_int_t)entry->tid, "name", catalog_thread_name(c->catalog, id));
+	set(object, "gil", number_if(thread->gil, thread->gil));
+	set(object, "takes", number(thread->takes));
+	set(object, "requested_drops", number_if(!c->info->ticks_only, thread->requested_drops));
+	set(object, "ticks", number_if(c->info->has_ticks, thread->ticks));
+	set_time(c, object, "start", thread->start);
+	set_time(c, object, "duration", thread->end - thread->start);
+	set_time(c, object, "released", thread_released_ns(thread));
+	set_spans(c, object, &thread->holds, &thread->waits);
+	set_cpu_figures(c, object, thread);
+	return object;
+}
+
+static json_t *blame_json(const struct subject *c, uint32_t index)
+{
+	const struct blame *blame = &g_array_index(c->analysis->blame, struct blame, index);
+	json_t *object = site_json(c->catalog, blame->stack);
+
+	set_thread(c->catalog, object, blame->thread);
+	set_time(c, object, "wait", blame->wait_ns);
+	set_time(c, object, "max_hold", blame->max_hold_ns);
+	return object;
+}
+
+static json_t *stall_json(const struct subject *c, uint32_t index)
+{
+	const struct stall *stall = &g_array_index(c->analysis->stalls, struct stall, index);
+	g_autofree char *text = phrase_stall(c->catalog, stall);
+	json_t *object = json_object(), *culprit = site_json(c->catalog, stall->culprit_stack);
+
+	set_thread(c->catalog, object, stall->thread);
+	set_time(c, object, "start", stall->start);
+	set_time(c, object, "wait", stall->wait_ns);
+	set(object, "text", json_string(text));
+	set(object, "at", site_json(c->catalog, stall->stack));
+	set_thread(c->catalog, culprit, stall->culprit_thread);
+	if (!stall->culprit_thread)
+		set(culprit, "thread", json_string(""));
+	set_time(c, culprit, "held", stall->culprit_ns);
+	set(culprit, "native", frame_json(c->catalog, stall->culprit_native));
+	set(culprit, "collecting", json_boolean(stall->collecting));
+	set(object, "culprit", culprit);
+	return object;
+}
+
+static json_t *finding_json(const struct subject *c, uint32_t index)
+{
+	const struct finding *finding =
+		&g_array_index(c->analysis->findings, struct finding, index);
+	json_t *object = json_pack("{ss ss ss}", "kind", finding->kind, "text", finding->text,
+	                           "advice", finding->advice);
+
+	set(object, "cost_ns", number(finding->cost_ns));
+	set(object, "thread",
+	    finding->thread ? json_string(catalog_thread_name(c->catalog, finding->thread))
+	                    : json_null());
+	set(object, "site", frame_json(c->catalog, catalog_site(c->catalog, finding->stack)));
+	set(object, "start_ns", number_if(finding->end, finding->start));
+	set(object, "end_ns", number_if(finding->end, finding->end));
+	return object;
+}
+
+static json_t *list(const struct subject *c, const GArray *array,
+                    json_t *(*item)(const struct subject *, uint32_t))
+{
+	json_t *items = json_array();
+
+	/* Appending NULL does nothing. */
+	for (guint i = 0; i < array->len; i++)
+		json_array_append_new(items, item(c, i));
+	return items;
+}
+
+static json_t *notes_json(const struct subject *c)
+{
+	g_auto(GStrv) gaps = phrase_gaps(c->analysis, c->info);
+	g_autofree char *no_gil = phrase_no_gil(c->analysis);
+	json_t *notes = json_array();
+
+	for (char **gap = gaps; *gap; gap++)
+		json_array_append_new(notes, json_string(*gap));
+	json_array_append_new(notes, json_string(no_gil));
+	return notes;
+}
+
+json_t *report_json(const struct analysis *analysis, const struct trace_info *info)
+{
+	const struct subject c = { analysis, analysis->catalog, info };
+	json_t *report = json_object();
+
+	set(report, "complete", json_boolean(analysis_is_complete(analysis, info)));
+	set(report, "notes", notes_json(&c));
+	set(report, "axis", json_string(info->ticks_only ? "ticks" : "time"));
+	set_time(&c, report, "start", analysis->start);
+	set_time(&c, report, "duration", analysis->end - analysis->start);
+	set(report, "events", number(analysis->events));
+	set(report, "lost_events", number(analysis->lost_events));
+	set_time(&c, report, "wait", analysis->wait_ns);
+	set_time(&c, report, "handover", analysis->handover_ns);
+	set_time(&c, report, "throttled", analysis->throttled_ns);
+	set(report, "findings", list(&c, analysis->findings, finding_json));
+	set(report, "gils", list(&c, analysis->gils, gil_json));
+	set(report, "threads", list(&c, analysis->threads, thread_json));
+	set(report, "blame", list(&c, analysis->blame, blame_json));
+	set(report, "stalls", list(&c, analysis->stalls, stall_json));
+	json_object_update_missing(report, catalog_facts(c.catalog));
+	return report;
+}

@@ -1,0 +1,22 @@
+/* The report for a terminal, with what matters most on its first screen. */
+#pragma once
+
+#include "analysis/analysis.h"
+#include "analysis/summary/zoom.h"
+#include "output/text/terminal.h"
+
+struct report_options {
+	bool all;    /* every thread, site and stall, not just the first few */
+	bool stacks; /* under each stall and site */
+};
+
+/* What the timeline needs: feed it the analysis's spans. */
+struct zoom *report_zoom_create(struct window window);
+
+void report_text(const struct page *page, const struct analysis *analysis,
+                 const struct trace_info *info, const struct zoom *zoom,
+                 const struct report_options *options);
+
+/* A few lines, for the end of a recording. */
+void report_summary(const struct page *page, const struct analysis *analysis,
+                    const struct trace_info *info);

@@ -1,0 +1,138 @@
+#include "output/text/phrases.h"
+
+#include "base/units.h"
+
+static void append_place(GString *text, const struct catalog *catalog, uint32_t stack)
+{
+	g_autofree char *place = catalog_place(catalog, catalog_site(catalog, stack));
+
+	if (stack)
+		g_string_append_printf(text, " at %s", place);
+}
+
+struct label phrase_amount(const struct catalog *catalog, uint64_t amount)
+{
+	struct label label = format_duration(amount);
+
+	if (catalog_counts_ticks(catalog))
+		g_snprintf(label.text, sizeof(label.text), "%s %s", format_count(amount).text,
+		           amount == 1 ? "tick" : "ticks");
+	return label;
+}
+
+char *phrase_stall(const struct catalog *catalog, const struct stall *stall)
+{
+	GString *text = g_string_new(catalog_thread_name(catalog, stall->thread));
+	const char *source =
+		catalog_frame(catalog, catalog_site(catalog, stall->culprit_stack))->source;
+
+	g_string_append_printf(text, " waited %s", phrase_amount(catalog, stall->wait_ns).text);
+	append_place(text, catalog, stall->stack);
+	if (!stall->culprit_thread || stall->culprit_ns < stall->wait_ns / 100)
+		return g_string_free(text, FALSE);
+
+	g_string_append_printf(text, " while %s held the GIL",
+	                       catalog_thread_name(catalog, stall->culprit_thread));
+	if (stall->culprit_ns < stall->wait_ns / 4 * 3)
+		g_string_append_printf(text, " for %s of that",
+		                       format_share(stall->culprit_ns, stall->wait_ns).text);
+	append_place(text, catalog, stall->culprit_stack);
+	if (*source)
+		g_string_append_printf(text, ", %s", source);
+	if (stall->collecting) {
+		g_string_append(text, " (collecting garbage)");
+	} else if (stall->culprit_native) {
+		g_autofree char *native = catalog_place(catalog, stall->culprit_native);
+		g_string_append_printf(text, " (native code: %s)", native);
+	}
+	return g_string_free(text, FALSE);
+}
+
+static G_GNUC_PRINTF(2, 3) void add(GStrvBuilder *list, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	g_strv_builder_add(list, text);
+}
+
+static void add_gil_gaps(GStrvBuilder *list, const struct analysis *analysis)
+{
+	uint64_t lost_ns = 0, uncounted = 0;
+	const char *stackless = NULL;
+
+	for (guint id = 1; id < analysis->gils->len; id++) {
+		const struct gil_figures *gil =
+			&g_array_index(analysis->gils, struct gil_figures, id);
+		const struct gil_entry *entry = catalog_gil(analysis->catalog, id);
+		lost_ns += gil->lost_ns;
+		uncounted += MAX(gil->switches, gil->interpreter_switches) -
+		             MIN(gil->switches, gil->interpreter_switches);
+		if (entry->flags & GIL_NO_STACKS && !catalog_counts_ticks(analysis->catalog))
+			stackless = entry->python;
+	}
+	if (analysis->lost_events && catalog_counts_ticks(analysis->catalog))
+		add(list,
+		    "The log has gaps of %s in all (lines missing or garbled: %s); the figures "
+		    "leave them out. Send the program's own output to another file.",
+		    phrase_amount(analysis->catalog, lost_ns).text,
+		    format_count(analysis->lost_events).text);
+	else if (analysis->lost_events || lost_ns)
+		add(list,
+		    "%s events were lost, over %s, because the recorder fell behind; the "
+		    "figures leave that time out. Give treadle more CPU or a faster disk.",
+		    format_count(analysis->lost_events).text, format_duration(lost_ns).text);
+	if (uncounted || analysis->faults)
+		add(list,
+		    "The self-check failed: %s takes or drops did not alternate, and %s switches "
+		    "differ from CPython's own count. Do not trust the figures.",
+		    format_count(analysis->faults).text, format_count(uncounted).text);
+	if (stackless)
+		add(list,
+		    "treadle cannot read the stacks or thread names of Python %s, so no line is "
+		    "named. It knows the usual builds of 3.8 to 3.15.",
+		    stackless);
+}
+
+GStrv phrase_gaps(const struct analysis *analysis, const struct trace_info *info)
+{
+	g_autoptr(GStrvBuilder) list = g_strv_builder_new();
+	json_t *notes = json_object_get(catalog_facts(analysis->catalog), "notes");
+
+	if (!info->finished)
+		add(list,
+		    "The trace is incomplete: it stops at %s with no end marker. The recorder "
+		    "was killed or is still running, or the disk was full.",
+		    format_duration(info->end).text);
+	if (info->damaged_bytes)
+		add(list, "%s bytes of the trace are damaged and were left out. Copy it again.",
+		    format_count(info->damaged_bytes).text);
+	add_gil_gaps(list, analysis);
+	if (analysis->lost_switches)
+		add(list, "%s of the kernel's switch records were lost, so the CPU rows have gaps.",
+		    format_count(analysis->lost_switches).text);
+	for (size_t i = 0; i < json_array_size(notes); i++)
+		add(list, "%s", json_string_value(json_array_get(notes, i)) ?: "");
+	return g_strv_builder_end(list);
+}
+
+char *phrase_no_gil(const struct analysis *analysis)
+{
+	const char *off = NULL;
+
+	for (uint32_t id = 1; id < catalog_size(analysis->catalog, TABLE_GIL); id++) {
+		const struct gil_entry *gil = catalog_gil(analysis->catalog, id);
+		if (gil->process && !(gil->flags & GIL_OFF))
+			return NULL;
+		off = gil->process ? gil->python : off;
+	}
+	if (off)
+		return g_strdup_printf(
+			"Python %s is a free-threaded build and ran with its GIL off, so "
+			"threads did not wait for it. PYTHON_GIL=1 turns it on.",
+			off);
+	return g_strdup(
+		"No GIL was seen, so this shows threads and CPUs only. If the program does run "
+		"Python, 'treadle doctor -- COMMAND' says why it was not seen.");
+}

@@ -1,0 +1,167 @@
+#include "placement/binding_status.h"
+
+#include <math.h>
+
+#include "base/error.h"
+#include "linux/procfs.h"
+#include "base/units.h"
+
+bool survey_check_process(int pid, GError **error)
+{
+	char status[1024];
+	uint64_t leader;
+	struct task_stat stat;
+
+	if (!procfs_read(status, sizeof(status), "/proc/%d/status", pid) ||
+	    !procfs_field(status, "Tgid", &leader) || !procfs_stat(pid, pid, &stat) ||
+	    (stat.ending && stat.threads <= 1))
+		return error_set(error,
+		                 "there is no process %d, or it has ended\n"
+		                 "Find its id with ps or pgrep.",
+		                 pid);
+	return (int)leader == pid ||
+	       error_set(error, "%d is a thread, not a process\nGive its process's id: -p %d.", pid,
+	                 (int)leader);
+}
+
+struct times {
+	uint64_t running, queued;
+};
+
+/* A kernel that keeps no such figures prints zeros. */
+static bool read_times(int pid, int tid, struct times *times)
+{
+	char text[128], *rest;
+
+	if (!procfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", pid, tid))
+		return false;
+	times->running = g_ascii_strtoull(text, &rest, 10);
+	times->queued = g_ascii_strtoull(rest, &rest, 10);
+	return g_ascii_strtoull(rest, NULL, 10);
+}
+
+static GHashTable *read_all_times(int pid)
+{
+	GHashTable *all = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_autoptr(GArray) tids = procfs_threads(pid);
+
+	for (guint i = 0; i < tids->len; i++) {
+		int tid = g_array_index(tids, int, i);
+		struct times times;
+		if (read_times(pid, tid, &times))
+			g_hash_table_insert(all, GINT_TO_POINTER(tid),
+			                    g_memdup2(&times, sizeof(times)));
+	}
+	return all;
+}
+
+static void add_thread(struct survey *survey, int tid, const struct times *before,
+                       const struct times *after)
+{
+	struct surveyed_thread thread = { .tid = tid, .load = NAN, .queued = NAN };
+	struct task_stat stat;
+
+	if (!procfs_stat(survey->pid, tid, &stat) || !(thread.mask = affinity_get(tid)))
+		return;
+	g_strlcpy(thread.name, stat.name, sizeof(thread.name));
+	thread.last_cpu = stat.cpu;
+	if (before && after) {
+		/* The kernel adds to both only at ticks and switches, so they can overshoot. */
+		double duration = survey->duration_ns;
+		thread.load = MIN((after->running - before->running) / duration, 1);
+		thread.queued = MIN((after->queued - before->queued) / duration, 1 - thread.load);
+	}
+	g_array_append_val(survey->threads, thread);
+}
+
+static GArray *find_rivals(const struct survey *survey)
+{
+	g_autoptr(CpuSet) ours = hwloc_bitmap_alloc();
+
+	for (guint i = 0; i < survey->threads->len; i++)
+		if (cpuset_only(survey_thread(survey, i)->mask) >= 0)
+			hwloc_bitmap_or(ours, ours, survey_thread(survey, i)->mask);
+	g_autoptr(GHashTable) friends = g_hash_table_new(NULL, NULL);
+	g_hash_table_add(friends, GINT_TO_POINTER(survey->pid));
+	return rivals_find(ours, friends);
+}
+
+/* erl hands +sbt to its emulator as -sbt, with the type in the same word or the next. */
+static bool erl_binds(int pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", pid);
+	g_autofree char *words = NULL;
+	gsize size = 0;
+	bool binds = false;
+
+	g_file_get_contents(path, &words, &size, NULL);
+	for (const char *word = words; size && word < words + size; word += strlen(word) + 1) {
+		if (!g_str_has_prefix(word, "-sbt") && !g_str_has_prefix(word, "-stbt"))
+			continue;
+		const char *type = strstr(word, "bt") + 2;
+		if (!*type && type < words + size)
+			type++;
+		binds = *type != 'u';
+	}
+	return binds;
+}
+
+static void clear_thread(void *thread)
+{
+	hwloc_bitmap_free(((struct surveyed_thread *)thread)->mask);
+}
+
+static bool measure(struct survey *survey, uint64_t duration_ns, GError **error)
+{
+	int pid = survey->pid;
+
+	survey->meter = load_meter_create();
+	uint64_t start = monotonic_ns();
+	g_autoptr(GHashTable) before = read_all_times(pid);
+	g_usleep(duration_ns / NS_PER_US);
+	load_meter_read(survey->meter);
+	survey->duration_ns = monotonic_ns() - start;
+	g_autoptr(GHashTable) after = read_all_times(pid);
+
+	g_autoptr(GArray) tids = procfs_threads(pid);
+	for (guint i = 0; i < tids->len; i++) {
+		int tid = g_array_index(tids, int, i);
+		add_thread(survey, tid, g_hash_table_lookup(before, GINT_TO_POINTER(tid)),
+		           g_hash_table_lookup(after, GINT_TO_POINTER(tid)));
+	}
+	if (!survey_check_process(pid, error))
+		return false;
+	return survey->threads->len ||
+	       error_set(error,
+	                 "cannot read the threads of process %d\n"
+	                 "Run treadle as its user, where sched_getaffinity is allowed.",
+	                 pid);
+}
+
+struct survey *survey_create(int pid, uint64_t duration_ns, GError **error)
+{
+	if (!survey_check_process(pid, error))
+		return NULL;
+
+	struct survey *survey = g_new0(struct survey, 1);
+	survey->pid = pid;
+	survey->erl_binds = erl_binds(pid);
+	survey->threads = g_array_new(FALSE, FALSE, sizeof(struct surveyed_thread));
+
+	g_array_set_clear_func(survey->threads, clear_thread);
+
+	if (!measure(survey, duration_ns, error)) {
+		survey_destroy(survey);
+		return NULL;
+	}
+	survey->rivals = find_rivals(survey);
+	return survey;
+}
+
+void survey_destroy(struct survey *survey)
+{
+	g_array_unref(survey->threads);
+	g_clear_pointer(&survey->rivals, g_array_unref);
+	load_meter_destroy(survey->meter);
+	g_free(survey);
+}

@@ -1,0 +1,26 @@
+bind_sources = files(
+  '../../runtimes/cpython/describe.c',
+  '../../runtimes/cpython/layouts.c',
+  '../../runtimes/cpython/names.c',
+  '../../runtimes/cpython/walk.c',
+  '../common/python.c',
+  '../common/sanitizer.c',
+  'names.c',
+  'programs.c',
+  'slot.c',
+  'threads.c',
+)
+
+foreach suffix, libc_args : guest_kinds
+  shared_module(
+    'treadle-bind' + suffix, bind_sources,
+    include_directories: includes,
+    gnu_symbol_visibility: 'hidden',
+    c_args: guest_args + libc_args + ['-fno-delete-null-pointer-checks']
+      + cc.get_supported_arguments('-Wno-nonnull-compare'),
+    link_args: guest_link_args,
+    override_options: guest_options,
+    install: true,
+    install_dir: guest_dir,
+  )
+endforeach

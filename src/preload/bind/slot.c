@@ -1,0 +1,286 @@
+#include "preload/bind/slot.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload/common/libc.h"
+#include "wire/bind.h"
+
+/* From the kernel's headers, which musl does not ship. */
+enum {
+	MEMORY_PREFERRED = 1,
+	NODES_MAX = 1024,
+};
+
+struct memory_policy {
+	int mode;
+	unsigned long nodes[NODES_MAX / BIND_WORD_BITS];
+};
+
+static struct bind_table *table;
+static int pid;
+static bool has_threads;
+static pthread_key_t exit_key;
+static struct memory_policy first_policy;
+
+/* The child of a vfork sees its parent's values, and so finds the seat whose mask it inherited. */
+static THREAD_LOCAL uint64_t self;
+static THREAD_LOCAL int seat_at_fork;
+
+static int this_tid(void)
+{
+	return syscall(SYS_gettid);
+}
+
+static bool get_mask(int tid, struct bind_mask *mask)
+{
+	memset(mask, 0, table->mask_words * sizeof(long));
+	return syscall(SYS_sched_getaffinity, tid, table->mask_words * sizeof(long), mask) > 0;
+}
+
+static int set_mask(int tid, const unsigned long *words)
+{
+	return syscall(SYS_sched_setaffinity, tid, table->mask_words * sizeof(long), words) ? errno
+	                                                                                    : 0;
+}
+
+static void seat_mask(int seat, struct bind_mask *mask)
+{
+	int cpu = bind_seat_cpu(table, seat);
+
+	memset(mask, 0, table->mask_words * sizeof(long));
+	mask->words[cpu / BIND_WORD_BITS] = 1UL << cpu % BIND_WORD_BITS;
+}
+
+static int move_to_seat(int tid, int seat)
+{
+	struct bind_mask mask;
+	seat_mask(seat, &mask);
+	return set_mask(tid, mask.words);
+}
+
+/* A thread that the program has moved since is the program's business. */
+static bool move_home(int tid, int seat)
+{
+	struct bind_mask ours, now;
+
+	seat_mask(seat, &ours);
+	return get_mask(tid, &now) && !memcmp(&now, &ours, table->mask_words * sizeof(long)) &&
+	       !set_mask(tid, bind_seat_home(table, seat));
+}
+
+static void set_policy(const struct memory_policy *policy)
+{
+	if (table->local_memory)
+		syscall(SYS_set_mempolicy, policy->mode, policy->nodes, NODES_MAX + 1);
+}
+
+/* Asks the kernel for the node, since a +sct string may have made its own up. */
+static void prefer_local_memory(void)
+{
+	struct memory_policy policy = { .mode = MEMORY_PREFERRED };
+	unsigned node;
+
+	if (table->local_memory && !syscall(SYS_getcpu, NULL, &node, NULL) && node < NODES_MAX) {
+		policy.nodes[node / BIND_WORD_BITS] = 1UL << node % BIND_WORD_BITS;
+		set_policy(&policy);
+	}
+}
+
+/* The thread's present mask is what the program chose for it, so the seat lies within that. */
+static bool sit(int tid)
+{
+	uint64_t owner = bind_owner(pid, tid);
+	struct bind_mask home;
+
+	if (bind_find(table, owner) != BIND_NO_SEAT || !get_mask(tid, &home))
+		return false;
+	int seat = bind_claim(table, owner, home.words);
+	if (seat == BIND_NO_SEAT)
+		return false;
+	int code = move_to_seat(tid, seat);
+	bind_count(table, seat, owner, code);
+	return !code;
+}
+
+static void sit_main_thread(void)
+{
+	if (sit(pid))
+		prefer_local_memory();
+}
+
+static void leave_thread(void *unused)
+{
+	KEEP_ERRNO;
+
+	for (int seat; table && (seat = bind_find(table, self)) != BIND_NO_SEAT;)
+		bind_release(table, seat, self);
+}
+
+/* With --per process, all threads share the main thread's seat. */
+static int own_seat(void)
+{
+	return bind_find(table, table->per_process ? bind_owner(pid, pid) : self);
+}
+
+int seat_step_out(void)
+{
+	KEEP_ERRNO;
+	int seat = table ? own_seat() : BIND_NO_SEAT;
+
+	if (seat == BIND_NO_SEAT || !move_home(0, seat))
+		return BIND_NO_SEAT;
+	set_policy(&first_policy);
+	return seat;
+}
+
+void seat_step_in(int seat)
+{
+	KEEP_ERRNO;
+
+	if (seat != BIND_NO_SEAT && seat == own_seat() && !move_to_seat(0, seat))
+		prefer_local_memory();
+}
+
+bool seat_expect_thread(void)
+{
+	KEEP_ERRNO;
+
+	seat_start();
+	if (!table)
+		return false;
+	table->started++;
+	/* Only while it is alone can one call bind the whole process. */
+	if (table->per_process && !has_threads) {
+		has_threads = true;
+		sit_main_thread();
+	}
+	return !table->per_process;
+}
+
+bool seat_goes_by_name(void)
+{
+	seat_start();
+	return table && *table->pattern;
+}
+
+bool seat_is_for(const char *name)
+{
+	KEEP_ERRNO;
+	return bind_name_matches(table, name);
+}
+
+void seat_enter_thread(void)
+{
+	KEEP_ERRNO;
+
+	self = bind_owner(pid, this_tid());
+	pthread_setspecific(exit_key, &self);
+	if (table->local_memory && own_seat() != BIND_NO_SEAT)
+		prefer_local_memory();
+}
+
+void seat_place_thread(int tid, bool wanted)
+{
+	KEEP_ERRNO;
+	uint64_t owner = bind_owner(pid, tid);
+	int seat;
+
+	/* The pid differs after a fork that ran no handlers. */
+	if (tid <= 0 || tid == pid || getpid() != pid)
+		return;
+	if (wanted) {
+		if (sit(tid) && owner == self)
+			prefer_local_memory();
+	} else if ((seat = bind_find(table, owner)) != BIND_NO_SEAT) {
+		if (move_home(tid, seat) && owner == self)
+			set_policy(&first_policy);
+		bind_release(table, seat, owner);
+	}
+}
+
+static bool shares_pid_namespace(const struct bind_table *shared)
+{
+	char name[sizeof(shared->pid_namespace)] = "";
+	return readlink(BIND_PID_NAMESPACE, name, sizeof(name) - 1) < 0 ||
+	       !strcmp(name, shared->pid_namespace);
+}
+
+static void begin_process(void)
+{
+	pid = getpid();
+	self = bind_owner(pid, pid);
+	has_threads = false;
+	/* Left by the program that this one replaced, or by an earlier process of this id. */
+	bind_release_process(table, pid);
+}
+
+static void before_fork(void)
+{
+	seat_at_fork = seat_step_out();
+}
+
+static void after_fork_in_parent(void)
+{
+	seat_step_in(seat_at_fork);
+}
+
+static void after_fork_in_child(void)
+{
+	KEEP_ERRNO;
+
+	if (table && !shares_pid_namespace(table))
+		table = NULL;
+	if (!table)
+		return;
+	begin_process();
+	if (table->per_process)
+		sit_main_thread();
+}
+
+/* Not strtoull, whose symbol is newer than old C libraries. */
+static uint64_t read_field(const char **at)
+{
+	uint64_t number = 0;
+
+	for (; **at >= '0' && **at <= '9'; ++*at)
+		number = number * 10 + (**at - '0');
+	*at += **at == ':';
+	return number;
+}
+
+static struct bind_table *join_run(void)
+{
+	const char *at = getenv(BIND_VARIABLE);
+	if (!at)
+		return NULL;
+
+	int segment = read_field(&at);
+	struct bind_table *shared = shmat(segment, NULL, 0);
+	if (shared == (void *)-1)
+		return NULL;
+	if (shared->token == read_field(&at) && shares_pid_namespace(shared) &&
+	    !pthread_key_create(&exit_key, leave_thread))
+		return shared;
+	shmdt(shared);
+	return NULL;
+}
+
+__attribute__((constructor)) void seat_start(void)
+{
+	static atomic_bool started;
+	KEEP_ERRNO;
+
+	if (started || atomic_exchange(&started, true) || !(table = join_run()))
+		return;
+	libc_at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+	if (table->local_memory)
+		syscall(SYS_get_mempolicy, &first_policy.mode, first_policy.nodes, NODES_MAX + 1,
+		        NULL, 0);
+	begin_process();
+	if (table->main && pid == table->root)
+		sit_main_thread();
+}

@@ -1,0 +1,191 @@
+#include "preload/gil/attach.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload/gil/inspect.h"
+#include "preload/common/libc.h"
+#include "preload/gil/record.h"
+#include "wire/attach.h"
+
+enum {
+	PAGE_BYTES = 4096,
+	BLOCKS_BEHIND = 8,
+	LOST_BETWEEN_CHECKS = 1 << 12,
+	LOCK_SPINS = 1 << 14,
+};
+
+HOOK void treadle_attach(struct attachment *attachment);
+HOOK struct attachment treadle_attachment = { .address = (uint64_t)settings.address };
+
+/* The main GIL's mutex guards these, so attaching never races with leaving. */
+static struct {
+	struct attach_slot slot;
+	uint64_t original;
+} patches[ATTACH_SLOTS];
+
+/* Other threads are calling through the slot, so it changes in one store. */
+static bool swap_slot(const struct attach_slot *slot, uint64_t from, uint64_t to)
+{
+	void *page = (void *)(slot->address & -(uint64_t)PAGE_BYTES);
+	bool guarded = !(slot->protection & PROT_WRITE);
+
+	if (guarded && mprotect(page, PAGE_BYTES, slot->protection | PROT_WRITE))
+		return false;
+	bool swapped = __atomic_compare_exchange_n((uint64_t *)slot->address, &from, to, false,
+	                                           __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	if (guarded)
+		mprotect(page, PAGE_BYTES, slot->protection);
+	return swapped;
+}
+
+/* The probe itself stays: a thread may be waiting inside a hook. */
+static void release(void)
+{
+	for (unsigned i = treadle_attachment.patched; i--; treadle_attachment.patched = i)
+		swap_slot(&patches[i].slot, patches[i].slot.hook, patches[i].original);
+}
+
+static bool redirect(const struct attach_request *request)
+{
+	for (unsigned i = 0; i < request->slot_count; i++) {
+		const struct attach_slot *slot = &request->slots[i];
+		patches[i].slot = *slot;
+		patches[i].original = *(const uint64_t *)slot->address;
+		treadle_attachment.patched = i + 1;
+		if (!swap_slot(slot, patches[i].original, slot->hook))
+			return false;
+	}
+	return true;
+}
+
+/* The borrowed thread may hold the mutex itself, so it must not wait for it. */
+static bool try_lock(struct python_gil *lock)
+{
+	for (int i = 0; i < LOCK_SPINS; i++)
+		if (!pthread_mutex_trylock((pthread_mutex_t *)&lock->mutex))
+			return true;
+	return false;
+}
+
+static void introduce_threads(struct gil *gil, const struct attach_request *request)
+{
+	uint64_t now = gil->ring.base;
+
+	for (unsigned i = 0; i < request->thread_count && ring_has_room(&gil->ring); i++) {
+		const struct attach_thread *thread = &request->threads[i];
+		ring_put(&gil->ring, RECORD_STATE, thread->tid, now, thread->state);
+		if (*thread->name)
+			ring_put_text(&gil->ring, RECORD_NAME, thread->tid, 0, thread->name, NULL);
+		if (gil->lock->locked && thread->state == gil->lock->last_holder)
+			gil->holder = thread->tid;
+	}
+	if (gil->holder && ring_has_room(&gil->ring)) {
+		gil->held = true;
+		ring_put(&gil->ring, RECORD_HOLDING, gil->holder, now, 0);
+		inspect_new_holder(gil, gil->holder, now);
+	}
+}
+
+static void stop_locked(struct gil *gil)
+{
+	gil->quick_limit = 0;
+	if (gil->ring.open)
+		ring_close(&gil->ring);
+	release();
+}
+
+void attach_review(struct gil *gil)
+{
+	KEEP_ERRNO;
+	const struct ring *ring = &gil->ring;
+	bool suspect = ring->blocks_begun - ring->blocks_freed >= BLOCKS_BEHIND &&
+	               gil->lost % LOST_BETWEEN_CHECKS == 0;
+
+	if (treadle_attachment.patched && (!ring->open || (suspect && ring_recorder_is_gone())))
+		stop_locked(gil);
+}
+
+static enum attach_result start_locked(const struct attach_request *request)
+{
+	struct gil *gil = main_slot.gil;
+
+	stop_locked(gil);
+	settings_record_to(request->address);
+	gil_record_afresh();
+	if (!gil->ring.open)
+		return ATTACH_NO_RING;
+	/* A child that is forked meanwhile has only some of the hooks, so it must not record. */
+	settings.record = false;
+	if (!redirect(request)) {
+		stop_locked(gil);
+		return ATTACH_SEALED;
+	}
+	settings.record = true;
+	if (gil->python->cpy.layout)
+		gil->collecting = (const int *)request->collecting;
+	introduce_threads(gil, request);
+	return ATTACH_DONE;
+}
+
+static enum attach_result register_gils(const struct attach_request *request)
+{
+	/* No fork handler can be installed from here, so the kernel has to clear a child's state.
+	 */
+	if (madvise(NULL, 0, MADV_WIPEONFORK))
+		return ATTACH_OLD_KERNEL;
+	const struct python *python = python_adopt(request->bias, request->start, request->end,
+	                                           (const void *)request->dynamic);
+	for (unsigned i = 0; python && i < request->gil_count; i++) {
+		if (!gil_register((struct python_gil *)request->gils[i], python))
+			break;
+	}
+	return main_slot.gil ? ATTACH_DONE : ATTACH_NO_MEMORY;
+}
+
+static enum attach_result obey(const struct attach_request *request)
+{
+	bool starting = request->command == ATTACH_START;
+	enum attach_result result = starting ? register_gils(request) : ATTACH_DONE;
+
+	if (result != ATTACH_DONE || !main_slot.gil)
+		return result;
+	if (!try_lock(main_slot.lock))
+		return ATTACH_BUSY;
+	if (starting)
+		result = start_locked(request);
+	else
+		stop_locked(main_slot.gil);
+	pthread_mutex_unlock((pthread_mutex_t *)&main_slot.lock->mutex);
+	return result;
+}
+
+/* What the loader would have done. Until then the probe cannot write to its own data. */
+static bool link_once(const struct attach_link *link)
+{
+	if (real.ready)
+		return true;
+	if (mprotect((void *)link->data_start, link->data_size, PROT_READ | PROT_WRITE))
+		return false;
+	for (unsigned i = 0; i < ATTACH_INDIRECT && link->indirect[i].slot; i++)
+		*(void **)link->indirect[i].slot = ((void *(*)(void))link->indirect[i].resolver)();
+	real.create = (void *)link->next[HOOK_CREATE];
+	real.cond_init = (void *)link->next[HOOK_COND_INIT];
+	real.cond_timedwait = (void *)link->next[HOOK_COND_TIMEDWAIT];
+	real.cond_signal = (void *)link->next[HOOK_COND_SIGNAL];
+	real.getcpuclockid = (void *)link->getcpuclockid;
+	__atomic_store_n(&real.ready, true, __ATOMIC_RELEASE);
+	return true;
+}
+
+void treadle_attach(struct attachment *attachment)
+{
+	int saved = errno;
+
+	if (link_once(&attachment->link))
+		attachment->request.result = obey(&attachment->request);
+	errno = saved;
+	syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), ATTACH_DONE_SIGNAL);
+}

@@ -1,0 +1,64 @@
+#include "preload/gil/real.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/common/libc.h"
+
+struct real real;
+struct settings settings;
+
+static void *next_condvar_function(const char *name)
+{
+	void *next = dlsym(RTLD_NEXT, name);
+#ifdef __x86_64__
+	/* Before 2.36, dlsym gives the function for the condition variables of 2002. */
+	if (glibc_dlvsym && next == glibc_dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+		return glibc_dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+#endif
+	return next;
+}
+
+void settings_record_to(const char address[WIRE_ADDRESS_SIZE])
+{
+	memcpy(settings.address, address, WIRE_ADDRESS_SIZE);
+	settings.cycles = address[WIRE_CLOCK_AT] == WIRE_CLOCK_CYCLES;
+	settings.ticks = address[WIRE_TICKS_AT] == WIRE_TICKS_ON;
+	settings.record = true;
+}
+
+static void read_settings(void)
+{
+	const char *address = getenv(WIRE_RECORDER_VARIABLE);
+	const char *interval = getenv(WIRE_INTERVAL_VARIABLE);
+	const char *policy = getenv(WIRE_POLICY_VARIABLE);
+
+	if (address && strlen(address) == WIRE_ADDRESS_SIZE)
+		settings_record_to(address);
+	unsigned long us = 0;
+	for (; interval && *interval >= '0' && *interval <= '9'; interval++)
+		us = us * 10 + (*interval - '0');
+	settings.interval_us = us;
+	settings.fair = policy && !strcmp(policy, "fair");
+}
+
+/* Threads that race here store the same values. */
+__attribute__((constructor)) void real_resolve(void)
+{
+	int saved = errno;
+
+	if (real.ready)
+		return;
+	real.cond_init = next_condvar_function("pthread_cond_init");
+	real.cond_signal = next_condvar_function("pthread_cond_signal");
+	real.cond_timedwait = next_condvar_function("pthread_cond_timedwait");
+	real.cond_wait = next_condvar_function("pthread_cond_wait");
+	real.create = dlsym(RTLD_NEXT, "pthread_create");
+	real.getcpuclockid = dlsym(RTLD_NEXT, "pthread_getcpuclockid");
+	real.dlclose = dlsym(RTLD_NEXT, "dlclose");
+	read_settings();
+	__atomic_store_n(&real.ready, true, __ATOMIC_RELEASE);
+	errno = saved;
+}

@@ -1,0 +1,198 @@
+#include "process/attach/interpreter.h"
+
+#include <string.h>
+
+#include "linux/procfs.h"
+#include "base/text.h"
+#include "process/attach/refusal.h"
+#include "linux/remote_memory.h"
+#include "runtimes/cpython/runtime.h"
+
+enum {
+	/* Where a pthread_t's structure holds the thread's id. */
+	GLIBC_TID = 0x2d0,
+	MUSL_TID = 0x30,
+	COPIES_MAX = 4,
+};
+
+GArray *interpreter_libraries(const GArray *objects, enum linkage *linkage)
+{
+	static const char *const names[] = { "libc.so", "libc-2.",  "libpthread", "libdl.",
+		                             "libdl-",  "ld-musl-", "libc.musl-" };
+	GArray *libraries = g_array_new(false, false, sizeof(struct object));
+	*linkage = LINKAGE_MUSL;
+	for (unsigned i = 0; i < objects->len; i++) {
+		const struct object *object = &g_array_index(objects, struct object, i);
+		for (size_t each = 0; each < G_N_ELEMENTS(names); each++) {
+			if (!g_str_has_prefix(strrchr(object->path, '/') + 1, names[each]))
+				continue;
+			g_array_append_val(libraries, *object);
+		}
+	}
+	if (objects_symbol(libraries, "gnu_get_libc_version").address)
+		*linkage = LINKAGE_GLIBC;
+	return libraries;
+}
+
+/* Before 3.11 the version is not exported, but each one brought a function. 0 is older still. */
+static unsigned minor_version(const struct object *python)
+{
+	uint64_t version = object_symbol(python, "Py_Version").address;
+	if (version)
+		return process_word(python->process, version) >> 16 & 0xff;
+	return object_symbol(python, "PyGC_Enable").address       ? 10
+	       : object_symbol(python, "PyFrame_GetBack").address ? 9
+	       : object_symbol(python, "PyConfig_Clear").address  ? 8
+	                                                          : 0;
+}
+
+static void add_slot(void *context, size_t hook, uint64_t address)
+{
+	struct attach_request *request = context;
+	if (request->slot_count == ATTACH_SLOTS)
+		return;
+	unsigned at = request->slot_count++;
+	for (; at && request->slots[at - 1].hook > hook; at--)
+		request->slots[at] = request->slots[at - 1];
+	request->slots[at] = (struct attach_slot){ .address = address, .hook = hook };
+}
+
+static bool find_slots(const struct object *python, struct attach_request *request)
+{
+	static const char *const names[HOOK_COUNT] = { ATTACH_HOOK_NAMES };
+	unsigned found = 0;
+	object_each_slot(python, names, HOOK_COUNT, add_slot, request);
+	for (unsigned i = 0; i < request->slot_count; i++) {
+		struct attach_slot *slot = &request->slots[i];
+		if (!object_holds(python, slot->address))
+			return false;
+		slot->protection = process_mapping(python->process, slot->address)->protection;
+		found |= 1U << slot->hook;
+	}
+	return found == (1U << HOOK_COUNT) - 1;
+}
+
+/* The runtime lies in zeroed memory past the file's end, in some builds. */
+static void find_extent(const struct object *python, struct symbol runtime,
+                        struct attach_request *request)
+{
+	const GArray *mappings = python->process->mappings;
+	request->bias = python->bias;
+	request->dynamic = python->dynamic;
+	request->start = UINT64_MAX;
+	request->end = runtime.address + runtime.size;
+	for (unsigned i = 0; i < mappings->len; i++) {
+		const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
+		if (!strcmp(mapping->path, python->path) && mapping->start >= python->bias &&
+		    mapping->start <= python->dynamic)
+			request->start = MIN(request->start, mapping->start);
+	}
+	request->end = MAX(request->end, process_mapping(python->process, python->dynamic)->end);
+}
+
+/* The ids that the process knows its threads by, which a PID namespace changes. */
+static GHashTable *own_thread_ids(int pid)
+{
+	GHashTable *ids = g_hash_table_new(NULL, NULL);
+	g_autoptr(GArray) threads = procfs_threads(pid);
+	bool nested = process_own_id(pid) != pid;
+	for (unsigned i = 0; i < threads->len; i++) {
+		int tid = g_array_index(threads, int, i);
+		g_hash_table_add(ids, GINT_TO_POINTER(nested ? process_own_id(tid) : tid));
+	}
+	return ids;
+}
+
+static void find_threads(const struct process *process, const struct cpy *python,
+                         enum linkage linkage, uint64_t interpreter, struct attach_request *request)
+{
+	g_autoptr(GHashTable) ids = own_thread_ids(process->pid);
+	struct cpy_thread threads[ATTACH_THREADS];
+	int count = cpy_threads(python, interpreter, threads, ATTACH_THREADS);
+	/* The oldest state first: one that is not yet started bears its creator's id. */
+	while (count--) {
+		struct attach_thread thread = { .state = threads[count].state };
+		uint64_t id =
+			threads[count].pthread + (linkage == LINKAGE_MUSL ? MUSL_TID : GLIBC_TID);
+		char name[CPY_NAME_MAX];
+		if (!process_read(process, id, &thread.tid, sizeof(thread.tid)) ||
+		    !g_hash_table_remove(ids, GINT_TO_POINTER(thread.tid)))
+			continue;
+		if (cpy_thread_name(python, thread.state, name) &&
+		    strlen(name) < sizeof(thread.name))
+			g_strlcpy(thread.name, name, sizeof(thread.name));
+		request->threads[request->thread_count++] = thread;
+	}
+}
+
+static bool find_gils(const struct process *process, const struct cpy_layout *layout,
+                      enum linkage linkage, struct symbol runtime, struct attach_request *request)
+{
+	struct snapshot *snapshot = snapshot_create();
+	struct snapshot_plan plan = { 0 };
+	const struct cpy python = { layout, snapshot_read, snapshot };
+	struct cpy_interpreter interpreters[ATTACH_GILS];
+	snapshot_begin(snapshot, process->pid, &plan);
+	int count = cpy_interpreters(&python, runtime.address, interpreters, ATTACH_GILS);
+
+	/* The main interpreter comes last, and its GIL is part of the runtime. */
+	bool found = count > 0 && interpreters[count - 1].gil - runtime.address < runtime.size;
+	if (found) {
+		request->collecting = interpreters[count - 1].collecting;
+		find_threads(process, &python, linkage, interpreters[count - 1].address, request);
+		while (count--) {
+			if (interpreters[count].gil)
+				request->gils[request->gil_count++] = interpreters[count].gil;
+		}
+	}
+	snapshot_destroy(snapshot);
+	return found;
+}
+
+static enum survey survey_object(const struct object *python, enum linkage linkage,
+                                 struct attach_request *request)
+{
+	if (!object_symbol(python, "PyEval_SaveThread").address)
+		return SURVEY_NO_PYTHON;
+	struct symbol runtime = object_symbol(python, "_PyRuntime");
+	const struct cpy_layout *layout = cpy_layout_find(
+		3, minor_version(python), object_symbol(python, "_Py_DecRefShared").address);
+	request->slot_count = request->gil_count = request->thread_count = 0;
+	if (!runtime.address || !layout || !find_slots(python, request))
+		return SURVEY_UNSUPPORTED;
+	find_extent(python, runtime, request);
+	return find_gils(python->process, layout, linkage, runtime, request) ? SURVEY_FOUND
+	                                                                     : SURVEY_STARTING;
+}
+
+enum survey interpreter_survey(const struct process *process, const GArray *objects,
+                               enum linkage linkage, struct attach_request *request, GError **error)
+{
+	/* Some builds carry a second copy, which never starts. */
+	enum survey best = SURVEY_NO_PYTHON;
+	for (unsigned i = 0, copies = 0; i < objects->len && copies < COPIES_MAX; i++) {
+		enum survey survey =
+			survey_object(&g_array_index(objects, struct object, i), linkage, request);
+		if (survey == SURVEY_FOUND)
+			return survey;
+		copies += survey != SURVEY_NO_PYTHON;
+		best = MAX(best, survey);
+	}
+
+	int pid = process->pid;
+	g_autofree char *name = process_file(pid, "comm", NULL);
+	g_autofree char *shown = text_printable(name ? g_strchomp(name) : "");
+	if (best == SURVEY_NO_PYTHON)
+		(void)refuse(error, pid,
+		             "it (%s) is not Python, or is a statically linked one\n"
+		             "Find the interpreter with: pgrep -a python\n"
+		             "To see any program's threads and CPUs: treadle record -- COMMAND",
+		             shown);
+	else if (best == SURVEY_STARTING)
+		(void)refuse(error, pid,
+		             "its Python is not running\nTry again once it has started.");
+	else
+		(void)refuse(error, pid,
+		             "its Python is not one of CPython 3.8 to 3.15\n" START_IT_INSTEAD);
+	return best;
+}

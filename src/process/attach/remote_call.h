@@ -1,0 +1,31 @@
+/*
+ * Borrowing one thread of a process, to make a system call or call a function in it. The other
+ * threads run on.
+ *
+ * Before any register changes, a signal frame that holds the thread's whole state is written below
+ * its stack, and whatever the thread is sent to do returns into rt_sigreturn. So if treadle dies at
+ * any moment, the thread finishes the errand and puts itself back.
+ */
+#pragma once
+
+#include "process/attach/objects.h"
+
+#ifdef __x86_64__
+#define CAN_BORROW true
+#else
+#define CAN_BORROW false
+#endif
+
+struct borrowed;
+
+/* Runs while the thread is stopped, on another thread of treadle's. It must own no resources. */
+typedef void borrow_errand(struct borrowed *thread, void *context);
+
+/* Only threads that were in the code of `libraries` (struct object) or the main one are used. */
+bool borrow_thread(const struct process *process, const GArray *libraries, borrow_errand *errand,
+                   void *context, GError **error);
+
+/* The call's result, with errors negative. */
+int64_t borrowed_syscall(struct borrowed *thread, long number, const uint64_t arguments[6]);
+/* Calls `void function(uint64_t)`, which ends by raising ATTACH_DONE_SIGNAL. False if it faults. */
+bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument);

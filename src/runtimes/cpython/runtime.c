@@ -1,0 +1,46 @@
+#include "runtimes/cpython/runtime.h"
+
+#include "runtimes/cpython/memory.h"
+
+static uint64_t find_gil(struct memory *memory, uint64_t runtime, uint64_t interpreter)
+{
+	const struct cpy_layout *layout = memory->python.layout;
+	uint64_t gil = layout->runtime_gil ? runtime + layout->runtime_gil
+	                                   : peek_word(memory, interpreter + layout->interp_gil);
+	if (!gil)
+		return 0;
+	gil += layout->gil_interval;
+	/* `locked` is -1 before the GIL is created. Whoever creates it takes it at once. */
+	uint32_t locked = peek_int(memory, gil + GIL_LOCKED);
+	bool taken = layout->free_threaded || peek_word(memory, gil + GIL_LAST_HOLDER);
+	return locked <= 1 && taken ? gil : 0;
+}
+
+int cpy_interpreters(const struct cpy *python, uint64_t runtime,
+                     struct cpy_interpreter *interpreters, int max)
+{
+	struct memory memory = { .python = *python };
+	const struct cpy_layout *layout = python->layout;
+	uint64_t at = peek_word(&memory, runtime + layout->runtime_interpreters);
+	int count = 0;
+	for (; at && count < max; at = peek_word(&memory, at + layout->interp_next)) {
+		interpreters[count++] = (struct cpy_interpreter){
+			.address = at,
+			.gil = find_gil(&memory, runtime, at),
+			.collecting = (layout->minor == 8 ? runtime : at) + layout->gc_collecting,
+		};
+	}
+	return at || memory.failed ? -1 : count;
+}
+
+int cpy_threads(const struct cpy *python, uint64_t interpreter, struct cpy_thread *threads, int max)
+{
+	struct memory memory = { .python = *python };
+	const struct cpy_layout *layout = python->layout;
+	int count = 0;
+	for (uint64_t at = peek_word(&memory, interpreter + layout->interp_threads);
+	     at && count < max; at = peek_word(&memory, at + STATE_NEXT))
+		threads[count++] =
+			(struct cpy_thread){ at, peek_word(&memory, at + layout->state_thread_id) };
+	return count;
+}

@@ -1,0 +1,7 @@
+sources += files(
+  'cpython/describe.c',
+  'cpython/layouts.c',
+  'cpython/names.c',
+  'cpython/runtime.c',
+  'cpython/walk.c',
+)

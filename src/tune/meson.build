@@ -1,0 +1,4 @@
+sources += files(
+  'runner.c',
+  'search.c',
+)

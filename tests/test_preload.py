@@ -1,0 +1,64 @@
+"""The libraries that treadle loads into programs fit any C library that a program may have."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from support import BUILD, PROGRAMS, record, treadle
+
+# Each import exists in glibc 2.17 and in musl, and means the same in every version of it.
+IMPORTS = {
+    "probe": """__errno_location clock_gettime dl_iterate_phdr dlsym flock ftruncate getenv getpid
+        getrlimit madvise mmap mprotect pthread_mutex_lock pthread_mutex_trylock
+        pthread_mutex_unlock pthread_self sched_getcpu socket syscall""",
+    "bind": """__errno_location dl_iterate_phdr dlerror dlsym fnmatch getenv getpid kill
+        pthread_getcpuclockid pthread_key_create pthread_setspecific readlink shmat shmdt
+        syscall""",
+}
+# The compiler adds and removes calls to these as it sees fit.
+STRINGS = """memchr memcmp memcpy memmove memset stpcpy strchr strcmp strcpy strlen strncmp strncpy
+    strnlen"""
+EXPORTS = {
+    "probe": """__asan_default_options dlclose pthread_cond_init pthread_cond_signal
+        pthread_cond_timedwait pthread_cond_wait pthread_create treadle_attach
+        treadle_attachment""",
+    "bind": """__asan_default_options execl execle execlp execv execve execvp execvpe fexecve popen
+        posix_spawn posix_spawnp prctl pthread_create pthread_setname_np system thrd_create""",
+}
+
+
+@pytest.fixture(params=["probe", "probe-musl", "bind", "bind-musl"])
+def guest(request):
+    (path,) = BUILD.glob(f"src/preload/**/libtreadle-{request.param}.so")
+    return request.param.removesuffix("-musl"), path
+
+
+def symbols(path, kinds):
+    listing = subprocess.check_output(["nm", "-D", "--format=posix", path], text=True)
+    return {name for name, kind, *_ in map(str.split, listing.splitlines()) if kind in kinds}
+
+
+def test_imports_and_exports_are_the_agreed_ones(guest):
+    name, path = guest
+    assert symbols(path, "U") - set(STRINGS.split()) == set(IMPORTS[name].split())
+    assert symbols(path, "TDBRWVi") == set(EXPORTS[name].split())
+
+
+def test_no_version_or_library_is_needed_that_an_old_system_lacks(guest):
+    dynamic = subprocess.check_output(["readelf", "-dV", guest[1]], text=True)
+    assert not re.findall(r"GLIBC_\S+|RELR", dynamic)
+    assert set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) <= {"libdl.so.2", "libpthread.so.0"}
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-tools is not installed")
+def test_a_musl_program_gets_the_musl_guests():
+    source = PROGRAMS / "cpu_server.c"
+    subprocess.run(["musl-gcc", "-D_GNU_SOURCE", "-O1", source, "-o", "server"], check=True)
+    result = record("./server", "2", "20", "maps", options=["--bind", "ns", "--wrap"])
+
+    assert "libtreadle-probe-musl.so" in result["stdout"]
+    assert "libtreadle-bind-musl.so" in result["stdout"]
+    workers = [each for each in result["threads"] if each["name"].startswith("worker-")]
+    assert [each["affinity"].isdigit() for each in workers] == [True, True]
+    assert treadle("run", "--gil", "fair", "--", "./server", "2", "1").stderr == ""
