@@ -31,8 +31,8 @@ libraries = [
   cc.find_library('m'),
 ]
 
-# The command finds its guests in ../lib/treadle from itself, or beside itself in a build tree.
-guest_dir = 'lib' / 'treadle'
+# The command finds its preloaded libraries in ../lib/treadle from itself, or beside itself in a build tree.
+preload_dir = 'lib' / 'treadle'
 
 sources = []
 foreach folder : [

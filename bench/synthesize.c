@@ -50,7 +50,7 @@ static void define(struct model *model, struct catalog *catalog)
 	uint32_t process =
 		catalog_add(catalog, TABLE_PROCESS, &(struct process_entry){ 1000, 1, "python3" });
 
-	catalog_add(catalog, TABLE_GIL, &(struct gil_entry){ process, 0, "3.12.0" });
+	catalog_add(catalog, TABLE_RESOURCE, &(struct resource_entry){ process, 0, "3.12.0" });
 	for (uint32_t i = 0; i < model->threads; i++) {
 		g_autofree char *name = g_strdup_printf("worker-%u", i);
 		catalog_add(catalog, TABLE_THREAD,
@@ -104,7 +104,7 @@ static void play(struct model *model, uint64_t events)
 		put(model, EVENT_WAIT_STACK, holder, model->stacks[holder % STACKS]);
 		put(model, EVENT_TAKE, holder, take_value(true, holder % 2, 1));
 	}
-	put(model, EVENT_GIL_END, 0, 0);
+	put(model, EVENT_RESOURCE_END, 0, 0);
 	flush(model);
 }
 

@@ -31,7 +31,7 @@ static bool counts_thread(void *analysis, uint32_t thread)
  */
 static void add_foreign_span(struct analysis *analysis, const struct span *span)
 {
-	struct gil_figures *gil = GIL_FIGURES(span->gil);
+	struct gil_figures *gil = GIL_FIGURES(span->resource);
 	struct foreign_spans *foreign =
 		id_array_at(analysis->state->foreign, struct foreign_spans, span->thread);
 	bool hold = span->kind == SPAN_HOLD;
@@ -44,8 +44,8 @@ static inline void add_span(struct analysis *analysis, struct thread_figures *th
                             struct histogram *histogram, const struct span *span)
 {
 	if (G_UNLIKELY(!thread->gil))
-		thread->gil = span->gil;
-	if (G_LIKELY(thread->gil == span->gil))
+		thread->gil = span->resource;
+	if (G_LIKELY(thread->gil == span->resource))
 		histogram_add(histogram, span->end - span->start);
 	else
 		add_foreign_span(analysis, span);
@@ -63,7 +63,7 @@ static void on_spans(void *context, const struct span *spans, size_t count)
 			add_span(analysis, thread, &thread->holds, span);
 			if (span->flags & SPAN_CONTENDED) {
 				thread->requested_drops += span->flags & SPAN_REQUESTED;
-				GIL_FIGURES(span->gil)->contended_ns += span->weight;
+				GIL_FIGURES(span->resource)->contended_ns += span->weight;
 				thread->contended_ns += span->weight;
 				blame_hold(analysis, span);
 				findings_hold(analysis, span);
@@ -78,7 +78,7 @@ static void on_spans(void *context, const struct span *spans, size_t count)
 			blame_wait(analysis, span);
 			findings_wait(analysis, span);
 		} else if (span->kind == SPAN_GAP) {
-			GIL_FIGURES(span->gil)->lost_ns += length;
+			GIL_FIGURES(span->resource)->lost_ns += length;
 			g_array_append_vals(analysis->state->gaps, span, 1);
 		} else {
 			if (span->kind == SPAN_BLAME || span->kind == SPAN_COLLECT)
@@ -157,8 +157,8 @@ void analysis_destroy(struct analysis *analysis)
 
 static void count_take(struct analysis *analysis, const struct event *event)
 {
-	struct gil_figures *gil = GIL_FIGURES(event->gil);
-	struct gil_notes *notes = GIL_NOTES(event->gil);
+	struct gil_figures *gil = GIL_FIGURES(event->resource);
+	struct gil_notes *notes = GIL_NOTES(event->resource);
 	int cpu = take_cpu(event->value);
 
 	gil->switches += take_switched(event->value);
@@ -181,10 +181,10 @@ static void count_interval(struct gil_figures *gil, uint32_t us, bool inside)
 
 static void count_ticks(struct analysis *analysis, const struct event *event, bool inside)
 {
-	struct gil_notes *notes = GIL_NOTES(event->gil);
+	struct gil_notes *notes = GIL_NOTES(event->resource);
 
 	if (inside && notes->has_ticks && event->value > notes->ticks) {
-		GIL_FIGURES(event->gil)->ticks += event->value - notes->ticks;
+		GIL_FIGURES(event->resource)->ticks += event->value - notes->ticks;
 		THREAD_FIGURES(notes->holder)->ticks += event->value - notes->ticks;
 	}
 	notes->has_ticks = true;
@@ -202,11 +202,11 @@ static void track_until(struct analysis_state *state, const struct event *end)
 static void count_other(struct analysis *analysis, const struct event *event, bool inside)
 {
 	struct thread_figures *thread = THREAD_FIGURES(event->thread);
-	struct gil_figures *gil = GIL_FIGURES(event->gil);
+	struct gil_figures *gil = GIL_FIGURES(event->resource);
 
 	switch (event->kind) {
 	case EVENT_HOLDING:
-		GIL_NOTES(event->gil)->holder = event->thread;
+		GIL_NOTES(event->resource)->holder = event->thread;
 		break;
 	case EVENT_RETRY:
 		gil->retries += inside ? 1 + event->value : 0;
@@ -223,8 +223,8 @@ static void count_other(struct analysis *analysis, const struct event *event, bo
 	case EVENT_FOUND:
 		gil->lost_events += inside ? event->value : 0;
 		break;
-	case EVENT_GIL_END:
-		GIL_NOTES(event->gil)->ended = true;
+	case EVENT_RESOURCE_END:
+		GIL_NOTES(event->resource)->ended = true;
 		gil->end = event->time;
 		break;
 	case EVENT_THREAD_END:
@@ -250,7 +250,7 @@ static void count_other(struct analysis *analysis, const struct event *event, bo
 static void note_seen(struct analysis *analysis, const struct event *event)
 {
 	struct thread_figures *thread = THREAD_FIGURES(event->thread);
-	struct gil_figures *gil = GIL_FIGURES(event->gil);
+	struct gil_figures *gil = GIL_FIGURES(event->resource);
 
 	if (G_UNLIKELY(!thread->seen)) {
 		thread->seen = true;
@@ -267,11 +267,11 @@ static const struct event *count_run(struct analysis *analysis, const struct eve
                                      const struct event *end, bool inside)
 {
 	const struct event *event = first;
-	uint32_t thread = first->thread, gil = first->gil;
+	uint32_t thread = first->thread, gil = first->resource;
 	uint64_t takes = 0;
 
 	note_seen(analysis, first);
-	for (; event < end && event->thread == thread && event->gil == gil; event++) {
+	for (; event < end && event->thread == thread && event->resource == gil; event++) {
 		takes += event->kind == EVENT_TAKE;
 		if (event->kind <= EVENT_DROP && !event->value)
 			continue;
@@ -347,7 +347,7 @@ static void finish_thread(struct analysis *analysis, uint32_t id)
 	for (guint i = 0; i < gaps->len; i++) {
 		const struct span *gap = &g_array_index(gaps, struct span, i);
 		uint64_t start = MAX(gap->start, thread->start), end = MIN(gap->end, thread->end);
-		if (start < end && (!gap->gil || gap->gil == thread->gil))
+		if (start < end && (!gap->resource || gap->resource == thread->gil))
 			thread->lost_ns += end - start;
 	}
 }

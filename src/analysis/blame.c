@@ -187,7 +187,7 @@ static void make_room(struct analysis *analysis, GArray *array, guint max)
 
 static void remember(struct analysis *analysis, const struct span *span)
 {
-	GArray *history = history_of(analysis->state->blame, span->gil);
+	GArray *history = history_of(analysis->state->blame, span->resource);
 	struct piece piece = { span->start,  span->end,   span->end - span->start,
 		               span->thread, span->stack, span->kind == SPAN_COLLECT };
 	struct piece *last =
@@ -212,7 +212,7 @@ void blame_wait(struct analysis *analysis, const struct span *wait)
 		return;
 
 	struct candidate fresh = { .stall = { .thread = wait->thread,
-		                              .gil = wait->gil,
+		                              .gil = wait->resource,
 		                              .stack = wait->stack,
 		                              .start = wait->start,
 		                              .wait_ns = wait->end - wait->start },
@@ -234,7 +234,7 @@ static struct share *share_of(struct blame_state *state, const struct span *span
 
 	if (!*recent || (*recent)->stack != span->stack || share_thread(*recent) != span->thread)
 		*recent = share_for(state->shares, span->thread, span->stack);
-	(*recent)->gil = span->gil;
+	(*recent)->gil = span->resource;
 	return *recent;
 }
 

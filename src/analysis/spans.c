@@ -139,7 +139,7 @@ static void end_collection(struct tracker *tracker, struct gil_track *gil, uint3
 		emit(tracker, (struct span){ .start = gil->collect_start,
 		                             .end = gil->collect_end,
 		                             .thread = gil->holder,
-		                             .gil = id,
+		                             .resource = id,
 		                             .kind = SPAN_COLLECT });
 	gil->collecting = false;
 }
@@ -155,7 +155,7 @@ static void end_off_cpu(struct tracker *tracker, uint32_t id, uint64_t time)
 	emit(tracker, (struct span){ .start = MAX(thread->cpu_since, GIL(thread->holds)->since),
 	                             .end = time,
 	                             .thread = id,
-	                             .gil = thread->holds,
+	                             .resource = thread->holds,
 	                             .kind = SPAN_HELD_OFF_CPU,
 	                             .flags = thread->cpu_state == EVENT_SLEEP ? SPAN_ASLEEP : 0 });
 }
@@ -190,7 +190,7 @@ static inline void start_hold(struct gil_track *gil, struct thread_track *thread
 	gil->since = event->time;
 	gil->flags = flags;
 	gil->contended = gil->longest_piece = gil->stack = 0;
-	thread->holds = thread->last_gil = event->gil;
+	thread->holds = thread->last_gil = event->resource;
 }
 
 static void end_wait(struct tracker *tracker, uint32_t id, uint64_t time, uint8_t flags)
@@ -218,16 +218,17 @@ static void end_wait(struct tracker *tracker, uint32_t id, uint64_t time, uint8_
 static void start_wait(struct tracker *tracker, const struct event *event)
 {
 	struct thread_track *thread = THREAD(event->thread);
-	struct gil_track *gil = GIL(event->gil);
+	struct gil_track *gil = GIL(event->resource);
 
-	if (!event->gil || (tracker->passes && !tracker->passes(tracker->context, event->thread)))
+	if (!event->resource ||
+	    (tracker->passes && !tracker->passes(tracker->context, event->thread)))
 		return;
 	if (thread->waits_for)
 		end_wait(tracker, event->thread, event->time, SPAN_CUT);
 	settle(tracker, gil, event->time);
 	gil->settled_at = inside(tracker, event->time);
 	gil->waiters++;
-	thread->waits_for = thread->last_gil = event->gil;
+	thread->waits_for = thread->last_gil = event->resource;
 	thread->wait_since = event->time;
 	thread->wait_stack = 0;
 	thread->retaken_before = gil->retaken_ns;
@@ -285,9 +286,10 @@ static void end_gap(struct tracker *tracker, uint32_t id, uint64_t time)
 	struct gil_track *gil = GIL(id);
 
 	if (gil->in_gap)
-		emit(tracker,
-		     (struct span){
-			     .start = gil->gap_since, .end = time, .gil = id, .kind = SPAN_GAP });
+		emit(tracker, (struct span){ .start = gil->gap_since,
+		                             .end = time,
+		                             .resource = id,
+		                             .kind = SPAN_GAP });
 	gil->in_gap = false;
 }
 
@@ -320,27 +322,27 @@ static void forget_all(struct tracker *tracker, uint64_t time)
 
 static void on_holding(struct tracker *tracker, const struct event *event)
 {
-	struct gil_track *gil = GIL(event->gil);
+	struct gil_track *gil = GIL(event->resource);
 	struct thread_track *thread = THREAD(event->thread), *unknown = THREAD(0);
 
 	settle(tracker, gil, event->time);
 	if (gil->held && !gil->holder) {
 		/* Now it is known who has held it all along. */
 		gil->holder = event->thread;
-		thread->holds = thread->last_gil = event->gil;
+		thread->holds = thread->last_gil = event->resource;
 		thread->caused += unknown->caused;
 		thread->contended += unknown->contended;
 		*unknown = (struct thread_track){ 0 };
 		return;
 	}
 	if (gil->held)
-		end_hold(tracker, gil, event->gil, event->time, SPAN_CUT);
+		end_hold(tracker, gil, event->resource, event->time, SPAN_CUT);
 	start_hold(gil, thread, event, SPAN_CUT);
 }
 
 static void on_hold_stack(struct tracker *tracker, const struct event *event)
 {
-	struct gil_track *gil = GIL(event->gil);
+	struct gil_track *gil = GIL(event->resource);
 	/* A thread's last drop has no frames left, but a sample may have caught it earlier. */
 	uint32_t stack = event->value ?: gil->stack;
 
@@ -354,10 +356,10 @@ static void on_hold_stack(struct tracker *tracker, const struct event *event)
 
 static void on_collecting(struct tracker *tracker, const struct event *event)
 {
-	struct gil_track *gil = GIL(event->gil);
+	struct gil_track *gil = GIL(event->resource);
 
 	if (!event->value || !gil->held) {
-		end_collection(tracker, gil, event->gil);
+		end_collection(tracker, gil, event->resource);
 		return;
 	}
 	if (!gil->collecting)
@@ -369,7 +371,7 @@ static void on_collecting(struct tracker *tracker, const struct event *event)
 static void on_other(struct tracker *tracker, const struct event *event)
 {
 	struct thread_track *thread = THREAD(event->thread);
-	struct gil_track *gil = GIL(event->gil);
+	struct gil_track *gil = GIL(event->resource);
 
 	switch (event->kind) {
 	case EVENT_WAIT:
@@ -393,13 +395,13 @@ static void on_other(struct tracker *tracker, const struct event *event)
 		on_collecting(tracker, event);
 		break;
 	case EVENT_LOST:
-	case EVENT_GIL_END:
-		forget_gil(tracker, event->gil, event->time);
+	case EVENT_RESOURCE_END:
+		forget_gil(tracker, event->resource, event->time);
 		gil->in_gap = event->kind == EVENT_LOST;
 		gil->gap_since = event->time;
 		break;
 	case EVENT_FOUND:
-		end_gap(tracker, event->gil, event->time);
+		end_gap(tracker, event->resource, event->time);
 		break;
 	case EVENT_RUN:
 	case EVENT_PREEMPT:
@@ -430,7 +432,8 @@ static void on_other(struct tracker *tracker, const struct event *event)
 
 static inline bool is_plain(const struct event *event, int kind, uint32_t thread, uint32_t gil)
 {
-	return event->kind == kind && event->thread == thread && event->gil == gil && !event->value;
+	return event->kind == kind && event->thread == thread && event->resource == gil &&
+	       !event->value;
 }
 
 /*
@@ -440,7 +443,7 @@ static inline bool is_plain(const struct event *event, int kind, uint32_t thread
 static const struct event *run_alone(struct tracker *tracker, struct gil_track *gil,
                                      const struct event *take, const struct event *end)
 {
-	uint32_t thread = take->thread, id = take->gil;
+	uint32_t thread = take->thread, id = take->resource;
 	uint64_t to = tracker->window.to;
 	size_t count = tracker->count;
 
@@ -467,19 +470,19 @@ void tracker_feed(struct tracker *tracker, const struct event *events, size_t co
 			continue;
 		}
 		struct thread_track *thread = THREAD(event->thread);
-		struct gil_track *gil = GIL(event->gil);
+		struct gil_track *gil = GIL(event->resource);
 
 		if (event->kind == EVENT_DROP) {
 			gil->totals.faults +=
 				gil->known && (!gil->held || gil->holder != event->thread);
 			if (gil->held)
-				end_hold(tracker, gil, event->gil, event->time,
+				end_hold(tracker, gil, event->resource, event->time,
 				         event->value ? SPAN_REQUESTED : 0);
 			continue;
 		}
 		if (G_UNLIKELY(gil->held)) {
 			gil->totals.faults += gil->holder != 0;
-			end_hold(tracker, gil, event->gil, event->time, SPAN_CUT);
+			end_hold(tracker, gil, event->resource, event->time, SPAN_CUT);
 		}
 		if (thread->waits_for)
 			end_wait(tracker, event->thread, event->time, 0);
@@ -506,9 +509,9 @@ void tracker_peek(const struct tracker *tracker, uint64_t now, span_sink *sink, 
 		if (!thread->holds && !thread->waits_for)
 			continue;
 		span.kind = thread->holds ? SPAN_HOLD : SPAN_WAIT;
-		span.gil = thread->holds ?: thread->waits_for;
-		span.start = thread->holds ? GIL(span.gil)->since : thread->wait_since;
-		span.stack = thread->holds ? GIL(span.gil)->stack : 0;
+		span.resource = thread->holds ?: thread->waits_for;
+		span.start = thread->holds ? GIL(span.resource)->since : thread->wait_since;
+		span.stack = thread->holds ? GIL(span.resource)->stack : 0;
 		if (cut(tracker, &span))
 			sink(context, &span, 1);
 	}

@@ -37,7 +37,7 @@ enum span_flag {
 struct span {
 	uint64_t start, end;
 	uint64_t weight;
-	uint32_t thread, gil;
+	uint32_t thread, resource;
 	uint32_t stack; /* of a hold, wait or blame; 0 when unknown */
 	uint8_t kind, flags;
 	uint16_t cpu;

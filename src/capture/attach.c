@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "linux/procfs.h"
 #include "capture/probe/inject.h"
+#include "linux/procfs.h"
 #include "process/attach/refusal.h"
 
 /* In microseconds. */

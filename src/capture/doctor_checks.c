@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "linux/procfs.h"
-#include "process/attach/remote_call.h"
-#include "capture/probe/inject.h"
-#include "process/attach/refusal.h"
-#include "process/preload.h"
-#include "linux/cgroup.h"
 #include "capture/kernel/perf.h"
 #include "capture/kernel/unprobed.h"
+#include "capture/probe/inject.h"
+#include "linux/cgroup.h"
+#include "linux/procfs.h"
+#include "process/attach/refusal.h"
+#include "process/attach/remote_call.h"
+#include "process/preload.h"
 #include "topology/cpuset.h"
 
 static void check_clear(void *check)
@@ -23,7 +23,7 @@ static void check_clear(void *check)
 	g_free(((struct check *)check)->text);
 }
 
-GArray *checkup_create(void)
+GArray *doctor_checks_create(void)
 {
 	GArray *checks = g_array_new(false, false, sizeof(struct check));
 
@@ -31,7 +31,8 @@ GArray *checkup_create(void)
 	return checks;
 }
 
-void checkup_add(GArray *checks, const char *name, enum verdict verdict, const char *format, ...)
+void doctor_checks_add(GArray *checks, const char *name, enum verdict verdict, const char *format,
+                       ...)
 {
 	va_list arguments;
 
@@ -44,18 +45,19 @@ void checkup_add(GArray *checks, const char *name, enum verdict verdict, const c
 static void check_probe(GArray *checks, const char *name, enum linkage linkage)
 {
 	g_autoptr(GError) error = NULL;
-	g_autofree char *path = guest_path("probe", linkage, &error);
+	g_autofree char *path = preload_path("probe", linkage, &error);
 	int memory = memfd_create("treadle", MFD_CLOEXEC);
 
 	if (memory < 0)
-		checkup_add(checks, name, VERDICT_BROKEN,
-		            "memfd_create failed: %s\nAllow it in the seccomp filter.",
-		            g_strerror(errno));
+		doctor_checks_add(checks, name, VERDICT_BROKEN,
+		                  "memfd_create failed: %s\nAllow it in the seccomp filter.",
+		                  g_strerror(errno));
 	else if (!path)
-		checkup_add(checks, name, VERDICT_BROKEN, "%s", error->message);
+		doctor_checks_add(checks, name, VERDICT_BROKEN, "%s", error->message);
 	else
-		checkup_add(checks, name, VERDICT_OK, "the probe can be loaded into %s programs",
-		            linkage == LINKAGE_MUSL ? "musl" : "glibc");
+		doctor_checks_add(checks, name, VERDICT_OK,
+		                  "the probe can be loaded into %s programs",
+		                  linkage == LINKAGE_MUSL ? "musl" : "glibc");
 	if (memory >= 0)
 		close(memory);
 }
@@ -72,14 +74,14 @@ static void check_switches(GArray *checks, const char *name, int pid)
 	}
 	g_autofree char *why = perf_explain(code);
 	if (code)
-		checkup_add(checks, name, VERDICT_LIMITED,
-		            "CPU use is known in totals, not switch by switch, and native "
-		            "functions are "
-		            "not named: %s",
-		            why);
+		doctor_checks_add(checks, name, VERDICT_LIMITED,
+		                  "CPU use is known in totals, not switch by switch, and native "
+		                  "functions are "
+		                  "not named: %s",
+		                  why);
 	else
-		checkup_add(checks, name, VERDICT_OK,
-		            "every switch is recorded, and long native calls are named");
+		doctor_checks_add(checks, name, VERDICT_OK,
+		                  "every switch is recorded, and long native calls are named");
 }
 
 static void check_counters(GArray *checks)
@@ -87,17 +89,18 @@ static void check_counters(GArray *checks)
 	char text[96];
 
 	if (!procfs_read(text, sizeof(text), "/proc/thread-self/schedstat"))
-		checkup_add(checks, "CPU times", VERDICT_LIMITED,
-		            "/proc has no schedstat, so CPU and run-queue times are left out\n"
-		            "Use a kernel built with CONFIG_SCHED_INFO.");
+		doctor_checks_add(
+			checks, "CPU times", VERDICT_LIMITED,
+			"/proc has no schedstat, so CPU and run-queue times are left out\n"
+			"Use a kernel built with CONFIG_SCHED_INFO.");
 	else if (access("/proc/thread-self/children", R_OK))
-		checkup_add(
+		doctor_checks_add(
 			checks, "CPU times", VERDICT_LIMITED,
 			"/proc does not list children, so only switch records find those that are "
 			"not Pythons\nUse a kernel built with CONFIG_PROC_CHILDREN.");
 	else
-		checkup_add(checks, "CPU times", VERDICT_OK,
-		            "each thread's CPU and run-queue time can be read");
+		doctor_checks_add(checks, "CPU times", VERDICT_OK,
+		                  "each thread's CPU and run-queue time can be read");
 }
 
 static const char *ptrace_remedy(void)
@@ -126,10 +129,10 @@ static bool can_read_memory(int pid)
 static void check_stacks(GArray *checks, int child)
 {
 	if (can_read_memory(child))
-		checkup_add(checks, "Stacks", VERDICT_OK,
-		            "can be read in the middle of a long hold");
+		doctor_checks_add(checks, "Stacks", VERDICT_OK,
+		                  "can be read in the middle of a long hold");
 	else
-		checkup_add(
+		doctor_checks_add(
 			checks, "Stacks", VERDICT_LIMITED,
 			"process_vm_readv is refused, so they are taken only when the GIL changes "
 			"hands\n%s",
@@ -138,20 +141,22 @@ static void check_stacks(GArray *checks, int child)
 
 static void check_attaching(GArray *checks, int child)
 {
-	if (!CAN_BORROW)
-		checkup_add(checks, "Attaching", VERDICT_LIMITED,
-		            "works on x86-64 only\n" START_IT_INSTEAD);
+	if (!CAN_CALL_REMOTELY)
+		doctor_checks_add(checks, "Attaching", VERDICT_LIMITED,
+		                  "works on x86-64 only\n" START_IT_INSTEAD);
 	else if (ptrace(PTRACE_SEIZE, child, NULL, NULL))
-		checkup_add(checks, "Attaching", VERDICT_LIMITED,
-		            "ptrace is refused, so a Python must be started under treadle\n%s",
-		            ptrace_remedy());
+		doctor_checks_add(
+			checks, "Attaching", VERDICT_LIMITED,
+			"ptrace is refused, so a Python must be started under treadle\n%s",
+			ptrace_remedy());
 	else if (ptrace_scope() == 1 && geteuid())
-		checkup_add(checks, "Attaching", VERDICT_LIMITED,
-		            "Yama lets a user trace only the tracer's own children\n%s",
-		            ptrace_remedy());
+		doctor_checks_add(checks, "Attaching", VERDICT_LIMITED,
+		                  "Yama lets a user trace only the tracer's own children\n%s",
+		                  ptrace_remedy());
 	else
-		checkup_add(checks, "Attaching", VERDICT_OK, "-p can use ptrace on %s processes",
-		            geteuid() ? "your own" : "running");
+		doctor_checks_add(checks, "Attaching", VERDICT_OK,
+		                  "-p can use ptrace on %s processes",
+		                  geteuid() ? "your own" : "running");
 }
 
 static void check_binding(GArray *checks, int child)
@@ -159,11 +164,11 @@ static void check_binding(GArray *checks, int child)
 	g_autoptr(CpuSet) cpus = affinity_get(child);
 
 	if (cpus && affinity_set(child, cpus))
-		checkup_add(checks, "Binding", VERDICT_OK, "threads can be bound to CPUs");
+		doctor_checks_add(checks, "Binding", VERDICT_OK, "threads can be bound to CPUs");
 	else
-		checkup_add(checks, "Binding", VERDICT_LIMITED,
-		            "sched_setaffinity failed: %s\nAllow it in the seccomp filter.",
-		            g_strerror(errno));
+		doctor_checks_add(checks, "Binding", VERDICT_LIMITED,
+		                  "sched_setaffinity failed: %s\nAllow it in the seccomp filter.",
+		                  g_strerror(errno));
 }
 
 static void check_cpus(GArray *checks, const char *name, int pid)
@@ -175,28 +180,29 @@ static void check_cpus(GArray *checks, const char *name, int pid)
 	double quota = cgroup ? cgroup_quota(cgroup, 0) : 0;
 
 	if (!cgroup)
-		checkup_add(checks, name, VERDICT_LIMITED,
-		            "%s; no cgroup is in sight, so throttling looks like pre-emption\n"
-		            "Mount the cgroup file system at /sys/fs/cgroup.",
-		            list);
+		doctor_checks_add(
+			checks, name, VERDICT_LIMITED,
+			"%s; no cgroup is in sight, so throttling looks like pre-emption\n"
+			"Mount the cgroup file system at /sys/fs/cgroup.",
+			list);
 	else if (quota > 0)
-		checkup_add(checks, name, VERDICT_OK, "%s, under a quota of %.3g CPUs", list,
-		            quota);
+		doctor_checks_add(checks, name, VERDICT_OK, "%s, under a quota of %.3g CPUs", list,
+		                  quota);
 	else
-		checkup_add(checks, name, VERDICT_OK, "%s, with no quota", list);
+		doctor_checks_add(checks, name, VERDICT_OK, "%s, with no quota", list);
 	cgroup_put(cgroups, cgroup);
 	cgroups_destroy(cgroups);
 }
 
-void checkup_machine(GArray *checks)
+void doctor_checks_machine(GArray *checks)
 {
 	int gate[2];
 	int child = pipe(gate) ? -1 : fork();
 
 	if (child < 0) {
-		checkup_add(checks, "Recording", VERDICT_BROKEN,
-		            "cannot start a process: %s\nRaise `ulimit -u` and `ulimit -n`.",
-		            g_strerror(errno));
+		doctor_checks_add(checks, "Recording", VERDICT_BROKEN,
+		                  "cannot start a process: %s\nRaise `ulimit -u` and `ulimit -n`.",
+		                  g_strerror(errno));
 		return;
 	}
 	if (!child) {
@@ -216,20 +222,20 @@ void checkup_machine(GArray *checks)
 	waitpid(child, NULL, 0);
 }
 
-void checkup_program(GArray *checks, const char *path)
+void doctor_checks_program(GArray *checks, const char *path)
 {
 	g_autofree char *real = realpath(path, NULL);
 	g_autofree char *python = unprobed_python_name(real ?: path);
 	const char *obstacle = unprobed_obstacle(path, python);
 
 	if (obstacle)
-		checkup_add(checks, "Program", VERDICT_LIMITED,
-		            "only its threads and CPUs can be recorded: %s.", obstacle);
+		doctor_checks_add(checks, "Program", VERDICT_LIMITED,
+		                  "only its threads and CPUs can be recorded: %s.", obstacle);
 	else
 		check_probe(checks, "Program", program_linkage(path));
 }
 
-bool checkup_process(GArray *checks, int pid, GError **error)
+bool doctor_checks_process(GArray *checks, int pid, GError **error)
 {
 	g_autoptr(GError) refusal = NULL;
 	char status[4096];
@@ -241,10 +247,10 @@ bool checkup_process(GArray *checks, int pid, GError **error)
 	procfs_field(status, "TracerPid", &tracer);
 	if (tracer ? refusal_explain(pid, pid, EPERM, &refusal)
 	           : injector_finds_python(pid, &refusal))
-		checkup_add(checks, "Its GIL", VERDICT_OK,
-		            "it runs a Python that treadle can read");
+		doctor_checks_add(checks, "Its GIL", VERDICT_OK,
+		                  "it runs a Python that treadle can read");
 	else
-		checkup_add(checks, "Its GIL", VERDICT_LIMITED, "%s", refusal->message);
+		doctor_checks_add(checks, "Its GIL", VERDICT_LIMITED, "%s", refusal->message);
 	check_switches(checks, "Its switches", pid);
 	check_cpus(checks, "Its CPUs", pid);
 	return true;

@@ -17,10 +17,11 @@ struct check {
 };
 
 /* An empty array of checks, which the others add to. */
-GArray *checkup_create(void);
+GArray *doctor_checks_create(void);
 G_GNUC_PRINTF(4, 5)
-void checkup_add(GArray *checks, const char *name, enum verdict verdict, const char *format, ...);
+void doctor_checks_add(GArray *checks, const char *name, enum verdict verdict, const char *format,
+                       ...);
 
-void checkup_machine(GArray *checks);
-void checkup_program(GArray *checks, const char *path);
-bool checkup_process(GArray *checks, int pid, GError **error);
+void doctor_checks_machine(GArray *checks);
+void doctor_checks_program(GArray *checks, const char *path);
+bool doctor_checks_process(GArray *checks, int pid, GError **error);

@@ -43,8 +43,9 @@ void merge_streams(struct stream **streams, size_t count, uint64_t from, event_s
 		uint64_t until = UINT64_MAX;
 		size_t at = first->at;
 
-		for (size_t rival = 1; rival <= 2 && rival < size; rival++)
-			until = MIN(until, next_time(streams[rival]));
+		for (size_t cpu_conflict = 1; cpu_conflict <= 2 && cpu_conflict < size;
+		     cpu_conflict++)
+			until = MIN(until, next_time(streams[cpu_conflict]));
 		for (; at < first->count && first->events[at].time <= until; at++) {
 			batch[filled] = first->events[at];
 			from = MAX(from, first->events[at].time);

@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "linux/procfs.h"
 #include "base/units.h"
 #include "capture/kernel/kernel.h"
-#include "capture/probe/listener.h"
 #include "capture/merge.h"
+#include "capture/probe/listener.h"
 #include "capture/probe/ring_reader.h"
+#include "linux/procfs.h"
 
 /* How long a forked child may take to send its ring, and an idle ring may go unchecked. */
 #define FORK_GRACE (200 * NS_PER_MS)
@@ -84,7 +84,7 @@ struct session *session_create(struct catalog *catalog, const struct session_opt
 		.sink = sink,
 		.context = context,
 		.catalog = catalog,
-		.shared = { .roster = roster_create(catalog),
+		.shared = { .task_ids = task_ids_create(catalog),
 		            .stacks = stacks_create(catalog),
 		            .states = id_array_new(uint64_t),
 		            .ended = g_array_new(FALSE, FALSE, sizeof(struct ended_gil)) },
@@ -93,7 +93,7 @@ struct session *session_create(struct catalog *catalog, const struct session_opt
 	};
 	clock_init(&session->shared.clock);
 	session->kernel =
-		kernel_create(session->shared.roster,
+		kernel_create(session->shared.task_ids,
 	                      &(struct kernel_options){ .epoch = session->shared.clock.epoch,
 	                                                .sample_period = options->kernel_period,
 	                                                .switches = options->switches,
@@ -114,7 +114,7 @@ void session_destroy(struct session *session)
 	g_ptr_array_unref(session->rings);
 	kernel_destroy(session->kernel);
 	stacks_destroy(session->shared.stacks);
-	roster_destroy(session->shared.roster);
+	task_ids_destroy(session->shared.task_ids);
 	g_array_unref(session->shared.states);
 	g_array_unref(session->shared.ended);
 	g_free(session);
@@ -372,10 +372,10 @@ void session_forget(struct session *session, uint64_t before)
 
 	for (; count < ended->len && g_array_index(ended, struct ended_gil, count).time < before;
 	     count++)
-		catalog_release(session->catalog, TABLE_GIL,
+		catalog_release(session->catalog, TABLE_RESOURCE,
 		                g_array_index(ended, struct ended_gil, count).gil);
 	g_array_remove_range(ended, 0, count);
-	roster_forget(session->shared.roster, before);
+	task_ids_forget(session->shared.task_ids, before);
 	/* A released id may go to a thread that runs no Python, and so never states its own. */
 	for (uint32_t id = 1; id < session->shared.states->len; id++)
 		if (!catalog_thread(session->catalog, id)->tid)
@@ -389,7 +389,7 @@ uint32_t session_stack(struct session *session, uint32_t thread)
 	for (guint i = 0; i < session->rings->len; i++) {
 		const struct ring_reader *reader =
 			&((struct ring *)session->rings->pdata[i])->reader;
-		if (catalog_gil(session->catalog, reader->gil)->process == process)
+		if (catalog_resource(session->catalog, reader->gil)->process == process)
 			return sample_stack(session, reader, thread);
 	}
 	return 0;

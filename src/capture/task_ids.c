@@ -1,7 +1,7 @@
 #include "capture/task_ids.h"
 
-#include "linux/procfs.h"
 #include "base/units.h"
+#include "linux/procfs.h"
 
 /* Sources are read at different moments, so one may still name a task that another has ended. */
 #define GRACE (200 * NS_PER_MS)
@@ -21,7 +21,7 @@ struct departure {
 	uint64_t time;
 };
 
-struct roster {
+struct task_ids {
 	struct catalog *catalog;
 	GHashTable *processes, *threads; /* of struct member, by the kernel's id */
 	GQueue newcomers;                /* of thread ids */
@@ -29,29 +29,29 @@ struct roster {
 	uint64_t swept;
 };
 
-struct roster *roster_create(struct catalog *catalog)
+struct task_ids *task_ids_create(struct catalog *catalog)
 {
-	struct roster *roster = g_new0(struct roster, 1);
+	struct task_ids *task_ids = g_new0(struct task_ids, 1);
 
-	roster->catalog = catalog;
-	roster->processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	roster->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	roster->departures = g_array_new(false, false, sizeof(struct departure));
-	return roster;
+	task_ids->catalog = catalog;
+	task_ids->processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	task_ids->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	task_ids->departures = g_array_new(false, false, sizeof(struct departure));
+	return task_ids;
 }
 
-void roster_destroy(struct roster *roster)
+void task_ids_destroy(struct task_ids *task_ids)
 {
-	g_hash_table_unref(roster->processes);
-	g_hash_table_unref(roster->threads);
-	g_queue_clear(&roster->newcomers);
-	g_array_unref(roster->departures);
-	g_free(roster);
+	g_hash_table_unref(task_ids->processes);
+	g_hash_table_unref(task_ids->threads);
+	g_queue_clear(&task_ids->newcomers);
+	g_array_unref(task_ids->departures);
+	g_free(task_ids);
 }
 
-struct catalog *roster_catalog(const struct roster *roster)
+struct catalog *task_ids_catalog(const struct task_ids *task_ids)
 {
-	return roster->catalog;
+	return task_ids->catalog;
 }
 
 static struct member *find(GHashTable *table, int key, uint64_t time)
@@ -69,30 +69,31 @@ static uint32_t enrol(GHashTable *table, int key, int pid, uint32_t id)
 	return id;
 }
 
-uint32_t roster_process(struct roster *roster, int pid, uint64_t time)
+uint32_t task_ids_process(struct task_ids *task_ids, int pid, uint64_t time)
 {
-	const struct member *member = find(roster->processes, pid, time);
+	const struct member *member = find(task_ids->processes, pid, time);
 	if (member)
 		return member->id;
 
 	struct task_stat stat = { 0 };
 	procfs_stat(pid, pid, &stat);
 	struct process_entry entry = { pid, stat.parent_pid, stat.name };
-	return enrol(roster->processes, pid, pid,
-	             catalog_add(roster->catalog, TABLE_PROCESS, &entry));
+	return enrol(task_ids->processes, pid, pid,
+	             catalog_add(task_ids->catalog, TABLE_PROCESS, &entry));
 }
 
-uint32_t roster_thread(struct roster *roster, int pid, int tid, uint64_t time)
+uint32_t task_ids_thread(struct task_ids *task_ids, int pid, int tid, uint64_t time)
 {
-	const struct member *member = find(roster->threads, tid, time);
+	const struct member *member = find(task_ids->threads, tid, time);
 	if (member && member->pid == pid)
 		return member->id;
 
 	struct task_stat stat = { 0 };
 	procfs_stat(pid, tid, &stat);
-	struct thread_entry entry = { roster_process(roster, pid, time), tid, "", stat.name };
-	g_queue_push_tail(&roster->newcomers, GINT_TO_POINTER(tid));
-	return enrol(roster->threads, tid, pid, catalog_add(roster->catalog, TABLE_THREAD, &entry));
+	struct thread_entry entry = { task_ids_process(task_ids, pid, time), tid, "", stat.name };
+	g_queue_push_tail(&task_ids->newcomers, GINT_TO_POINTER(tid));
+	return enrol(task_ids->threads, tid, pid,
+	             catalog_add(task_ids->catalog, TABLE_THREAD, &entry));
 }
 
 static gboolean is_long_gone(void *key, void *value, void *now)
@@ -102,39 +103,39 @@ static gboolean is_long_gone(void *key, void *value, void *now)
 	return member->ended && member->end + FORGET_AFTER < *(const uint64_t *)now;
 }
 
-static void end(struct roster *roster, GHashTable *table, int key, uint64_t time)
+static void end(struct task_ids *task_ids, GHashTable *table, int key, uint64_t time)
 {
 	struct member *member = g_hash_table_lookup(table, GINT_TO_POINTER(key));
 
 	if (member && !member->ended) {
-		struct departure departure = { table == roster->threads ? TABLE_THREAD
-			                                                : TABLE_PROCESS,
+		struct departure departure = { table == task_ids->threads ? TABLE_THREAD
+			                                                  : TABLE_PROCESS,
 			                       member->id, time };
 
-		g_array_append_val(roster->departures, departure);
+		g_array_append_val(task_ids->departures, departure);
 		member->ended = true;
 		member->end = time;
 	}
-	if (time > roster->swept + FORGET_AFTER) {
-		roster->swept = time;
-		g_hash_table_foreach_remove(roster->processes, is_long_gone, &time);
-		g_hash_table_foreach_remove(roster->threads, is_long_gone, &time);
+	if (time > task_ids->swept + FORGET_AFTER) {
+		task_ids->swept = time;
+		g_hash_table_foreach_remove(task_ids->processes, is_long_gone, &time);
+		g_hash_table_foreach_remove(task_ids->threads, is_long_gone, &time);
 	}
 }
 
-void roster_end_process(struct roster *roster, int pid, uint64_t time)
+void task_ids_end_process(struct task_ids *task_ids, int pid, uint64_t time)
 {
-	end(roster, roster->processes, pid, time);
+	end(task_ids, task_ids->processes, pid, time);
 }
 
-void roster_end_thread(struct roster *roster, int tid, uint64_t time)
+void task_ids_end_thread(struct task_ids *task_ids, int tid, uint64_t time)
 {
-	end(roster, roster->threads, tid, time);
+	end(task_ids, task_ids->threads, tid, time);
 }
 
-void roster_reuse(struct roster *roster, int id)
+void task_ids_reuse(struct task_ids *task_ids, int id)
 {
-	GHashTable *tables[] = { roster->processes, roster->threads };
+	GHashTable *tables[] = { task_ids->processes, task_ids->threads };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
 		const struct member *member = g_hash_table_lookup(tables[i], GINT_TO_POINTER(id));
@@ -144,21 +145,21 @@ void roster_reuse(struct roster *roster, int id)
 	}
 }
 
-void roster_forget(struct roster *roster, uint64_t before)
+void task_ids_forget(struct task_ids *task_ids, uint64_t before)
 {
-	const struct departure *departures = (struct departure *)roster->departures->data;
+	const struct departure *departures = (struct departure *)task_ids->departures->data;
 	guint count = 0;
 
-	for (; count < roster->departures->len && departures[count].time < before; count++)
-		catalog_release(roster->catalog, departures[count].table, departures[count].id);
-	g_array_remove_range(roster->departures, 0, count);
+	for (; count < task_ids->departures->len && departures[count].time < before; count++)
+		catalog_release(task_ids->catalog, departures[count].table, departures[count].id);
+	g_array_remove_range(task_ids->departures, 0, count);
 }
 
-bool roster_next_newcomer(struct roster *roster, int *pid, int *tid)
+bool task_ids_next_newcomer(struct task_ids *task_ids, int *pid, int *tid)
 {
-	while (!g_queue_is_empty(&roster->newcomers)) {
-		void *key = g_queue_pop_head(&roster->newcomers);
-		const struct member *member = g_hash_table_lookup(roster->threads, key);
+	while (!g_queue_is_empty(&task_ids->newcomers)) {
+		void *key = g_queue_pop_head(&task_ids->newcomers);
+		const struct member *member = g_hash_table_lookup(task_ids->threads, key);
 
 		if (member && !member->ended) {
 			*pid = member->pid;
@@ -169,10 +170,10 @@ bool roster_next_newcomer(struct roster *roster, int *pid, int *tid)
 	return false;
 }
 
-void roster_name_thread(struct roster *roster, uint32_t thread, const char *name,
-                        const char *os_name)
+void task_ids_name_thread(struct task_ids *task_ids, uint32_t thread, const char *name,
+                          const char *os_name)
 {
-	struct thread_entry entry = *catalog_thread(roster->catalog, thread);
+	struct thread_entry entry = *catalog_thread(task_ids->catalog, thread);
 	g_autofree char *new_name = g_strdup(name ?: entry.name);
 	g_autofree char *new_os_name = g_strdup(os_name ?: entry.os_name);
 
@@ -180,11 +181,11 @@ void roster_name_thread(struct roster *roster, uint32_t thread, const char *name
 		return;
 	entry.name = new_name;
 	entry.os_name = new_os_name;
-	catalog_replace(roster->catalog, TABLE_THREAD, thread, &entry);
+	catalog_replace(task_ids->catalog, TABLE_THREAD, thread, &entry);
 
-	struct process_entry process = *catalog_process(roster->catalog, entry.process);
+	struct process_entry process = *catalog_process(task_ids->catalog, entry.process);
 	if (os_name && process.pid == entry.tid) {
 		process.name = new_os_name;
-		catalog_replace(roster->catalog, TABLE_PROCESS, entry.process, &process);
+		catalog_replace(task_ids->catalog, TABLE_PROCESS, entry.process, &process);
 	}
 }

@@ -11,7 +11,7 @@ enum {
 	TAIL_BYTES = 16 * 1024
 };
 
-bool sidelog_init(struct sidelog *log, GError **error)
+bool child_output_init(struct child_output *log, GError **error)
 {
 	/* Not the temporary folder, which may be memory: a server's log can grow for days. */
 	const char *folders[] = { ".", g_get_tmp_dir() };
@@ -42,17 +42,17 @@ bool sidelog_init(struct sidelog *log, GError **error)
 	return true;
 }
 
-static off_t file_size(const struct sidelog *log)
+static off_t file_size(const struct child_output *log)
 {
 	struct stat status;
 	return fstat(log->reader, &status) ? -1 : status.st_size;
 }
 
-void sidelog_deinit(struct sidelog *log, bool ended)
+void child_output_deinit(struct child_output *log, bool ended)
 {
 	if (!log->path)
 		return;
-	sidelog_follow(log);
+	child_output_follow(log);
 	if (ended && !file_size(log))
 		unlink(log->path);
 	else
@@ -61,19 +61,19 @@ void sidelog_deinit(struct sidelog *log, bool ended)
 	g_clear_pointer(&log->path, g_free);
 }
 
-static off_t tail_start(const struct sidelog *log)
+static off_t tail_start(const struct child_output *log)
 {
 	return MAX(file_size(log) - TAIL_BYTES, 0);
 }
 
-char *sidelog_tail(const struct sidelog *log)
+char *child_output_tail(const struct child_output *log)
 {
 	char text[TAIL_BYTES];
 	ssize_t size = pread(log->reader, text, sizeof(text), tail_start(log));
 	return g_utf8_make_valid(text, MAX(size, 0));
 }
 
-void sidelog_restore(struct sidelog *log)
+void child_output_restore(struct child_output *log)
 {
 	if (!log->path)
 		return;
@@ -85,10 +85,10 @@ void sidelog_restore(struct sidelog *log)
 	}
 	if (lseek(log->reader, tail_start(log), SEEK_SET) > 0)
 		cli_say("the program's earlier output is in %s", log->path);
-	sidelog_follow(log);
+	child_output_follow(log);
 }
 
-void sidelog_follow(const struct sidelog *log)
+void child_output_follow(const struct child_output *log)
 {
 	char text[TAIL_BYTES];
 

@@ -1,8 +1,8 @@
 #include "cli/controls.h"
 
 #include "base/units.h"
-#include "process/preload.h"
 #include "cli/cli.h"
+#include "process/preload.h"
 #include "wire/settings.h"
 
 static char *interval_text, *policy_text;

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "placement/external_binder.h"
-#include "placement/cpu_conflicts.h"
-#include "process/preload.h"
 #include "cli/cli.h"
+#include "placement/cpu_conflicts.h"
+#include "placement/external_binder.h"
+#include "process/preload.h"
 
 /* A server runs for weeks, so its user hears this early that the binding is no good. */
 static const uint64_t PATIENCE = 10 * NS_PER_S;
@@ -96,28 +96,28 @@ const struct placement *placement_read(const char *type)
 	return &placement;
 }
 
-void placement_warn_of_rivals(const struct bind_table *table)
+void placement_warn_of_cpu_conflicts(const struct bind_table *table)
 {
 	g_autoptr(CpuSet) ours = hwloc_bitmap_alloc();
 	g_autoptr(GHashTable) friends = g_hash_table_new(NULL, NULL);
 
-	for (int seat = 0; seat < table->reach; seat++) {
-		uint64_t owner = table->seats[seat];
+	for (int slot = 0; slot < table->reach; slot++) {
+		uint64_t owner = table->slots[slot];
 		if (owner) {
-			hwloc_bitmap_set(ours, bind_seat_cpu(table, seat));
+			hwloc_bitmap_set(ours, bind_slot_cpu(table, slot));
 			g_hash_table_add(friends, GINT_TO_POINTER(bind_owner_pid(owner)));
 		}
 	}
-	g_autoptr(GArray) rivals = rivals_find(ours, friends);
-	g_autofree char *warning = rivals_warning(rivals);
+	g_autoptr(GArray) cpu_conflicts = cpu_conflicts_find(ours, friends);
+	g_autofree char *warning = cpu_conflicts_warning(cpu_conflicts);
 	if (warning)
 		cli_say("%s", warning);
 }
 
 struct binding {
-	struct seating seating;
-	struct follower *follower;
-	bool has_guest, has_spoken, has_checked_rivals;
+	struct slot_table slot_table;
+	struct external_binder *external_binder;
+	bool has_preload, has_spoken, has_checked_cpu_conflicts;
 	uint64_t start;
 };
 
@@ -127,8 +127,8 @@ static json_t *describe(const struct placement *placement, const struct bind_tab
 	g_autofree char *threads =
 		placement->threads ? g_utf8_make_valid(placement->threads, -1) : NULL;
 
-	for (int seat = 0; seat < table->cpu_count; seat++)
-		json_array_append_new(order, json_integer(bind_seat_cpu(table, seat)));
+	for (int slot = 0; slot < table->cpu_count; slot++)
+		json_array_append_new(order, json_integer(bind_slot_cpu(table, slot)));
 	return json_pack("{ss so ss? ss? ss sb sb sb}", "type",
 	                 treadle_bind_type_name(placement->type), "order", order, "sct",
 	                 placement->sct, "threads", threads, "per",
@@ -140,22 +140,22 @@ static bool prepare(struct binding *binding, const struct placement *placement,
                     struct launch *launch, GError **error)
 {
 	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, false, error);
-	if (!machine || !seating_check_permission(placement, error))
+	if (!machine || !slot_table_check_permission(placement, error))
 		return false;
 
-	g_autoptr(CpuSet) home = affinity_get(0);
-	if (!seating_init(&binding->seating, placement, machine, home, true, error))
+	g_autoptr(CpuSet) original_mask = affinity_get(0);
+	if (!slot_table_init(&binding->slot_table, placement, machine, original_mask, true, error))
 		return false;
 
 	enum linkage linkage = program_linkage(launch->path);
-	binding->has_guest = linkage == LINKAGE_GLIBC || linkage == LINKAGE_MUSL;
-	if (placement->local_memory && !binding->has_guest)
+	binding->has_preload = linkage == LINKAGE_GLIBC || linkage == LINKAGE_MUSL;
+	if (placement->local_memory && !binding->has_preload)
 		cli_say("--local-memory has no effect on %s, which is bound from outside",
 		        launch->argv[0]);
 	/* A static program may start others that are not. A foreign loader would complain. */
 	if (linkage != LINKAGE_FOREIGN && !launch_preload(launch, "bind", error))
 		return false;
-	g_autofree char *announcement = seating_announcement(&binding->seating);
+	g_autofree char *announcement = slot_table_announcement(&binding->slot_table);
 	launch_setenv(launch, BIND_VARIABLE, announcement);
 	return true;
 }
@@ -195,12 +195,12 @@ bool binding_create(struct launch *launch, json_t *facts, struct binding **bindi
 	if (prepare(made, placement, launch, &failure)) {
 		if (facts)
 			json_object_set_new(facts, "binding",
-			                    describe(placement, made->seating.table));
+			                    describe(placement, made->slot_table.table));
 		*binding = g_steal_pointer(&made);
 		return true;
 	}
 
-	seating_deinit(&made->seating);
+	slot_table_deinit(&made->slot_table);
 	if (failure->code == ERROR_USAGE) {
 		g_propagate_error(error, g_steal_pointer(&failure));
 		return false;
@@ -214,7 +214,7 @@ bool binding_create(struct launch *launch, json_t *facts, struct binding **bindi
 
 static void explain(struct binding *binding, const char *so_far)
 {
-	const struct bind_table *table = binding->seating.table;
+	const struct bind_table *table = binding->slot_table.table;
 
 	if (binding->has_spoken || (table->bound && !table->refused))
 		return;
@@ -223,7 +223,7 @@ static void explain(struct binding *binding, const char *so_far)
 		cli_say("the kernel refused to bind %" PRIu64 " of %" PRIu64 " threads: %s\n"
 		        "The program's cpuset or system call filter changed after it started.",
 		        table->refused, table->refused + table->bound, g_strerror(table->refusal));
-	else if (table->seatless)
+	else if (table->without_slot)
 		cli_say("nothing was bound%s: the program kept its threads off the order's CPUs\n"
 		        "Remove its own affinity settings, or name its CPUs with --cpus.",
 		        so_far);
@@ -244,33 +244,33 @@ int binding_step(struct binding *binding, int pid)
 {
 	if (!binding)
 		return -1;
-	if (!binding->follower) {
-		binding->seating.table->root = pid;
-		binding->follower =
-			follower_create_for_run(&binding->seating, pid, binding->has_guest);
+	if (!binding->external_binder) {
+		binding->slot_table.table->root = pid;
+		binding->external_binder = external_binder_create_for_run(&binding->slot_table, pid,
+		                                                          binding->has_preload);
 		binding->start = monotonic_ns();
 	}
 	if (monotonic_ns() - binding->start > PATIENCE)
 		explain(binding, " so far");
-	return follower_step(binding->follower) / NS_PER_MS + 1;
+	return external_binder_step(binding->external_binder) / NS_PER_MS + 1;
 }
 
-void binding_check_rivals(struct binding *binding)
+void binding_check_cpu_conflicts(struct binding *binding)
 {
-	if (binding->has_checked_rivals || monotonic_ns() - binding->start <= PATIENCE)
+	if (binding->has_checked_cpu_conflicts || monotonic_ns() - binding->start <= PATIENCE)
 		return;
-	binding->has_checked_rivals = true;
-	placement_warn_of_rivals(binding->seating.table);
+	binding->has_checked_cpu_conflicts = true;
+	placement_warn_of_cpu_conflicts(binding->slot_table.table);
 }
 
 void binding_destroy(struct binding *binding)
 {
 	if (!binding)
 		return;
-	if (binding->follower) {
+	if (binding->external_binder) {
 		explain(binding, "");
-		follower_destroy(binding->follower);
+		external_binder_destroy(binding->external_binder);
 	}
-	seating_deinit(&binding->seating);
+	slot_table_deinit(&binding->slot_table);
 	g_free(binding);
 }

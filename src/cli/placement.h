@@ -18,7 +18,7 @@ CpuSet *placement_parse_cpus(const char *list);
 const struct placement *placement_read(const char *type);
 
 /* Warns when processes that have no seat are bound to the CPUs of those that have. */
-void placement_warn_of_rivals(const struct bind_table *table);
+void placement_warn_of_cpu_conflicts(const struct bind_table *table);
 
 struct binding;
 
@@ -33,6 +33,6 @@ bool binding_create(struct launch *launch, json_t *facts, struct binding **bindi
  */
 int binding_step(struct binding *binding, int pid);
 /* Once the program has settled, warns of rivals. It may take long enough to stall a recording. */
-void binding_check_rivals(struct binding *binding);
+void binding_check_cpu_conflicts(struct binding *binding);
 /* Says so when nothing got bound. */
 void binding_destroy(struct binding *binding);

@@ -8,11 +8,11 @@
 
 #include "base/units.h"
 #include "capture/attach.h"
-#include "process/attach/process.h"
-#include "process/preload.h"
 #include "cli/cli.h"
 #include "cli/controls.h"
 #include "cli/placement.h"
+#include "process/attach/process.h"
+#include "process/preload.h"
 #include "topology/facts.h"
 #include "wire/settings.h"
 

@@ -1,7 +1,7 @@
 #include "linux/cgroup.h"
 
-#include "linux/procfs.h"
 #include "base/units.h"
+#include "linux/procfs.h"
 
 /* Limits can be changed while a program runs. */
 #define LIMITS_LAST NS_PER_S
@@ -193,7 +193,7 @@ static void add_meter(struct cgroup *cgroup, const char *folder, const char *nam
 		g_free(meter.path);
 }
 
-static void survey(struct cgroup *cgroup)
+static void binding_status(struct cgroup *cgroup)
 {
 	g_autofree char *folder = g_strdup(cgroup->folder);
 
@@ -234,7 +234,7 @@ static void refresh(struct cgroup *cgroup, uint64_t now)
 	cgroup->throttled += most;
 
 	if (!cgroup->surveyed || now >= cgroup->surveyed_at + LIMITS_LAST) {
-		survey(cgroup);
+		binding_status(cgroup);
 		cgroup->surveyed = true;
 		cgroup->surveyed_at = now;
 	}

@@ -6,7 +6,7 @@
 
 enum {
 	BLOCK_BYTES = 1024, /* divides a page, so a block is either all there or all absent */
-	SLOTS = 2 * SNAPSHOT_BLOCKS,
+	SLOTS = 2 * REMOTE_MEMORY_BLOCKS,
 };
 
 struct slot {
@@ -15,82 +15,82 @@ struct slot {
 	bool used;
 };
 
-struct snapshot {
+struct remote_memory {
 	int pid;
-	struct snapshot_plan *plan;
+	struct read_plan *plan;
 	unsigned count;
 	struct slot slots[SLOTS];
-	uint8_t data[SNAPSHOT_BLOCKS][BLOCK_BYTES];
+	uint8_t data[REMOTE_MEMORY_BLOCKS][BLOCK_BYTES];
 };
 
-struct snapshot *snapshot_create(void)
+struct remote_memory *remote_memory_create(void)
 {
-	return g_new0(struct snapshot, 1);
+	return g_new0(struct remote_memory, 1);
 }
 
-void snapshot_destroy(struct snapshot *snapshot)
+void remote_memory_destroy(struct remote_memory *remote_memory)
 {
-	g_free(snapshot);
+	g_free(remote_memory);
 }
 
-static struct slot *find_slot(struct snapshot *snapshot, uint64_t block)
+static struct slot *find_slot(struct remote_memory *remote_memory, uint64_t block)
 {
 	size_t at = (block * 0x9e3779b97f4a7c15 >> 40) % SLOTS;
-	while (snapshot->slots[at].block && snapshot->slots[at].block != block)
+	while (remote_memory->slots[at].block && remote_memory->slots[at].block != block)
 		at = (at + 1) % SLOTS;
-	return &snapshot->slots[at];
+	return &remote_memory->slots[at];
 }
 
-static void forget(struct snapshot *snapshot)
+static void forget(struct remote_memory *remote_memory)
 {
-	memset(snapshot->slots, 0, sizeof(snapshot->slots));
-	snapshot->count = 0;
+	memset(remote_memory->slots, 0, sizeof(remote_memory->slots));
+	remote_memory->count = 0;
 }
 
 /* The kernel stops at the first block that is gone. */
-static void fetch(struct snapshot *snapshot, const uint64_t *blocks, unsigned count)
+static void fetch(struct remote_memory *remote_memory, const uint64_t *blocks, unsigned count)
 {
-	struct iovec local = { snapshot->data[snapshot->count], count * BLOCK_BYTES };
-	struct iovec remote[SNAPSHOT_BLOCKS];
+	struct iovec local = { remote_memory->data[remote_memory->count], count * BLOCK_BYTES };
+	struct iovec remote[REMOTE_MEMORY_BLOCKS];
 	for (unsigned i = 0; i < count; i++)
 		remote[i] = (struct iovec){ (void *)blocks[i], BLOCK_BYTES };
-	ssize_t got = process_vm_readv(snapshot->pid, &local, 1, remote, count, 0);
+	ssize_t got = process_vm_readv(remote_memory->pid, &local, 1, remote, count, 0);
 	for (ssize_t i = 0; i < got / BLOCK_BYTES; i++)
-		*find_slot(snapshot, blocks[i]) =
-			(struct slot){ blocks[i], snapshot->count++, false };
+		*find_slot(remote_memory, blocks[i]) =
+			(struct slot){ blocks[i], remote_memory->count++, false };
 }
 
-void snapshot_begin(struct snapshot *snapshot, int pid, struct snapshot_plan *plan)
+void remote_memory_begin(struct remote_memory *remote_memory, int pid, struct read_plan *plan)
 {
-	snapshot->pid = pid;
-	snapshot->plan = plan;
-	forget(snapshot);
+	remote_memory->pid = pid;
+	remote_memory->plan = plan;
+	forget(remote_memory);
 	if (plan->count)
-		fetch(snapshot, plan->blocks, plan->count);
+		fetch(remote_memory, plan->blocks, plan->count);
 	plan->count = 0;
 }
 
-static const uint8_t *block_data(struct snapshot *snapshot, uint64_t block)
+static const uint8_t *block_data(struct remote_memory *remote_memory, uint64_t block)
 {
-	if (block && !find_slot(snapshot, block)->block) {
-		if (snapshot->count == SNAPSHOT_BLOCKS)
-			forget(snapshot);
-		fetch(snapshot, &block, 1);
+	if (block && !find_slot(remote_memory, block)->block) {
+		if (remote_memory->count == REMOTE_MEMORY_BLOCKS)
+			forget(remote_memory);
+		fetch(remote_memory, &block, 1);
 	}
-	struct slot *slot = find_slot(snapshot, block);
+	struct slot *slot = find_slot(remote_memory, block);
 	if (!slot->block)
 		return NULL;
-	if (!slot->used && snapshot->plan->count < SNAPSHOT_BLOCKS)
-		snapshot->plan->blocks[snapshot->plan->count++] = block;
+	if (!slot->used && remote_memory->plan->count < REMOTE_MEMORY_BLOCKS)
+		remote_memory->plan->blocks[remote_memory->plan->count++] = block;
 	slot->used = true;
-	return snapshot->data[slot->index];
+	return remote_memory->data[slot->index];
 }
 
-bool snapshot_read(void *snapshot, uint64_t address, void *out, size_t size)
+bool remote_memory_read(void *remote_memory, uint64_t address, void *out, size_t size)
 {
 	for (uint8_t *to = out; size;) {
 		size_t skip = address % BLOCK_BYTES, part = MIN(size, BLOCK_BYTES - skip);
-		const uint8_t *data = block_data(snapshot, address - skip);
+		const uint8_t *data = block_data(remote_memory, address - skip);
 		if (!data)
 			return false;
 		memcpy(to, data + skip, part);

@@ -9,20 +9,20 @@
 #include <stdint.h>
 
 enum {
-	SNAPSHOT_BLOCKS = 512,
+	REMOTE_MEMORY_BLOCKS = 512,
 };
 
 /* Zeroed at first. */
-struct snapshot_plan {
+struct read_plan {
 	unsigned count;
-	uint64_t blocks[SNAPSHOT_BLOCKS];
+	uint64_t blocks[REMOTE_MEMORY_BLOCKS];
 };
 
-struct snapshot;
+struct remote_memory;
 
-struct snapshot *snapshot_create(void);
-void snapshot_destroy(struct snapshot *snapshot);
+struct remote_memory *remote_memory_create(void);
+void remote_memory_destroy(struct remote_memory *remote_memory);
 
 /* Forgets what was read. The reads that follow rewrite `plan`. */
-void snapshot_begin(struct snapshot *snapshot, int pid, struct snapshot_plan *plan);
-bool snapshot_read(void *snapshot, uint64_t address, void *out, size_t size);
+void remote_memory_begin(struct remote_memory *remote_memory, int pid, struct read_plan *plan);
+bool remote_memory_read(void *remote_memory, uint64_t address, void *out, size_t size);

@@ -7,7 +7,7 @@
 #include "topology/cpuset.h"
 #include "topology/load.h"
 
-struct surveyed_thread {
+struct thread_binding {
 	int tid, last_cpu;
 	char name[64];
 	CpuSet *mask;
@@ -15,25 +15,26 @@ struct surveyed_thread {
 	double load, queued;
 };
 
-struct survey {
+struct binding_status {
 	int pid;
 	uint64_t duration_ns;
 	bool erl_binds;  /* its command line asks erl to bind its schedulers */
 	GArray *threads; /* in order of creation; never empty */
-	GArray *rivals;
+	GArray *cpu_conflicts;
 	struct load_meter *meter;
 };
 
 /* Sleeps for `duration_ns` to measure the loads. */
-struct survey *survey_create(int pid, uint64_t duration_ns, GError **error);
-void survey_destroy(struct survey *survey);
-typedef struct survey Survey;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Survey, survey_destroy)
+struct binding_status *binding_status_create(int pid, uint64_t duration_ns, GError **error);
+void binding_status_destroy(struct binding_status *binding_status);
+typedef struct binding_status BindingStatus;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(BindingStatus, binding_status_destroy)
 
-static inline struct surveyed_thread *survey_thread(const struct survey *survey, guint index)
+static inline struct thread_binding *
+binding_status_thread(const struct binding_status *binding_status, guint index)
 {
-	return &g_array_index(survey->threads, struct surveyed_thread, index);
+	return &g_array_index(binding_status->threads, struct thread_binding, index);
 }
 
 /* Fails unless the id is that of a live process, and not of one of its other threads. */
-bool survey_check_process(int pid, GError **error);
+bool binding_status_check_process(int pid, GError **error);

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "linux/procfs.h"
 #include "base/text.h"
+#include "linux/procfs.h"
 
 /* The CPUs among `ours` to which a process has bound a thread. */
 static CpuSet *shared_cpus(int pid, const CpuSet *ours)
@@ -26,53 +26,55 @@ static bool is_program(int pid)
 	return procfs_read(command, sizeof(command), "/proc/%d/cmdline", pid) && *command;
 }
 
-static void clear_rival(void *rival)
+static void clear_cpu_conflict(void *cpu_conflict)
 {
-	hwloc_bitmap_free(((struct rival *)rival)->cpus);
+	hwloc_bitmap_free(((struct cpu_conflict *)cpu_conflict)->cpus);
 }
 
-GArray *rivals_find(const CpuSet *ours, GHashTable *friends)
+GArray *cpu_conflicts_find(const CpuSet *ours, GHashTable *friends)
 {
-	GArray *rivals = g_array_new(FALSE, FALSE, sizeof(struct rival));
+	GArray *cpu_conflicts = g_array_new(FALSE, FALSE, sizeof(struct cpu_conflict));
 
-	g_array_set_clear_func(rivals, clear_rival);
+	g_array_set_clear_func(cpu_conflicts, clear_cpu_conflict);
 	if (hwloc_bitmap_iszero(ours) || sysconf(_SC_NPROCESSORS_ONLN) == 1)
-		return rivals;
+		return cpu_conflicts;
 
 	g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
 	for (const char *entry; processes && (entry = g_dir_read_name(processes));) {
-		struct rival rival = { .pid = g_ascii_strtoll(entry, NULL, 10) };
-		if (!rival.pid || rival.pid == getpid() ||
-		    g_hash_table_contains(friends, GINT_TO_POINTER(rival.pid)) ||
-		    !is_program(rival.pid))
+		struct cpu_conflict cpu_conflict = { .pid = g_ascii_strtoll(entry, NULL, 10) };
+		if (!cpu_conflict.pid || cpu_conflict.pid == getpid() ||
+		    g_hash_table_contains(friends, GINT_TO_POINTER(cpu_conflict.pid)) ||
+		    !is_program(cpu_conflict.pid))
 			continue;
 
-		g_autoptr(CpuSet) shared = shared_cpus(rival.pid, ours);
+		g_autoptr(CpuSet) shared = shared_cpus(cpu_conflict.pid, ours);
 		struct task_stat stat;
-		if (hwloc_bitmap_iszero(shared) || !procfs_stat(rival.pid, rival.pid, &stat))
+		if (hwloc_bitmap_iszero(shared) ||
+		    !procfs_stat(cpu_conflict.pid, cpu_conflict.pid, &stat))
 			continue;
-		g_strlcpy(rival.name, stat.name, sizeof(rival.name));
-		rival.cpus = g_steal_pointer(&shared);
-		g_array_append_val(rivals, rival);
+		g_strlcpy(cpu_conflict.name, stat.name, sizeof(cpu_conflict.name));
+		cpu_conflict.cpus = g_steal_pointer(&shared);
+		g_array_append_val(cpu_conflicts, cpu_conflict);
 	}
-	return rivals;
+	return cpu_conflicts;
 }
 
-char *rivals_warning(const GArray *rivals)
+char *cpu_conflicts_warning(const GArray *cpu_conflicts)
 {
 	const guint named_max = 8;
 
-	if (!rivals->len)
+	if (!cpu_conflicts->len)
 		return NULL;
 	GString *text = g_string_new("warning: other processes are bound to the same CPUs\n");
-	for (guint i = 0; i < MIN(rivals->len, named_max); i++) {
-		const struct rival *rival = &g_array_index(rivals, struct rival, i);
-		g_autofree char *cpus = cpuset_text(rival->cpus);
-		g_autofree char *name = text_printable(rival->name);
-		g_string_append_printf(text, "%s (%d) on %s\n", name, rival->pid, cpus);
+	for (guint i = 0; i < MIN(cpu_conflicts->len, named_max); i++) {
+		const struct cpu_conflict *cpu_conflict =
+			&g_array_index(cpu_conflicts, struct cpu_conflict, i);
+		g_autofree char *cpus = cpuset_text(cpu_conflict->cpus);
+		g_autofree char *name = text_printable(cpu_conflict->name);
+		g_string_append_printf(text, "%s (%d) on %s\n", name, cpu_conflict->pid, cpus);
 	}
-	if (rivals->len > named_max)
-		g_string_append_printf(text, "and %u more\n", rivals->len - named_max);
+	if (cpu_conflicts->len > named_max)
+		g_string_append_printf(text, "and %u more\n", cpu_conflicts->len - named_max);
 	g_string_append(text, "Give each program its own CPUs with --cpus, or unbind them.");
 	return g_string_free(text, FALSE);
 }

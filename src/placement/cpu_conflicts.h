@@ -4,13 +4,13 @@
 #include "topology/cpuset.h"
 
 /* A process with threads bound to CPUs that another's are bound to. */
-struct rival {
+struct cpu_conflict {
 	int pid;
 	char name[64];
 	CpuSet *cpus;
 };
 
 /* An array of struct rival: every process bound to one of `ours`, but for the set of pids. */
-GArray *rivals_find(const CpuSet *ours, GHashTable *friends);
+GArray *cpu_conflicts_find(const CpuSet *ours, GHashTable *friends);
 /* A warning that names them, or NULL when there are none. */
-char *rivals_warning(const GArray *rivals);
+char *cpu_conflicts_warning(const GArray *cpu_conflicts);

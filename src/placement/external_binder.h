@@ -6,24 +6,26 @@
 
 #include "placement/slot_table.h"
 
-struct follower;
+struct external_binder;
 
 /*
  * For `pin`. With `children`, for --per process, it is the root's children that get a CPU each.
  * A seating with no seats gives every thread the seating's home.
  */
-struct follower *follower_create_for_pin(struct seating *seating, int pid, bool children);
+struct external_binder *external_binder_create_for_pin(struct slot_table *slot_table, int pid,
+                                                       bool children);
 /* For a run. It looks after every descendant that has no guest. */
-struct follower *follower_create_for_run(struct seating *seating, int pid, bool has_guest);
-void follower_destroy(struct follower *follower);
-typedef struct follower Follower;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Follower, follower_destroy)
+struct external_binder *external_binder_create_for_run(struct slot_table *slot_table, int pid,
+                                                       bool has_preload);
+void external_binder_destroy(struct external_binder *external_binder);
+typedef struct external_binder ExternalBinder;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ExternalBinder, external_binder_destroy)
 
 /* Places the threads that exist now: all of them, or after a refusal none. */
-bool follower_pin(struct follower *follower, GError **error);
+bool external_binder_pin(struct external_binder *external_binder, GError **error);
 /* How many threads that call found, and how many it moved. */
-int follower_threads_seen(const struct follower *follower);
-int follower_threads_moved(const struct follower *follower);
+int external_binder_threads_seen(const struct external_binder *external_binder);
+int external_binder_threads_moved(const struct external_binder *external_binder);
 
 /* Looks for new threads if that is due, and returns the nanoseconds until it next is. */
-uint64_t follower_step(struct follower *follower);
+uint64_t external_binder_step(struct external_binder *external_binder);

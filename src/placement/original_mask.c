@@ -41,7 +41,8 @@ bool origin_read(int pid, struct origin *origin, GError **error)
 		                 "Check that it still runs, and that sched_getaffinity is allowed.",
 		                 pid, g_strerror(errno));
 
-	g_autoptr(CpuSet) noted = read_note(pid, &origin->children) ?: seating_announced_home(pid);
+	g_autoptr(CpuSet) noted =
+		read_note(pid, &origin->children) ?: slot_table_announced_original_mask(pid);
 	if (noted && cpuset_only(origin->mask) >= 0 && hwloc_bitmap_isincluded(origin->mask, noted))
 		hwloc_bitmap_copy(origin->mask, noted);
 

@@ -14,8 +14,8 @@ struct origin {
 
 bool origin_read(int pid, struct origin *origin, GError **error);
 void origin_deinit(struct origin *origin);
-typedef struct origin Origin;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Origin, origin_deinit)
+typedef struct origin OriginalMask;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OriginalMask, origin_deinit)
 
 bool origin_save(int pid, const struct origin *origin, GError **error);
 void origin_forget(int pid);

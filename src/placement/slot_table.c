@@ -10,9 +10,9 @@
 #include "linux/procfs.h"
 
 static GArray *make_order(const struct placement *placement, const struct machine *machine,
-                          const CpuSet *home, GError **error)
+                          const CpuSet *original_mask, GError **error)
 {
-	g_autoptr(CpuSet) usable = hwloc_bitmap_dup(home);
+	g_autoptr(CpuSet) usable = hwloc_bitmap_dup(original_mask);
 
 	if (placement->cpus)
 		hwloc_bitmap_and(usable, usable, placement->cpus);
@@ -21,7 +21,7 @@ static GArray *make_order(const struct placement *placement, const struct machin
 		return order;
 
 	g_array_unref(order);
-	g_autofree char *allowed = cpuset_text(home);
+	g_autofree char *allowed = cpuset_text(original_mask);
 	const char *source = hwloc_bitmap_iszero(usable) ? "--cpus"
 	                     : placement->sct            ? "the +sct string"
 	                                                 : "the detected topology";
@@ -32,26 +32,26 @@ static GArray *make_order(const struct placement *placement, const struct machin
 	return NULL;
 }
 
-static bool allocate(struct seating *seating, size_t size, bool shared, GError **error)
+static bool allocate(struct slot_table *slot_table, size_t size, bool shared, GError **error)
 {
 	if (!shared) {
-		seating->segment = -1;
-		seating->table = g_malloc0(size);
+		slot_table->segment = -1;
+		slot_table->table = g_malloc0(size);
 		return true;
 	}
 
-	seating->segment = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
-	void *memory = seating->segment < 0 ? (void *)-1 : shmat(seating->segment, NULL, 0);
+	slot_table->segment = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
+	void *memory = slot_table->segment < 0 ? (void *)-1 : shmat(slot_table->segment, NULL, 0);
 	int code = errno;
-	if (seating->segment >= 0)
-		shmctl(seating->segment, IPC_RMID, NULL);
+	if (slot_table->segment >= 0)
+		shmctl(slot_table->segment, IPC_RMID, NULL);
 	if (memory == (void *)-1)
 		return error_set(
 			error,
 			"cannot bind: no System V shared memory: %s\n"
 			"Allow shmget and shmat, or start the program and use 'treadle pin'.",
 			g_strerror(code));
-	seating->table = memory;
+	slot_table->table = memory;
 	return true;
 }
 
@@ -63,20 +63,21 @@ static int kernel_mask_words(void)
 	return (bytes > 0 ? (size_t)bytes : sizeof(mask)) / sizeof(long);
 }
 
-bool seating_init(struct seating *seating, const struct placement *placement,
-                  const struct machine *machine, const CpuSet *home, bool shared, GError **error)
+bool slot_table_init(struct slot_table *slot_table, const struct placement *placement,
+                     const struct machine *machine, const CpuSet *original_mask, bool shared,
+                     GError **error)
 {
-	g_autoptr(GArray) order = make_order(placement, machine, home, error);
+	g_autoptr(GArray) order = make_order(placement, machine, original_mask, error);
 	if (!order)
 		return false;
 
-	int seats = placement->wrap ? BIND_SEATS_MAX : (int)order->len, words = kernel_mask_words();
-	if (!allocate(seating, sizeof(struct bind_table) + sizeof(long) * seats * words, shared,
+	int slots = placement->wrap ? BIND_SLOTS_MAX : (int)order->len, words = kernel_mask_words();
+	if (!allocate(slot_table, sizeof(struct bind_table) + sizeof(long) * slots * words, shared,
 	              error))
 		return false;
-	seating->home = hwloc_bitmap_dup(home);
+	slot_table->original_mask = hwloc_bitmap_dup(original_mask);
 
-	struct bind_table *table = seating->table;
+	struct bind_table *table = slot_table->table;
 	table->token = (uint64_t)g_random_int() << 32 | g_random_int();
 	g_autofree char *namespace = g_file_read_link(BIND_PID_NAMESPACE, NULL);
 	g_strlcpy(table->pid_namespace, namespace ?: "", sizeof(table->pid_namespace));
@@ -85,25 +86,25 @@ bool seating_init(struct seating *seating, const struct placement *placement,
 	table->main = placement->main;
 	table->local_memory = placement->local_memory;
 	table->cpu_count = order->len;
-	table->seat_count = seats;
+	table->slot_count = slots;
 	table->mask_words = words;
 	for (guint i = 0; i < order->len; i++)
 		table->order[i] = g_array_index(order, int, i);
 	return true;
 }
 
-void seating_deinit(struct seating *seating)
+void slot_table_deinit(struct slot_table *slot_table)
 {
-	if (seating->segment < 0)
-		g_free(seating->table);
-	else if (seating->table)
-		shmdt(seating->table);
-	hwloc_bitmap_free(seating->home);
-	*seating = (struct seating){ 0 };
+	if (slot_table->segment < 0)
+		g_free(slot_table->table);
+	else if (slot_table->table)
+		shmdt(slot_table->table);
+	hwloc_bitmap_free(slot_table->original_mask);
+	*slot_table = (struct slot_table){ 0 };
 }
 
 /* Each call sets what is set already. */
-bool seating_check_permission(const struct placement *placement, GError **error)
+bool slot_table_check_permission(const struct placement *placement, GError **error)
 {
 	g_autoptr(CpuSet) mask = affinity_get(0);
 	struct bind_mask nodes = { 0 };
@@ -124,13 +125,14 @@ bool seating_check_permission(const struct placement *placement, GError **error)
 	return true;
 }
 
-char *seating_announcement(const struct seating *seating)
+char *slot_table_announcement(const struct slot_table *slot_table)
 {
-	g_autofree char *home = cpuset_text(seating->home);
-	return g_strdup_printf("%d:%" PRIu64 ":%s", seating->segment, seating->table->token, home);
+	g_autofree char *original_mask = cpuset_text(slot_table->original_mask);
+	return g_strdup_printf("%d:%" PRIu64 ":%s", slot_table->segment, slot_table->table->token,
+	                       original_mask);
 }
 
-CpuSet *seating_announced_home(int pid)
+CpuSet *slot_table_announced_original_mask(int pid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid);
 	g_autofree char *variables = NULL;
@@ -145,12 +147,12 @@ CpuSet *seating_announced_home(int pid)
 	return NULL;
 }
 
-void seating_sweep(struct seating *seating)
+void slot_table_sweep(struct slot_table *slot_table)
 {
-	struct bind_table *table = seating->table;
+	struct bind_table *table = slot_table->table;
 
-	for (int seat = 0; seat < table->reach; seat++) {
-		uint64_t owner = table->seats[seat];
+	for (int slot = 0; slot < table->reach; slot++) {
+		uint64_t owner = table->slots[slot];
 		int pid = bind_owner_pid(owner);
 		struct task_stat stat;
 		if (!owner)
@@ -161,6 +163,6 @@ void seating_sweep(struct seating *seating)
 		if (!ended && pid == bind_owner_tid(owner))
 			ended = procfs_stat(pid, pid, &stat) && stat.ending && stat.threads <= 1;
 		if (ended)
-			bind_release(table, seat, owner);
+			bind_release(table, slot, owner);
 	}
 }

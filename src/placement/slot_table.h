@@ -14,26 +14,27 @@ struct placement {
 	bool per_process, main, wrap, local_memory;
 };
 
-struct seating {
+struct slot_table {
 	struct bind_table *table;
-	CpuSet *home; /* the mask of a thread that is not bound */
-	int segment;  /* -1 when the table is this process's alone */
+	CpuSet *original_mask; /* the mask of a thread that is not bound */
+	int segment;           /* -1 when the table is this process's alone */
 };
 
 /* Fails when the order has no CPU in `home`. */
-bool seating_init(struct seating *seating, const struct placement *placement,
-                  const struct machine *machine, const CpuSet *home, bool shared, GError **error);
+bool slot_table_init(struct slot_table *slot_table, const struct placement *placement,
+                     const struct machine *machine, const CpuSet *original_mask, bool shared,
+                     GError **error);
 /* Takes a seating that is all zeros. */
-void seating_deinit(struct seating *seating);
-typedef struct seating Seating;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Seating, seating_deinit)
+void slot_table_deinit(struct slot_table *slot_table);
+typedef struct slot_table SlotTable;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SlotTable, slot_table_deinit)
 
 /* Checks that the kernel would let a program started from here bind its threads. */
-bool seating_check_permission(const struct placement *placement, GError **error);
+bool slot_table_check_permission(const struct placement *placement, GError **error);
 /* The value of BIND_VARIABLE, which tells the bind library where the table is. */
-char *seating_announcement(const struct seating *seating);
+char *slot_table_announcement(const struct slot_table *slot_table);
 /* The mask that a process's run started with, or NULL when treadle is not binding it. */
-CpuSet *seating_announced_home(int pid);
+CpuSet *slot_table_announced_original_mask(int pid);
 
 /* Frees the seats of threads and processes that have ended. */
-void seating_sweep(struct seating *seating);
+void slot_table_sweep(struct slot_table *slot_table);

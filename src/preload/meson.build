@@ -18,26 +18,26 @@ probe_sources = files(
 )
 
 # libc.h says why no C library is linked. An old glibc keeps dlsym and threads in these two.
-guest_link_args = ['-nostdlib', '-Wl,-z,now,-z,nodelete,--build-id']
+preload_link_args = ['-nostdlib', '-Wl,-z,now,-z,nodelete,--build-id']
 if cc.get_define('__GLIBC__', prefix: '#include <features.h>') != ''
-  guest_link_args += ['-Wl,--no-as-needed', '-l:libdl.so.2', '-l:libpthread.so.0']
+  preload_link_args += ['-Wl,--no-as-needed', '-l:libdl.so.2', '-l:libpthread.so.0']
 endif
-guest_args = ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS']
-guest_args += {'aarch64': ['-mno-outline-atomics'], 'x86_64': ['-mprfchw']}.get(
+preload_args = ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS']
+preload_args += {'aarch64': ['-mno-outline-atomics'], 'x86_64': ['-mprfchw']}.get(
   host_machine.cpu_family(), [],
 )
-guest_options = ['b_sanitize=none', 'b_coverage=false', 'optimization=2']
-guest_kinds = {'': [], '-musl': ['-DGUEST_OF_MUSL']}
+preload_options = ['b_sanitize=none', 'b_coverage=false', 'optimization=2']
+preload_kinds = {'': [], '-musl': ['-DPRELOAD_FOR_MUSL']}
 
-foreach suffix, libc_args : guest_kinds
+foreach suffix, libc_args : preload_kinds
   shared_module(
     'treadle-probe' + suffix, probe_sources,
     include_directories: includes,
     gnu_symbol_visibility: 'hidden',
-    c_args: guest_args + libc_args,
-    link_args: guest_link_args,
-    override_options: guest_options,
+    c_args: preload_args + libc_args,
+    link_args: preload_link_args,
+    override_options: preload_options,
     install: true,
-    install_dir: guest_dir,
+    install_dir: preload_dir,
   )
 endforeach

@@ -47,7 +47,7 @@ void launch_deinit(struct launch *launch)
 	g_clear_pointer(&launch->argv, g_strfreev);
 	g_clear_pointer(&launch->environment, g_strfreev);
 	g_clear_pointer(&launch->path, g_free);
-	g_clear_pointer(&launch->relay, relay_destroy);
+	g_clear_pointer(&launch->signal_forwarding, signal_forwarding_destroy);
 }
 
 void launch_setenv(struct launch *launch, const char *name, const char *value)
@@ -64,9 +64,9 @@ static void prepend(struct launch *launch, const char *name, const char *item)
 		launch_setenv(launch, name, list);
 }
 
-bool launch_preload(struct launch *launch, const char *guest, GError **error)
+bool launch_preload(struct launch *launch, const char *preload, GError **error)
 {
-	g_autofree char *path = guest_path(guest, program_linkage(launch->path), error);
+	g_autofree char *path = preload_path(preload, program_linkage(launch->path), error);
 
 	if (!path)
 		return false;
@@ -120,7 +120,7 @@ bool launch_spawn(struct launch *launch, GError **error)
 {
 	int gate[2], failure[2], parent = getpid();
 
-	if (!(launch->relay = relay_create()) || pipe2(gate, O_CLOEXEC) ||
+	if (!(launch->signal_forwarding = signal_forwarding_create()) || pipe2(gate, O_CLOEXEC) ||
 	    pipe2(failure, O_CLOEXEC) || (launch->pid = fork()) < 0) {
 		launch->pid = 0;
 		return error_set_code(
@@ -134,7 +134,7 @@ bool launch_spawn(struct launch *launch, GError **error)
 		close(gate[1]);
 		if (read(gate[0], &go, 1) != 1)
 			_exit(ERROR_FAILED);
-		relay_restore(launch->relay);
+		signal_forwarding_restore(launch->signal_forwarding);
 		inherit_service(launch, parent);
 		int code = become_program(launch);
 		_exit(write(failure[1], &code, sizeof(code)) < 0 ? ERROR_FAILED
@@ -163,14 +163,14 @@ bool launch_release(struct launch *launch, GError **error)
 
 int launch_fd(const struct launch *launch)
 {
-	return relay_fd(launch->relay);
+	return signal_forwarding_fd(launch->signal_forwarding);
 }
 
 bool launch_check(struct launch *launch, bool *interrupted)
 {
 	siginfo_t child = { 0 };
 
-	if (relay_pass(launch->relay, launch->pid) && interrupted)
+	if (signal_forwarding_pass(launch->signal_forwarding, launch->pid) && interrupted)
 		*interrupted = true;
 	return waitid(P_PID, launch->pid, &child, WEXITED | WNOHANG | WNOWAIT) || child.si_pid;
 }
@@ -183,7 +183,7 @@ int launch_reap(struct launch *launch)
 		poll(&(struct pollfd){ launch_fd(launch), POLLIN, 0 }, 1, -1);
 	waitpid(launch->pid, &status, 0);
 	launch->pid = 0;
-	g_clear_pointer(&launch->relay, relay_destroy);
+	g_clear_pointer(&launch->signal_forwarding, signal_forwarding_destroy);
 	return status;
 }
 

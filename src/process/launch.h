@@ -12,7 +12,7 @@ struct launch {
 	/* If set, runs in the new process just before its exec. */
 	void (*before_exec)(void *context);
 	void *context;
-	struct relay *relay;
+	struct signal_forwarding *signal_forwarding;
 	int gate, failure;
 };
 
@@ -22,7 +22,7 @@ void launch_deinit(struct launch *launch);
 
 void launch_setenv(struct launch *launch, const char *name, const char *value);
 /* Adds a guest ("probe" or "bind") to the program's LD_PRELOAD. */
-bool launch_preload(struct launch *launch, const char *guest, GError **error);
+bool launch_preload(struct launch *launch, const char *preload, GError **error);
 
 /* Becomes the program; returns only on failure. */
 void launch_exec(struct launch *launch, GError **error);

@@ -4,10 +4,11 @@
 
 #include "base/error.h"
 
-char *guest_path(const char *name, enum linkage linkage, GError **error)
+char *preload_path(const char *name, enum linkage linkage, GError **error)
 {
 	/* As installed, then as built. */
-	static const char *const folders[] = { "../lib/treadle", "src/preload", "src/preload/bind" };
+	static const char *const folders[] = { "../lib/treadle", "src/preload",
+		                               "src/preload/bind" };
 	g_autofree char *self = g_file_read_link("/proc/self/exe", error);
 	if (!self)
 		return NULL;

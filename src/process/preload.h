@@ -6,4 +6,4 @@
 #include "linux/linkage.h"
 
 /* The path of libtreadle-NAME.so, or NULL. */
-char *guest_path(const char *name, enum linkage linkage, GError **error);
+char *preload_path(const char *name, enum linkage linkage, GError **error);

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct relay {
+struct signal_forwarding {
 	int signals, line, witness;
 	sigset_t old_mask;
 	struct sigaction old_child_action;
@@ -32,12 +32,12 @@ static G_GNUC_NORETURN void be_witness(int line)
 	_exit(0);
 }
 
-struct relay *relay_create(void)
+struct signal_forwarding *signal_forwarding_create(void)
 {
 	static const int numbers[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,  SIGUSR2,
 		                       SIGALRM, SIGCHLD, SIGPIPE, SIGXFSZ, SIGABRT,  SIGWINCH,
 		                       SIGURG,  SIGIO,   SIGPWR,  SIGPROF, SIGVTALRM };
-	struct relay *relay = g_new0(struct relay, 1);
+	struct signal_forwarding *signal_forwarding = g_new0(struct signal_forwarding, 1);
 	sigset_t taken;
 	int line[2] = { -1, -1 };
 
@@ -46,49 +46,51 @@ struct relay *relay_create(void)
 		sigaddset(&taken, numbers[i]);
 	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
 		sigaddset(&taken, number);
-	sigprocmask(SIG_BLOCK, &taken, &relay->old_mask);
+	sigprocmask(SIG_BLOCK, &taken, &signal_forwarding->old_mask);
 	/* An inherited SIG_IGN would discard the program's exit status. */
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &relay->old_child_action);
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL },
+	          &signal_forwarding->old_child_action);
 
-	relay->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (relay->signals < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) ||
-	    (relay->witness = fork()) < 0) {
-		g_free(relay);
+	signal_forwarding->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (signal_forwarding->signals < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) ||
+	    (signal_forwarding->witness = fork()) < 0) {
+		g_free(signal_forwarding);
 		return NULL;
 	}
-	if (!relay->witness)
+	if (!signal_forwarding->witness)
 		be_witness(line[1]);
 	close(line[1]);
-	relay->line = line[0];
-	return relay;
+	signal_forwarding->line = line[0];
+	return signal_forwarding;
 }
 
-void relay_destroy(struct relay *relay)
+void signal_forwarding_destroy(struct signal_forwarding *signal_forwarding)
 {
-	kill(relay->witness, SIGKILL);
-	waitpid(relay->witness, NULL, 0);
-	close(relay->line);
-	close(relay->signals);
-	g_free(relay);
+	kill(signal_forwarding->witness, SIGKILL);
+	waitpid(signal_forwarding->witness, NULL, 0);
+	close(signal_forwarding->line);
+	close(signal_forwarding->signals);
+	g_free(signal_forwarding);
 }
 
-void relay_restore(const struct relay *relay)
+void signal_forwarding_restore(const struct signal_forwarding *signal_forwarding)
 {
-	sigaction(SIGCHLD, &relay->old_child_action, NULL);
-	sigprocmask(SIG_SETMASK, &relay->old_mask, NULL);
+	sigaction(SIGCHLD, &signal_forwarding->old_child_action, NULL);
+	sigprocmask(SIG_SETMASK, &signal_forwarding->old_mask, NULL);
 }
 
-int relay_fd(const struct relay *relay)
+int signal_forwarding_fd(const struct signal_forwarding *signal_forwarding)
 {
-	return relay->signals;
+	return signal_forwarding->signals;
 }
 
-static bool witnessed(const struct relay *relay, unsigned char number)
+static bool witnessed(const struct signal_forwarding *signal_forwarding, unsigned char number)
 {
 	bool pending = false;
-	return send(relay->line, &number, 1, MSG_NOSIGNAL) == 1 &&
-	       poll(&(struct pollfd){ relay->line, POLLIN, 0 }, 1, 1000) == 1 &&
-	       read(relay->line, &pending, 1) == 1 && pending;
+	return send(signal_forwarding->line, &number, 1, MSG_NOSIGNAL) == 1 &&
+	       poll(&(struct pollfd){ signal_forwarding->line, POLLIN, 0 }, 1, 1000) == 1 &&
+	       read(signal_forwarding->line, &pending, 1) == 1 && pending;
 }
 
 /* The terminal screen has a handler of its own for a change of size. */
@@ -103,12 +105,12 @@ static void share_resize(void)
 	sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
-bool relay_pass(struct relay *relay, int pid)
+bool signal_forwarding_pass(struct signal_forwarding *signal_forwarding, int pid)
 {
 	struct signalfd_siginfo info;
 	bool stop = false;
 
-	while (read(relay->signals, &info, sizeof(info)) == sizeof(info)) {
+	while (read(signal_forwarding->signals, &info, sizeof(info)) == sizeof(info)) {
 		int number = info.ssi_signo;
 		/* These are about treadle's own children and writes. */
 		if (number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ)
@@ -116,7 +118,8 @@ bool relay_pass(struct relay *relay, int pid)
 		if (number == SIGWINCH)
 			share_resize();
 		stop |= number == SIGINT || number == SIGTERM || number == SIGQUIT;
-		bool reached_program = witnessed(relay, number) && getpgid(pid) == getpgrp();
+		bool reached_program =
+			witnessed(signal_forwarding, number) && getpgid(pid) == getpgrp();
 		/* What a program sends to its parent is not meant for itself. */
 		if (pid && !reached_program && (int)info.ssi_pid != pid)
 			kill(pid, number);

@@ -7,16 +7,16 @@
 
 #include <stdbool.h>
 
-struct relay;
+struct signal_forwarding;
 
 /* Takes over the signals that users send, and SIGCHLD. NULL, with errno, on failure. */
-struct relay *relay_create(void);
-void relay_destroy(struct relay *relay);
+struct signal_forwarding *signal_forwarding_create(void);
+void signal_forwarding_destroy(struct signal_forwarding *signal_forwarding);
 
 /* In the program's process: gives back the signal settings that treadle started with. */
-void relay_restore(const struct relay *relay);
+void signal_forwarding_restore(const struct signal_forwarding *signal_forwarding);
 
 /* Readable when a signal has come. */
-int relay_fd(const struct relay *relay);
+int signal_forwarding_fd(const struct signal_forwarding *signal_forwarding);
 /* Passes pending signals on to `pid`, if not 0. True when one of them asks to stop. */
-bool relay_pass(struct relay *relay, int pid);
+bool signal_forwarding_pass(struct signal_forwarding *signal_forwarding, int pid);

@@ -14,7 +14,7 @@
 /* The numbers are part of the file format. */
 enum catalog_table {
 	TABLE_PROCESS = 1,
-	TABLE_GIL = 2,
+	TABLE_RESOURCE = 2,
 	TABLE_THREAD = 3,
 	TABLE_FRAME = 4,
 	TABLE_STACK = 5,
@@ -35,7 +35,7 @@ enum gil_flag {
 	GIL_NO_STACKS = 8, /* a version that treadle has no layout for */
 };
 
-struct gil_entry {
+struct resource_entry {
 	uint32_t process, flags;
 	const char *python; /* "3.12.1" */
 };
@@ -104,7 +104,7 @@ bool catalog_decode(struct catalog *catalog, const uint8_t *data, size_t size);
 		return catalog_get(catalog, table, id);                                            \
 	}
 CATALOG_GETTER(process, TABLE_PROCESS)
-CATALOG_GETTER(gil, TABLE_GIL)
+CATALOG_GETTER(resource, TABLE_RESOURCE)
 CATALOG_GETTER(thread, TABLE_THREAD)
 CATALOG_GETTER(frame, TABLE_FRAME)
 CATALOG_GETTER(stack, TABLE_STACK)

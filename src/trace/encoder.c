@@ -69,10 +69,10 @@ static void put(void *context, const struct event *events, size_t count)
 		uint8_t op = event.kind;
 
 		time += step;
-		if (event.thread != thread || event.gil != gil) {
+		if (event.thread != thread || event.resource != gil) {
 			op |= OP_SUBJECT;
 			thread = event.thread;
-			gil = event.gil;
+			gil = event.resource;
 			operands = varint_put(varint_put(operands, thread), gil);
 		}
 		if (step >> 16 || event.value) {
@@ -183,7 +183,7 @@ static void forget_waits(struct encoder *encoder, uint32_t gil)
 
 static void follow(struct encoder *encoder, const struct event *event)
 {
-	struct gil_state *gil = id_array_at(encoder->gils, struct gil_state, event->gil);
+	struct gil_state *gil = id_array_at(encoder->gils, struct gil_state, event->resource);
 	struct thread_state *thread =
 		id_array_at(encoder->threads, struct thread_state, event->thread);
 
@@ -199,7 +199,7 @@ static void follow(struct encoder *encoder, const struct event *event)
 		break;
 	case EVENT_WAIT:
 	case EVENT_WAITING:
-		thread->waits_for = event->gil;
+		thread->waits_for = event->resource;
 		thread->waiting_since = event->kind == EVENT_WAIT ? event->time : event->value;
 		break;
 	case EVENT_ABANDON:
@@ -216,14 +216,14 @@ static void follow(struct encoder *encoder, const struct event *event)
 	case EVENT_LOST:
 		gil->lost = true;
 		gil->holder = 0;
-		forget_waits(encoder, event->gil);
+		forget_waits(encoder, event->resource);
 		break;
 	case EVENT_FOUND:
 		gil->lost = false;
 		break;
-	case EVENT_GIL_END:
+	case EVENT_RESOURCE_END:
 		*gil = (struct gil_state){ 0 };
-		forget_waits(encoder, event->gil);
+		forget_waits(encoder, event->resource);
 		break;
 	case EVENT_RUN:
 	case EVENT_PREEMPT:

@@ -23,11 +23,11 @@ enum event_kind {
 	EVENT_COLLECTING = 11, /* value: 1 when the holder is seen collecting, 0 when no longer */
 
 	/* A GIL alone. */
-	EVENT_INTERVAL = 16, /* value: the switch interval in microseconds */
-	EVENT_TICKS = 17,    /* value: ticks counted so far */
-	EVENT_LOST = 18,     /* a gap starts: nothing is known until the next event */
-	EVENT_FOUND = 19,    /* the gap ends; value: the events lost in it */
-	EVENT_GIL_END = 20,  /* the GIL, its process or its recording is gone */
+	EVENT_INTERVAL = 16,     /* value: the switch interval in microseconds */
+	EVENT_TICKS = 17,        /* value: ticks counted so far */
+	EVENT_LOST = 18,         /* a gap starts: nothing is known until the next event */
+	EVENT_FOUND = 19,        /* the gap ends; value: the events lost in it */
+	EVENT_RESOURCE_END = 20, /* the GIL, its process or its recording is gone */
 
 	/* A thread alone, from the kernel's switch records. */
 	EVENT_RUN = 32,     /* value: the CPU */
@@ -58,7 +58,7 @@ struct event {
 	uint64_t time; /* nanoseconds since the recording began; ticks in a gil-log */
 	uint64_t value;
 	uint32_t thread; /* ids in the catalog; 0 for none */
-	uint32_t gil : 24;
+	uint32_t resource : 24;
 	uint32_t kind : 8;
 };
 

@@ -45,9 +45,11 @@ struct converter {
 
 static void emit(struct converter *log, enum event_kind kind, uint32_t thread, uint64_t value)
 {
-	struct event event = {
-		.time = log->now, .value = value, .thread = thread, .gil = log->gil, .kind = kind
-	};
+	struct event event = { .time = log->now,
+		               .value = value,
+		               .thread = thread,
+		               .resource = log->gil,
+		               .kind = kind };
 	encoder_add(log->encoder, &event, 1);
 }
 
@@ -227,8 +229,8 @@ static bool convert(FILE *text, FILE *out, struct converter *log, GError **error
 	json_object_set_new(catalog_facts(log->catalog), "axis", json_string("ticks"));
 	log->process =
 		catalog_add(log->catalog, TABLE_PROCESS, &(struct process_entry){ .name = name });
-	log->gil = catalog_add(log->catalog, TABLE_GIL,
-	                       &(struct gil_entry){ .process = log->process });
+	log->gil = catalog_add(log->catalog, TABLE_RESOURCE,
+	                       &(struct resource_entry){ .process = log->process });
 	log->writer = writer_create(out, "a temporary file", log->catalog);
 	log->encoder = encoder_create(keep_chunk, log);
 
@@ -237,7 +239,7 @@ static bool convert(FILE *text, FILE *out, struct converter *log, GError **error
 		(void)error_set(&log->error, "cannot read %s: %s", log->path, g_strerror(errno));
 	if (!log->error && release_pending(log, NULL) && log->started) {
 		end_gap(log);
-		emit(log, EVENT_GIL_END, 0, 0);
+		emit(log, EVENT_RESOURCE_END, 0, 0);
 		encoder_flush(log->encoder, log->now);
 	}
 	encoder_destroy(log->encoder);

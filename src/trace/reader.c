@@ -276,9 +276,9 @@ static bool decode(struct trace *trace, struct event *restrict out, size_t count
 	const uint8_t *ops = trace->raw->data + trace->index;
 	const uint8_t *low = ops + header->count, *middle = low + header->count;
 	uint32_t threads = catalog_size(trace->catalog, TABLE_THREAD);
-	uint32_t gils = catalog_size(trace->catalog, TABLE_GIL);
+	uint32_t gils = catalog_size(trace->catalog, TABLE_RESOURCE);
 	struct cursor operands = trace->operands;
-	uint64_t time = trace->last.time, thread = trace->last.thread, gil = trace->last.gil;
+	uint64_t time = trace->last.time, thread = trace->last.thread, gil = trace->last.resource;
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t value = 0;
@@ -302,7 +302,7 @@ static bool decode(struct trace *trace, struct event *restrict out, size_t count
 	if (operands.failed || time > header->end)
 		return false;
 	trace->operands = operands;
-	trace->last = (struct event){ .time = time, .thread = thread, .gil = gil };
+	trace->last = (struct event){ .time = time, .thread = thread, .resource = gil };
 	trace->index += count;
 	return true;
 }

@@ -69,7 +69,7 @@ static void streams_deinit(struct streams *streams)
 	g_string_free(streams->last_words, true);
 }
 
-static void enter_trial(void *context)
+static void enter_run_result(void *context)
 {
 	const struct streams *streams = context;
 	setpgid(0, 0);
@@ -135,9 +135,9 @@ static bool await_end(struct launch *launch, struct streams *streams, uint64_t d
 }
 
 static bool supervise(struct launch *launch, struct streams *streams, uint64_t limit_ns,
-                      struct trial *trial, GError **error)
+                      struct run_result *run_result, GError **error)
 {
-	launch->before_exec = enter_trial;
+	launch->before_exec = enter_run_result;
 	launch->context = streams;
 	if (!launch_spawn(launch, error))
 		return false;
@@ -145,27 +145,28 @@ static bool supervise(struct launch *launch, struct streams *streams, uint64_t l
 	if (!launch_release(launch, error))
 		return false;
 
-	bool ended = await_end(launch, streams, start + limit_ns, &trial->interrupted);
-	trial->ns = monotonic_ns() - start;
-	trial->timed_out = !ended && !trial->interrupted;
+	bool ended = await_end(launch, streams, start + limit_ns, &run_result->interrupted);
+	run_result->ns = monotonic_ns() - start;
+	run_result->timed_out = !ended && !run_result->interrupted;
 	if (!ended) {
 		killpg(launch->pid, SIGTERM);
 		await_end(launch, streams, monotonic_ns() + GRACE, NULL);
 	}
 	/* What it left behind would slow the next run. The id is ours until it is reaped. */
 	killpg(launch->pid, SIGKILL);
-	trial->wait_status = launch_reap(launch);
+	run_result->wait_status = launch_reap(launch);
 
 	drain(streams);
 	end_line(streams);
-	trial->last_words = g_strstrip(g_strdup(streams->last_words->str));
+	run_result->last_words = g_strstrip(g_strdup(streams->last_words->str));
 	return true;
 }
 
-bool trial_run(char **argv, bool wants_json, uint64_t limit_ns, struct trial *trial, GError **error)
+bool runner_run(char **argv, bool wants_json, uint64_t limit_ns, struct run_result *run_result,
+                GError **error)
 {
 	struct launch launch;
-	*trial = (struct trial){ 0 };
+	*run_result = (struct run_result){ 0 };
 	if (!launch_init(&launch, argv, error))
 		return false;
 
@@ -175,20 +176,20 @@ bool trial_run(char **argv, bool wants_json, uint64_t limit_ns, struct trial *tr
 
 	struct streams streams;
 	bool ran = streams_init(&streams, wants_json)
-	                   ? supervise(&launch, &streams, limit_ns, trial, error)
+	                   ? supervise(&launch, &streams, limit_ns, run_result, error)
 	                   : error_set(error,
 	                               "cannot make a pipe: %s\n"
 	                               "Raise the limit on open files (ulimit -n).",
 	                               g_strerror(errno));
-	trial->json_line = streams.json_line;
+	run_result->json_line = streams.json_line;
 	streams_deinit(&streams);
 	launch_deinit(&launch);
 	sigprocmask(SIG_SETMASK, &mask, NULL);
 	return ran;
 }
 
-void trial_deinit(struct trial *trial)
+void run_result_deinit(struct run_result *run_result)
 {
-	g_clear_pointer(&trial->json_line, g_free);
-	g_clear_pointer(&trial->last_words, g_free);
+	g_clear_pointer(&run_result->json_line, g_free);
+	g_clear_pointer(&run_result->last_words, g_free);
 }

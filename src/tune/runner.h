@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct trial {
+struct run_result {
 	int wait_status;
 	uint64_t ns;
 	bool timed_out, interrupted;
@@ -18,6 +18,6 @@ struct trial {
  * Standard input is the caller's if that is a file, read from the same place each time, and
  * otherwise empty. Standard output is read only if `wants_json`.
  */
-bool trial_run(char **argv, bool wants_json, uint64_t limit_ns, struct trial *trial,
-               GError **error);
-void trial_deinit(struct trial *trial);
+bool runner_run(char **argv, bool wants_json, uint64_t limit_ns, struct run_result *run_result,
+                GError **error);
+void run_result_deinit(struct run_result *run_result);

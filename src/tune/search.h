@@ -12,15 +12,15 @@
 #include <stdint.h>
 
 /* A smaller gain is not worth an option. */
-#define RACE_LEAST_GAIN 1.02
+#define SEARCH_LEAST_GAIN 1.02
 
 enum {
-	RACE_RUNS_MAX = 12
+	SEARCH_RUNS_MAX = 12
 };
 
 struct series {
 	int count;
-	double values[RACE_RUNS_MAX];
+	double values[SEARCH_RUNS_MAX];
 };
 
 enum standing {
@@ -36,7 +36,7 @@ enum standing {
 	STANDING_FAILED,
 };
 
-struct entrant {
+struct candidate {
 	GStrv options;
 	enum standing standing;
 	char *failure;
@@ -58,12 +58,12 @@ struct run {
 	char *failure; /* for RUN_FAILED; the race frees it */
 };
 
-struct race {
-	struct entrant *entrants; /* the first is the default */
+struct search {
+	struct candidate *candidates; /* the first is the default */
 	int size;
 	bool maximise;
 	uint64_t budget_ns;
-	struct run (*run)(const struct race *race, const struct entrant *entrant,
+	struct run (*run)(const struct search *search, const struct candidate *candidate,
 	                  uint64_t limit_ns);
 	void *context;
 	GRand *random;
@@ -72,14 +72,14 @@ struct race {
 	int round, runs;
 	uint64_t spent_ns, slowest_default_ns;
 	bool interrupted;
-	struct entrant *finalist;
+	struct candidate *finalist;
 	struct series final_default, final;
 };
 
 /* Fails when the default cannot be measured within the budget. An interruption is no failure. */
-bool race_run(struct race *race, GError **error);
+bool search_run(struct search *search, GError **error);
 /* NULL when nothing beat the default. */
-const struct entrant *race_winner(const struct race *race);
+const struct candidate *search_winner(const struct search *search);
 
 /* How a series differs from another, pair by pair, with a 95% confidence interval. */
 struct estimate {

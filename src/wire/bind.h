@@ -24,10 +24,10 @@
 
 enum {
 	BIND_CPUS_MAX = 8192, /* the most that Linux can be built for */
-	BIND_SEATS_MAX = 65536,
+	BIND_SLOTS_MAX = 65536,
 	BIND_WORD_BITS = 8 * sizeof(long),
 	BIND_NAME_MAX = 15, /* the kernel cuts thread names here */
-	BIND_NO_SEAT = -1,
+	BIND_NO_SLOT = -1,
 };
 
 struct bind_mask {
@@ -39,16 +39,16 @@ struct bind_table {
 	char pid_namespace[64]; /* the ids in the seats mean nothing in another */
 	char pattern[256];      /* empty for every thread */
 	bool per_process, main, local_memory;
-	int cpu_count, seat_count, mask_words;
+	int cpu_count, slot_count, mask_words;
 
 	_Atomic int root;  /* the process that treadle started */
 	_Atomic int reach; /* no seat from here on was ever taken */
 	/* Counts of threads, for treadle to explain a run in which little got bound. */
-	_Atomic uint64_t started, bound, seatless, refused;
+	_Atomic uint64_t started, bound, without_slot, refused;
 	_Atomic int refusal; /* an errno value */
 
 	uint16_t order[BIND_CPUS_MAX];
-	_Atomic uint64_t seats[BIND_SEATS_MAX]; /* an owner, or 0 */
+	_Atomic uint64_t slots[BIND_SLOTS_MAX]; /* an owner, or 0 */
 	/* For each seat, the `mask_words` of the mask that its thread would have had. */
 	unsigned long homes[];
 };
@@ -69,77 +69,79 @@ static inline int bind_owner_tid(uint64_t owner)
 	return (uint32_t)owner;
 }
 
-static inline int bind_seat_cpu(const struct bind_table *table, int seat)
+static inline int bind_slot_cpu(const struct bind_table *table, int slot)
 {
-	return table->order[seat % table->cpu_count];
+	return table->order[slot % table->cpu_count];
 }
 
-static inline unsigned long *bind_seat_home(struct bind_table *table, int seat)
+static inline unsigned long *bind_slot_original_mask(struct bind_table *table, int slot)
 {
-	return table->homes + (size_t)seat * table->mask_words;
+	return table->homes + (size_t)slot * table->mask_words;
 }
 
 static inline int bind_find(struct bind_table *table, uint64_t owner)
 {
-	for (int seat = 0, reach = table->reach; owner && seat < reach; seat++)
-		if (table->seats[seat] == owner)
-			return seat;
-	return BIND_NO_SEAT;
+	for (int slot = 0, reach = table->reach; owner && slot < reach; slot++)
+		if (table->slots[slot] == owner)
+			return slot;
+	return BIND_NO_SLOT;
 }
 
-static inline void bind_release(struct bind_table *table, int seat, uint64_t owner)
+static inline void bind_release(struct bind_table *table, int slot, uint64_t owner)
 {
-	atomic_compare_exchange_strong(&table->seats[seat], &owner, 0);
+	atomic_compare_exchange_strong(&table->slots[slot], &owner, 0);
 }
 
 static inline void bind_release_process(struct bind_table *table, int pid)
 {
-	for (int seat = 0, reach = table->reach; seat < reach; seat++) {
-		uint64_t owner = table->seats[seat];
+	for (int slot = 0, reach = table->reach; slot < reach; slot++) {
+		uint64_t owner = table->slots[slot];
 		if (bind_owner_pid(owner) == pid)
-			bind_release(table, seat, owner);
+			bind_release(table, slot, owner);
 	}
 }
 
 /* Takes the first free seat whose CPU is in `home`. Changes errno. */
-static inline int bind_claim(struct bind_table *table, uint64_t owner, const unsigned long *home)
+static inline int bind_claim(struct bind_table *table, uint64_t owner,
+                             const unsigned long *original_mask)
 {
 	int alive = bind_owner_pid(owner);
 
-	for (int seat = 0; seat < table->seat_count; seat++) {
-		uint64_t holder = table->seats[seat];
+	for (int slot = 0; slot < table->slot_count; slot++) {
+		uint64_t holder = table->slots[slot];
 		int pid = bind_owner_pid(holder);
 		/* Only the first round is worth a system call; treadle sweeps the others. */
-		if (holder && (pid == alive || seat >= table->cpu_count))
+		if (holder && (pid == alive || slot >= table->cpu_count))
 			continue;
 		if (holder && (!kill(pid, 0) || errno != ESRCH)) {
 			alive = pid;
 			continue;
 		}
-		int cpu = bind_seat_cpu(table, seat);
-		if (!(home[cpu / BIND_WORD_BITS] >> cpu % BIND_WORD_BITS & 1) ||
-		    !atomic_compare_exchange_strong(&table->seats[seat], &holder, owner))
+		int cpu = bind_slot_cpu(table, slot);
+		if (!(original_mask[cpu / BIND_WORD_BITS] >> cpu % BIND_WORD_BITS & 1) ||
+		    !atomic_compare_exchange_strong(&table->slots[slot], &holder, owner))
 			continue;
 
-		memcpy(bind_seat_home(table, seat), home, table->mask_words * sizeof(*home));
+		memcpy(bind_slot_original_mask(table, slot), original_mask,
+		       table->mask_words * sizeof(*original_mask));
 		int reach = table->reach;
-		while (reach <= seat &&
-		       !atomic_compare_exchange_weak(&table->reach, &reach, seat + 1))
+		while (reach <= slot &&
+		       !atomic_compare_exchange_weak(&table->reach, &reach, slot + 1))
 			continue;
-		return seat;
+		return slot;
 	}
-	table->seatless++;
-	return BIND_NO_SEAT;
+	table->without_slot++;
+	return BIND_NO_SLOT;
 }
 
 /* Counts an attempt to bind a seat's owner, and frees the seat if it failed with `code`. */
-static inline void bind_count(struct bind_table *table, int seat, uint64_t owner, int code)
+static inline void bind_count(struct bind_table *table, int slot, uint64_t owner, int code)
 {
 	if (!code) {
 		table->bound++;
 		return;
 	}
-	bind_release(table, seat, owner);
+	bind_release(table, slot, owner);
 	if (code != ESRCH) {
 		table->refused++;
 		table->refusal = code;

@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		aligned_alloc(4096, RING_HEADER_BYTES + BLOCKS * RING_BLOCK_BYTES);
 	struct catalog *catalog = catalog_create();
 	struct ring_context context = {
-		.roster = roster_create(catalog),
+		.task_ids = task_ids_create(catalog),
 		.stacks = stacks_create(catalog),
 		.clock = { .to_units = 1 << 30, .to = 1 << 30, .scale = UINT64_C(1) << 32 },
 		.states = id_array_new(uint64_t),
@@ -67,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_array_unref(context.states);
 	g_array_unref(context.ended);
 	stacks_destroy(context.stacks);
-	roster_destroy(context.roster);
+	task_ids_destroy(context.task_ids);
 	catalog_destroy(catalog);
 	return 0;
 }

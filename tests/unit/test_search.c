@@ -7,8 +7,8 @@
 #include <cmocka.h>
 #include <math.h>
 
-#include "tune/search.h"
 #include "base/units.h"
+#include "tune/search.h"
 
 enum {
 	SIZE = 8,
@@ -19,15 +19,15 @@ struct world {
 	double seconds[SIZE], noise, slowing_per_run;
 };
 
-static struct run simulate(const struct race *race, const struct entrant *entrant,
+static struct run simulate(const struct search *search, const struct candidate *candidate,
                            uint64_t limit_ns)
 {
-	const struct world *world = race->context;
+	const struct world *world = search->context;
 	double luck = -6;
 	for (int i = 0; i < 12; i++)
-		luck += g_rand_double(race->random);
-	double seconds = world->seconds[entrant - race->entrants] * exp(luck * world->noise) *
-	                 (1 + world->slowing_per_run * race->runs);
+		luck += g_rand_double(search->random);
+	double seconds = world->seconds[candidate - search->candidates] * exp(luck * world->noise) *
+	                 (1 + world->slowing_per_run * search->runs);
 	if (seconds * NS_PER_S > limit_ns)
 		return (struct run){ .end = RUN_TIMED_OUT, .ns = limit_ns };
 	return (struct run){ .value = seconds, .ns = seconds * NS_PER_S };
@@ -38,16 +38,16 @@ static void count_wins(struct world world, int budget_s, int wins[SIZE])
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	for (int i = 0; i < RACES; i++) {
-		struct entrant entrants[SIZE] = { 0 };
-		struct race race = { .entrants = entrants,
-			             .size = SIZE,
-			             .budget_ns = budget_s * NS_PER_S,
-			             .run = simulate,
-			             .context = &world,
-			             .random = random };
-		assert_true(race_run(&race, NULL));
-		assert_true(race.spent_ns <= race.budget_ns);
-		wins[(race_winner(&race) ?: entrants) - entrants]++;
+		struct candidate candidates[SIZE] = { 0 };
+		struct search search = { .candidates = candidates,
+			                 .size = SIZE,
+			                 .budget_ns = budget_s * NS_PER_S,
+			                 .run = simulate,
+			                 .context = &world,
+			                 .random = random };
+		assert_true(search_run(&search, NULL));
+		assert_true(search.spent_ns <= search.budget_ns);
+		wins[(search_winner(&search) ?: candidates) - candidates]++;
 	}
 }
 

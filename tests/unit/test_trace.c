@@ -60,7 +60,7 @@ static struct trace *save_and_open(const struct sample *sample, GRand *random)
 	g_autofree char *path = NULL;
 	FILE *file = fdopen(g_file_open_tmp(NULL, &path, NULL), "w");
 
-	catalog_add(catalog, TABLE_GIL, &(struct gil_entry){ 0 });
+	catalog_add(catalog, TABLE_RESOURCE, &(struct resource_entry){ 0 });
 	for (uint32_t id = 1; id <= THREADS; id++)
 		catalog_add(catalog, TABLE_THREAD, &(struct thread_entry){ .tid = id });
 	for (uint32_t id = 1; id <= STACKS; id++)

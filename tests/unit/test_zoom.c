@@ -23,7 +23,7 @@ static uint64_t make_waits(struct span *spans, guint32 seed)
 		spans[i] = (struct span){ .start = start,
 			                  .end = time,
 			                  .thread = 1,
-			                  .gil = 1,
+			                  .resource = 1,
 			                  .stack = i,
 			                  .kind = SPAN_WAIT };
 	}

@@ -8,7 +8,7 @@
 /* A program that is stuck for good must get its finding too. */
 #define PERIOD_MAX (10 * NS_PER_S)
 
-struct rolling {
+struct live_findings {
 	const struct catalog *catalog;
 	const struct flight *flight;
 	struct analysis *analysis;
@@ -37,65 +37,68 @@ static void append_copy(GArray *findings, struct recent_finding finding)
 	g_array_append_val(findings, finding);
 }
 
-static void start_period(struct rolling *rolling, uint64_t now)
+static void start_period(struct live_findings *live_findings, uint64_t now)
 {
 	struct analysis_options options = { .window = { now, UINT64_MAX } };
 
-	rolling->start = now;
-	rolling->analysis = analysis_create(rolling->catalog, &options);
-	flight_restate(rolling->flight, analysis_feed, rolling->analysis);
+	live_findings->start = now;
+	live_findings->analysis = analysis_create(live_findings->catalog, &options);
+	flight_restate(live_findings->flight, analysis_feed, live_findings->analysis);
 }
 
-struct rolling *rolling_create(const struct catalog *catalog, const struct flight *flight)
+struct live_findings *live_findings_create(const struct catalog *catalog,
+                                           const struct flight *flight)
 {
-	struct rolling *rolling = g_new0(struct rolling, 1);
+	struct live_findings *live_findings = g_new0(struct live_findings, 1);
 
-	rolling->catalog = catalog;
-	rolling->flight = flight;
-	rolling->findings = findings_new();
-	start_period(rolling, 0);
-	return rolling;
+	live_findings->catalog = catalog;
+	live_findings->flight = flight;
+	live_findings->findings = findings_new();
+	start_period(live_findings, 0);
+	return live_findings;
 }
 
-void rolling_destroy(struct rolling *rolling)
+void live_findings_destroy(struct live_findings *live_findings)
 {
-	analysis_destroy(rolling->analysis);
-	g_array_unref(rolling->findings);
-	g_free(rolling);
+	analysis_destroy(live_findings->analysis);
+	g_array_unref(live_findings->findings);
+	g_free(live_findings);
 }
 
-void rolling_feed(struct rolling *rolling, const struct event *events, size_t count)
+void live_findings_feed(struct live_findings *live_findings, const struct event *events,
+                        size_t count)
 {
-	analysis_feed(rolling->analysis, events, count);
+	analysis_feed(live_findings->analysis, events, count);
 }
 
-static void remember(struct rolling *rolling, const struct finding *finding, uint64_t now)
+static void remember(struct live_findings *live_findings, const struct finding *finding,
+                     uint64_t now)
 {
-	for (size_t i = 0; i < rolling->findings->len; i++)
-		if (!strcmp(g_array_index(rolling->findings, struct recent_finding, i).kind,
+	for (size_t i = 0; i < live_findings->findings->len; i++)
+		if (!strcmp(g_array_index(live_findings->findings, struct recent_finding, i).kind,
 		            finding->kind))
-			g_array_remove_index(rolling->findings, i);
-	append_copy(rolling->findings,
+			g_array_remove_index(live_findings->findings, i);
+	append_copy(live_findings->findings,
 	            (struct recent_finding){ finding->kind, finding->text, finding->advice,
 	                                     finding->cost_ns, now });
 }
 
-void rolling_advance(struct rolling *rolling, uint64_t now, bool midst)
+void live_findings_advance(struct live_findings *live_findings, uint64_t now, bool midst)
 {
-	if (now - rolling->start < (midst ? PERIOD_MAX : PERIOD))
+	if (now - live_findings->start < (midst ? PERIOD_MAX : PERIOD))
 		return;
-	analysis_finish(rolling->analysis, now);
+	analysis_finish(live_findings->analysis, now);
 	/* Backwards, so that the most serious of a kind is the one that stays. */
-	for (size_t i = rolling->analysis->findings->len; i--;)
-		remember(rolling, &g_array_index(rolling->analysis->findings, struct finding, i),
-		         now);
-	analysis_destroy(rolling->analysis);
-	start_period(rolling, now);
+	for (size_t i = live_findings->analysis->findings->len; i--;)
+		remember(live_findings,
+		         &g_array_index(live_findings->analysis->findings, struct finding, i), now);
+	analysis_destroy(live_findings->analysis);
+	start_period(live_findings, now);
 }
 
-uint64_t rolling_start(const struct rolling *rolling)
+uint64_t live_findings_start(const struct live_findings *live_findings)
 {
-	return rolling->start;
+	return live_findings->start;
 }
 
 static int costliest_first(const void *left, const void *right)
@@ -104,13 +107,13 @@ static int costliest_first(const void *left, const void *right)
 	return (a->cost_ns < b->cost_ns) - (a->cost_ns > b->cost_ns);
 }
 
-GArray *rolling_findings(const struct rolling *rolling, uint64_t since)
+GArray *live_findings_findings(const struct live_findings *live_findings, uint64_t since)
 {
 	GArray *copy = findings_new();
 
-	for (size_t i = 0; i < rolling->findings->len; i++) {
+	for (size_t i = 0; i < live_findings->findings->len; i++) {
 		struct recent_finding finding =
-			g_array_index(rolling->findings, struct recent_finding, i);
+			g_array_index(live_findings->findings, struct recent_finding, i);
 		if (finding.found >= since)
 			append_copy(copy, finding);
 	}

@@ -11,17 +11,19 @@ struct recent_finding {
 	uint64_t found; /* the end of the period that it was found in */
 };
 
-struct rolling;
+struct live_findings;
 
 /* `flight` must be fed the same events: it says who holds and waits when a period starts. */
-struct rolling *rolling_create(const struct catalog *catalog, const struct flight *flight);
-void rolling_destroy(struct rolling *rolling);
+struct live_findings *live_findings_create(const struct catalog *catalog,
+                                           const struct flight *flight);
+void live_findings_destroy(struct live_findings *live_findings);
 
-void rolling_feed(struct rolling *rolling, const struct event *events, size_t count);
+void live_findings_feed(struct live_findings *live_findings, const struct event *events,
+                        size_t count);
 /* `midst`: a long hold or wait is going on, whose length a new period would misstate. */
-void rolling_advance(struct rolling *rolling, uint64_t now, bool midst);
+void live_findings_advance(struct live_findings *live_findings, uint64_t now, bool midst);
 /* Of the current period. */
-uint64_t rolling_start(const struct rolling *rolling);
+uint64_t live_findings_start(const struct live_findings *live_findings);
 
 /* The latest of each kind since `since`, costliest first; the array owns copies of the text. */
-GArray *rolling_findings(const struct rolling *rolling, uint64_t since);
+GArray *live_findings_findings(const struct live_findings *live_findings, uint64_t since);

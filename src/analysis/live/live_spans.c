@@ -1,6 +1,6 @@
 #include "analysis/live/live_spans.h"
 
-struct meter {
+struct live_spans {
 	struct tracker *tracker;
 	portion_sink *sink;
 	void *context;
@@ -8,43 +8,44 @@ struct meter {
 	uint64_t advanced;
 };
 
-static void give(const struct meter *meter, const struct span *spans, size_t count, bool over)
+static void give(const struct live_spans *live_spans, const struct span *spans, size_t count,
+                 bool over)
 {
 	for (const struct span *span = spans; span < spans + count; span++) {
 		bool portioned = span->kind == SPAN_HOLD || span->kind == SPAN_WAIT;
-		uint64_t from =
-			portioned ? CLAMP(meter->advanced, span->start, span->end) : span->start;
-		meter->sink(meter->context, span, from, over);
+		uint64_t from = portioned ? CLAMP(live_spans->advanced, span->start, span->end)
+		                          : span->start;
+		live_spans->sink(live_spans->context, span, from, over);
 	}
 }
 
-static void give_ended(void *meter, const struct span *spans, size_t count)
+static void give_ended(void *live_spans, const struct span *spans, size_t count)
 {
-	give(meter, spans, count, true);
+	give(live_spans, spans, count, true);
 }
 
-static void give_open(void *meter, const struct span *spans, size_t count)
+static void give_open(void *live_spans, const struct span *spans, size_t count)
 {
-	give(meter, spans, count, false);
+	give(live_spans, spans, count, false);
 }
 
-struct meter *meter_create(portion_sink *sink, void *context)
+struct live_spans *live_spans_create(portion_sink *sink, void *context)
 {
-	struct meter *meter = g_new0(struct meter, 1);
+	struct live_spans *live_spans = g_new0(struct live_spans, 1);
 
-	meter->tracker = tracker_create(WINDOW_ALL, give_ended, meter);
-	meter->sink = sink;
-	meter->context = context;
-	return meter;
+	live_spans->tracker = tracker_create(WINDOW_ALL, give_ended, live_spans);
+	live_spans->sink = sink;
+	live_spans->context = context;
+	return live_spans;
 }
 
-void meter_destroy(struct meter *meter)
+void live_spans_destroy(struct live_spans *live_spans)
 {
-	tracker_destroy(meter->tracker);
-	g_free(meter);
+	tracker_destroy(live_spans->tracker);
+	g_free(live_spans);
 }
 
-void meter_feed(struct meter *meter, const struct event *events, size_t count)
+void live_spans_feed(struct live_spans *live_spans, const struct event *events, size_t count)
 {
 	struct event wanted[256];
 
@@ -55,12 +56,12 @@ void meter_feed(struct meter *meter, const struct event *events, size_t count)
 			wanted[kept] = *event;
 			kept += event->kind < EVENT_RUN || event->kind == EVENT_THREAD_END;
 		}
-		tracker_feed(meter->tracker, wanted, kept);
+		tracker_feed(live_spans->tracker, wanted, kept);
 	}
 }
 
-void meter_advance(struct meter *meter, uint64_t now)
+void live_spans_advance(struct live_spans *live_spans, uint64_t now)
 {
-	tracker_peek(meter->tracker, now, give_open, meter);
-	meter->advanced = now;
+	tracker_peek(live_spans->tracker, now, give_open, live_spans);
+	live_spans->advanced = now;
 }

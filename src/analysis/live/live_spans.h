@@ -10,11 +10,11 @@
 /* `span` is the whole so far; the part from `from` to its end is new. */
 typedef void portion_sink(void *context, const struct span *span, uint64_t from, bool over);
 
-struct meter;
+struct live_spans;
 
-struct meter *meter_create(portion_sink *sink, void *context);
-void meter_destroy(struct meter *meter);
+struct live_spans *live_spans_create(portion_sink *sink, void *context);
+void live_spans_destroy(struct live_spans *live_spans);
 
-void meter_feed(struct meter *meter, const struct event *events, size_t count);
+void live_spans_feed(struct live_spans *live_spans, const struct event *events, size_t count);
 /* Gives what is new of the holds and waits that are still going on. */
-void meter_advance(struct meter *meter, uint64_t now);
+void live_spans_advance(struct live_spans *live_spans, uint64_t now);

@@ -23,9 +23,9 @@ struct recent {
 	struct amounts amounts;
 };
 
-struct tally_state {
+struct metrics_state {
 	const struct catalog *catalog;
-	struct meter *meter;
+	struct live_spans *live_spans;
 	stall_sink *sink;
 	void *context;
 	GArray *recent;    /* by thread */
@@ -34,7 +34,7 @@ struct tally_state {
 	GArray *gil_open;  /* of bool, by GIL */
 };
 
-static struct amounts *recent_amounts(struct tally_state *state, uint32_t thread)
+static struct amounts *recent_amounts(struct metrics_state *state, uint32_t thread)
 {
 	struct recent *recent = id_array_at(state->recent, struct recent, thread);
 
@@ -44,9 +44,9 @@ static struct amounts *recent_amounts(struct tally_state *state, uint32_t thread
 	return &recent->amounts;
 }
 
-static void count_wait(struct tally *tally, const struct span *span, uint64_t from, bool over)
+static void count_wait(struct metrics *metrics, const struct span *span, uint64_t from, bool over)
 {
-	struct amounts *amounts = recent_amounts(tally->state, span->thread);
+	struct amounts *amounts = recent_amounts(metrics->state, span->thread);
 	uint64_t length = span->end - span->start;
 
 	amounts->waiting_ns += span->end - from;
@@ -57,59 +57,60 @@ static void count_wait(struct tally *tally, const struct span *span, uint64_t fr
 		amounts->waits[bucket]++;
 		amounts->ended_waits_ns += length;
 	} else {
-		tally->longest_open_wait_ns = MAX(tally->longest_open_wait_ns, length);
+		metrics->longest_open_wait_ns = MAX(metrics->longest_open_wait_ns, length);
 	}
-	if (length >= tally->stall_ns) {
-		tally->stalls += from - span->start < tally->stall_ns;
-		tally->state->sink(tally->state->context, span, over);
+	if (length >= metrics->stall_ns) {
+		metrics->stalls += from - span->start < metrics->stall_ns;
+		metrics->state->sink(metrics->state->context, span, over);
 	}
 }
 
-static struct blamed_line *line_for(struct tally *tally, uint32_t site, uint64_t weight)
+static struct blamed_line *line_for(struct metrics *metrics, uint32_t site, uint64_t weight)
 {
-	struct blamed_line *line = g_hash_table_lookup(tally->state->sites, GUINT_TO_POINTER(site));
+	struct blamed_line *line =
+		g_hash_table_lookup(metrics->state->sites, GUINT_TO_POINTER(site));
 	if (line)
 		return line;
-	if (!site || weight < LINE_WORTH_A_LABEL || tally->line_count == TALLY_MAX_LINES)
-		return &tally->lines[0];
+	if (!site || weight < LINE_WORTH_A_LABEL || metrics->line_count == METRICS_MAX_LINES)
+		return &metrics->lines[0];
 
 	/* Two frames can read the same, and a series must not appear twice. */
-	g_autofree char *place = catalog_place(tally->state->catalog, site);
-	g_autofree char *label = text_fit(place, TALLY_LABEL_COLUMNS);
-	for (line = tally->lines; line->label && strcmp(line->label, label) != 0;)
+	g_autofree char *place = catalog_place(metrics->state->catalog, site);
+	g_autofree char *label = text_fit(place, METRICS_LABEL_COLUMNS);
+	for (line = metrics->lines; line->label && strcmp(line->label, label) != 0;)
 		line++;
 	if (!line->label)
-		tally->lines[tally->line_count++].label = g_steal_pointer(&label);
-	g_hash_table_insert(tally->state->sites, GUINT_TO_POINTER(site), line);
+		metrics->lines[metrics->line_count++].label = g_steal_pointer(&label);
+	g_hash_table_insert(metrics->state->sites, GUINT_TO_POINTER(site), line);
 	return line;
 }
 
 static void count_portion(void *context, const struct span *span, uint64_t from, bool over)
 {
-	struct tally *tally = context;
+	struct metrics *metrics = context;
 
 	if (span->kind == SPAN_HOLD) {
-		recent_amounts(tally->state, span->thread)->held_ns += span->end - from;
+		recent_amounts(metrics->state, span->thread)->held_ns += span->end - from;
 	} else if (span->kind == SPAN_WAIT && span->end > span->start) {
-		count_wait(tally, span, from, over);
+		count_wait(metrics, span, from, over);
 	} else if (span->kind == SPAN_BLAME) {
-		uint32_t site = catalog_site(tally->state->catalog, span->stack);
-		line_for(tally, site, span->weight)->wait_ns += span->weight;
+		uint32_t site = catalog_site(metrics->state->catalog, span->stack);
+		line_for(metrics, site, span->weight)->wait_ns += span->weight;
 	}
 }
 
-struct tally *tally_create(const struct catalog *catalog, uint64_t stall_ns, stall_sink *sink,
-                           void *context)
+struct metrics *metrics_create(const struct catalog *catalog, uint64_t stall_ns, stall_sink *sink,
+                               void *context)
 {
-	struct tally *tally = g_new0(struct tally, 1);
+	struct metrics *metrics = g_new0(struct metrics, 1);
 
-	tally->stall_ns = stall_ns;
-	tally->groups[tally->group_count++].label = g_strdup("other");
-	tally->lines[tally->line_count++].label = g_strdup("other");
-	tally->state = g_new(struct tally_state, 1);
-	*tally->state = (struct tally_state){
+	metrics->stall_ns = stall_ns;
+	metrics->groups[metrics->group_count++].label = g_strdup("other");
+	metrics->lines[metrics->line_count++].label = g_strdup("other");
+	metrics->state = g_new(struct metrics_state, 1);
+	*metrics->state = (struct metrics_state){
 		.catalog = catalog,
-		.meter = meter_create(count_portion, tally),
+		.live_spans = live_spans_create(count_portion, metrics),
 		.sink = sink,
 		.context = context,
 		.recent = id_array_new(struct recent),
@@ -117,56 +118,56 @@ struct tally *tally_create(const struct catalog *catalog, uint64_t stall_ns, sta
 		.sites = g_hash_table_new(NULL, NULL),
 		.gil_open = id_array_new(bool),
 	};
-	return tally;
+	return metrics;
 }
 
-void tally_destroy(struct tally *tally)
+void metrics_destroy(struct metrics *metrics)
 {
-	for (size_t i = 0; i < tally->group_count; i++)
-		g_free(tally->groups[i].label);
-	for (size_t i = 0; i < tally->line_count; i++)
-		g_free(tally->lines[i].label);
-	meter_destroy(tally->state->meter);
-	g_array_unref(tally->state->recent);
-	g_array_unref(tally->state->active);
-	g_hash_table_unref(tally->state->sites);
-	g_array_unref(tally->state->gil_open);
-	g_free(tally->state);
-	g_free(tally);
+	for (size_t i = 0; i < metrics->group_count; i++)
+		g_free(metrics->groups[i].label);
+	for (size_t i = 0; i < metrics->line_count; i++)
+		g_free(metrics->lines[i].label);
+	live_spans_destroy(metrics->state->live_spans);
+	g_array_unref(metrics->state->recent);
+	g_array_unref(metrics->state->active);
+	g_hash_table_unref(metrics->state->sites);
+	g_array_unref(metrics->state->gil_open);
+	g_free(metrics->state);
+	g_free(metrics);
 }
 
-static void note_gil(struct tally *tally, uint32_t gil, bool open)
+static void note_gil(struct metrics *metrics, uint32_t gil, bool open)
 {
-	bool *was_open = id_array_at(tally->state->gil_open, bool, gil);
+	bool *was_open = id_array_at(metrics->state->gil_open, bool, gil);
 
-	tally->gils += open - *was_open;
+	metrics->gils += open - *was_open;
 	*was_open = open;
 }
 
-void tally_feed(void *context, const struct event *events, size_t count)
+void metrics_feed(void *context, const struct event *events, size_t count)
 {
-	struct tally *tally = context;
+	struct metrics *metrics = context;
 
-	meter_feed(tally->state->meter, events, count);
+	live_spans_feed(metrics->state->live_spans, events, count);
 	for (const struct event *event = events; event < events + count; event++) {
 		switch (event->kind) {
 		case EVENT_CPU_TIME:
-			recent_amounts(tally->state, event->thread)->cpu_ns += event->value;
-			tally->has_cpu_time = true;
+			recent_amounts(metrics->state, event->thread)->cpu_ns += event->value;
+			metrics->has_cpu_time = true;
 			break;
 		case EVENT_RUNQUEUE_TIME:
-			recent_amounts(tally->state, event->thread)->runqueue_ns += event->value;
-			tally->has_runqueue = true;
+			recent_amounts(metrics->state, event->thread)->runqueue_ns += event->value;
+			metrics->has_runqueue = true;
 			break;
 		case EVENT_THROTTLED:
-			tally->throttled_ns += event->value;
+			metrics->throttled_ns += event->value;
 			break;
 		case EVENT_FOUND:
-			tally->lost_events += event->value;
+			metrics->lost_events += event->value;
 			break;
 		case EVENT_INTERVAL:
-		case EVENT_GIL_END:
-			note_gil(tally, event->gil, event->kind == EVENT_INTERVAL);
+		case EVENT_RESOURCE_END:
+			note_gil(metrics, event->resource, event->kind == EVENT_INTERVAL);
 			break;
 		default:
 			break;
@@ -174,18 +175,19 @@ void tally_feed(void *context, const struct event *events, size_t count)
 	}
 }
 
-static struct amounts *group_amounts(struct tally *tally, uint32_t thread)
+static struct amounts *group_amounts(struct metrics *metrics, uint32_t thread)
 {
-	g_autofree char *pool = text_pool_name(catalog_thread_name(tally->state->catalog, thread));
-	g_autofree char *label = text_fit(pool, TALLY_LABEL_COLUMNS);
+	g_autofree char *pool =
+		text_pool_name(catalog_thread_name(metrics->state->catalog, thread));
+	g_autofree char *label = text_fit(pool, METRICS_LABEL_COLUMNS);
 
-	for (size_t i = 0; i < tally->group_count; i++)
-		if (!strcmp(tally->groups[i].label, label))
-			return &tally->groups[i].amounts;
-	if (tally->group_count == TALLY_MAX_GROUPS)
-		return &tally->groups[0].amounts;
-	tally->groups[tally->group_count].label = g_steal_pointer(&label);
-	return &tally->groups[tally->group_count++].amounts;
+	for (size_t i = 0; i < metrics->group_count; i++)
+		if (!strcmp(metrics->groups[i].label, label))
+			return &metrics->groups[i].amounts;
+	if (metrics->group_count == METRICS_MAX_GROUPS)
+		return &metrics->groups[0].amounts;
+	metrics->groups[metrics->group_count].label = g_steal_pointer(&label);
+	return &metrics->groups[metrics->group_count++].amounts;
 }
 
 static void add_amounts(struct amounts *into, const struct amounts *from)
@@ -199,16 +201,16 @@ static void add_amounts(struct amounts *into, const struct amounts *from)
 		into->waits[i] += from->waits[i];
 }
 
-void tally_advance(struct tally *tally, uint64_t now)
+void metrics_advance(struct metrics *metrics, uint64_t now)
 {
-	struct tally_state *state = tally->state;
+	struct metrics_state *state = metrics->state;
 
-	tally->longest_open_wait_ns = 0;
-	meter_advance(state->meter, now);
+	metrics->longest_open_wait_ns = 0;
+	live_spans_advance(state->live_spans, now);
 	for (size_t i = 0; i < state->active->len; i++) {
 		uint32_t thread = g_array_index(state->active, uint32_t, i);
 		struct recent *recent = &g_array_index(state->recent, struct recent, thread);
-		add_amounts(group_amounts(tally, thread), &recent->amounts);
+		add_amounts(group_amounts(metrics, thread), &recent->amounts);
 		*recent = (struct recent){ 0 };
 	}
 	g_array_set_size(state->active, 0);

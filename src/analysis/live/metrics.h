@@ -7,9 +7,9 @@
 #include "analysis/spans.h"
 
 enum {
-	TALLY_MAX_GROUPS = 32,
-	TALLY_MAX_LINES = 64,
-	TALLY_LABEL_COLUMNS = 64,
+	METRICS_MAX_GROUPS = 32,
+	METRICS_MAX_LINES = 64,
+	METRICS_LABEL_COLUMNS = 64,
 	WAIT_BOUNDS = 13,
 };
 
@@ -33,26 +33,26 @@ struct blamed_line {
 	uint64_t wait_ns;
 };
 
-struct tally {
-	struct thread_group groups[TALLY_MAX_GROUPS];
-	struct blamed_line lines[TALLY_MAX_LINES];
+struct metrics {
+	struct thread_group groups[METRICS_MAX_GROUPS];
+	struct blamed_line lines[METRICS_MAX_LINES];
 	size_t group_count, line_count;
 	bool has_cpu_time, has_runqueue;
 	uint64_t stall_ns; /* a wait is a stall from the moment that it is this long */
 	uint64_t stalls, lost_events, throttled_ns;
 	uint64_t longest_open_wait_ns;
 	size_t gils; /* being recorded now */
-	struct tally_state *state;
+	struct metrics_state *state;
 };
 
 /* Hears of a stall at every advance while it lasts, and once more when it is over. */
 typedef void stall_sink(void *context, const struct span *wait, bool over);
 
-struct tally *tally_create(const struct catalog *catalog, uint64_t stall_ns, stall_sink *sink,
-                           void *context);
-void tally_destroy(struct tally *tally);
+struct metrics *metrics_create(const struct catalog *catalog, uint64_t stall_ns, stall_sink *sink,
+                               void *context);
+void metrics_destroy(struct metrics *metrics);
 
 /* An event_sink. */
-void tally_feed(void *tally, const struct event *events, size_t count);
+void metrics_feed(void *metrics, const struct event *events, size_t count);
 /* Brings every field up to `now`. */
-void tally_advance(struct tally *tally, uint64_t now);
+void metrics_advance(struct metrics *metrics, uint64_t now);

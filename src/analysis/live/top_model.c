@@ -5,8 +5,8 @@
 
 enum {
 	/* One more than is shown, for the part that is still filling. */
-	CELL_SLOTS = BOARD_CELLS + 1,
-	SECOND_SLOTS = BOARD_LATELY_S + 1,
+	CELL_SLOTS = TOP_MODEL_CELLS + 1,
+	SECOND_SLOTS = TOP_MODEL_LATELY_S + 1,
 	STACKS_PER_SNAPSHOT = 200,
 };
 
@@ -38,10 +38,10 @@ struct thread_state {
 	struct history *history; /* NULL until it uses a GIL */
 };
 
-struct board {
+struct top_model {
 	const struct catalog *catalog;
-	struct meter *meter;
-	struct rolling *rolling;
+	struct live_spans *live_spans;
+	struct live_findings *live_findings;
 	GArray *threads;                 /* of thread_state, by id */
 	GHashTable *blame[SECOND_SLOTS]; /* site to nanoseconds, a table a second */
 	uint64_t blame_second;
@@ -50,7 +50,7 @@ struct board {
 
 static void history_reach(struct history *history, uint64_t time)
 {
-	uint64_t cell = time / BOARD_CELL_NS, second = time / NS_PER_S;
+	uint64_t cell = time / TOP_MODEL_CELL_NS, second = time / NS_PER_S;
 
 	if (cell <= history->cell)
 		return;
@@ -66,9 +66,9 @@ static void history_add(struct history *history, const struct span *span, uint64
 {
 	history_reach(history, span->end);
 	for (uint64_t to; from < span->end; from = to) {
-		uint64_t index = from / BOARD_CELL_NS;
+		uint64_t index = from / TOP_MODEL_CELL_NS;
 		struct cell *cell = &history->cells[index % CELL_SLOTS];
-		to = MIN(span->end, (index + 1) * BOARD_CELL_NS);
+		to = MIN(span->end, (index + 1) * TOP_MODEL_CELL_NS);
 		if (index + CELL_SLOTS > history->cell)
 			*(span->kind == SPAN_HOLD ? &cell->held_ns : &cell->wait_ns) += to - from;
 	}
@@ -78,10 +78,10 @@ static void history_add(struct history *history, const struct span *span, uint64
 	}
 }
 
-static void blame_reach(struct board *board, uint64_t time)
+static void blame_reach(struct top_model *top_model, uint64_t time)
 {
-	while (board->blame_second < time / NS_PER_S)
-		g_hash_table_remove_all(board->blame[++board->blame_second % SECOND_SLOTS]);
+	while (top_model->blame_second < time / NS_PER_S)
+		g_hash_table_remove_all(top_model->blame[++top_model->blame_second % SECOND_SLOTS]);
 }
 
 static void blame_add(GHashTable *table, void *site, uint64_t ns)
@@ -100,25 +100,25 @@ static GHashTable *blame_table_new(void)
 
 static void count_portion(void *context, const struct span *span, uint64_t from, bool over)
 {
-	struct board *board = context;
+	struct top_model *top_model = context;
 
 	if (span->kind == SPAN_BLAME) {
-		blame_reach(board, span->end);
-		blame_add(board->blame[board->blame_second % SECOND_SLOTS],
-		          GUINT_TO_POINTER(catalog_site(board->catalog, span->stack)),
+		blame_reach(top_model, span->end);
+		blame_add(top_model->blame[top_model->blame_second % SECOND_SLOTS],
+		          GUINT_TO_POINTER(catalog_site(top_model->catalog, span->stack)),
 		          span->weight);
 	}
 	if (span->kind != SPAN_HOLD && span->kind != SPAN_WAIT)
 		return;
 
 	struct thread_state *thread =
-		id_array_at(board->threads, struct thread_state, span->thread);
+		id_array_at(top_model->threads, struct thread_state, span->thread);
 	bool hold = span->kind == SPAN_HOLD;
 	if (!thread->history)
 		thread->history = g_new0(struct history, 1);
 	thread->active = true;
 	thread->moved |= hold;
-	thread->gil = span->gil;
+	thread->gil = span->resource;
 	*(hold ? &thread->held_ns : &thread->wait_ns) += span->end - from;
 	if (!over)
 		*(hold ? &thread->holding_ns : &thread->waiting_ns) = span->end - span->start;
@@ -132,48 +132,49 @@ static void thread_clear(void *data)
 	*thread = (struct thread_state){ 0 };
 }
 
-struct board *board_create(const struct catalog *catalog, const struct flight *flight,
-                           uint64_t kernel_period)
+struct top_model *top_model_create(const struct catalog *catalog, const struct flight *flight,
+                                   uint64_t kernel_period)
 {
-	struct board *board = g_new0(struct board, 1);
+	struct top_model *top_model = g_new0(struct top_model, 1);
 
-	board->catalog = catalog;
-	board->kernel_period = kernel_period;
-	board->meter = meter_create(count_portion, board);
-	board->rolling = rolling_create(catalog, flight);
-	board->threads = id_array_new(struct thread_state);
-	g_array_set_clear_func(board->threads, thread_clear);
+	top_model->catalog = catalog;
+	top_model->kernel_period = kernel_period;
+	top_model->live_spans = live_spans_create(count_portion, top_model);
+	top_model->live_findings = live_findings_create(catalog, flight);
+	top_model->threads = id_array_new(struct thread_state);
+	g_array_set_clear_func(top_model->threads, thread_clear);
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
-		board->blame[i] = blame_table_new();
-	return board;
+		top_model->blame[i] = blame_table_new();
+	return top_model;
 }
 
-void board_destroy(struct board *board)
+void top_model_destroy(struct top_model *top_model)
 {
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
-		g_hash_table_unref(board->blame[i]);
-	g_array_unref(board->threads);
-	rolling_destroy(board->rolling);
-	meter_destroy(board->meter);
-	g_free(board);
+		g_hash_table_unref(top_model->blame[i]);
+	g_array_unref(top_model->threads);
+	live_findings_destroy(top_model->live_findings);
+	live_spans_destroy(top_model->live_spans);
+	g_free(top_model);
 }
 
-static double recent_part(const struct board *board, const struct thread_state *thread,
+static double recent_part(const struct top_model *top_model, const struct thread_state *thread,
                           uint64_t time)
 {
 	uint64_t from = thread->read_at;
 
 	if (thread->resting)
-		from = MAX(from, time - MIN(time, board->kernel_period));
-	if (from >= board->previous)
+		from = MAX(from, time - MIN(time, top_model->kernel_period));
+	if (from >= top_model->previous)
 		return 1;
-	return time > board->previous ? (double)(time - board->previous) / (time - from) : 0;
+	return time > top_model->previous ? (double)(time - top_model->previous) / (time - from)
+	                                  : 0;
 }
 
-static void follow_thread(struct board *board, const struct event *event)
+static void follow_thread(struct top_model *top_model, const struct event *event)
 {
 	struct thread_state *thread =
-		id_array_at(board->threads, struct thread_state, event->thread);
+		id_array_at(top_model->threads, struct thread_state, event->thread);
 
 	switch (event->kind) {
 	case EVENT_THREAD_START:
@@ -185,7 +186,7 @@ static void follow_thread(struct board *board, const struct event *event)
 		break;
 	case EVENT_CPU_TIME:
 		thread->has_cpu = true;
-		thread->recent = recent_part(board, thread, event->time);
+		thread->recent = recent_part(top_model, thread, event->time);
 		thread->resting = !event->value;
 		thread->cpu_ns += event->value * thread->recent;
 		thread->read_at = event->time;
@@ -203,37 +204,38 @@ static void follow_thread(struct board *board, const struct event *event)
 	}
 }
 
-void board_feed(void *context, const struct event *events, size_t count)
+void top_model_feed(void *context, const struct event *events, size_t count)
 {
-	struct board *board = context;
+	struct top_model *top_model = context;
 
-	meter_feed(board->meter, events, count);
-	rolling_feed(board->rolling, events, count);
+	live_spans_feed(top_model->live_spans, events, count);
+	live_findings_feed(top_model->live_findings, events, count);
 	for (const struct event *event = events; event < events + count; event++) {
 		if (event->kind == EVENT_FOUND)
-			board->lost_events += event->value;
+			top_model->lost_events += event->value;
 		else if (event->kind >= EVENT_NATIVE && event->thread)
-			follow_thread(board, event);
+			follow_thread(top_model, event);
 	}
 }
 
-uint64_t board_horizon(const struct board *board)
+uint64_t top_model_horizon(const struct top_model *top_model)
 {
-	return rolling_start(board->rolling);
+	return live_findings_start(top_model->live_findings);
 }
 
 static uint8_t level(uint64_t ns)
 {
-	return MIN((ns * BOARD_LEVELS + BOARD_CELL_NS - 1) / BOARD_CELL_NS, BOARD_LEVELS);
+	return MIN((ns * TOP_MODEL_LEVELS + TOP_MODEL_CELL_NS - 1) / TOP_MODEL_CELL_NS,
+	           TOP_MODEL_LEVELS);
 }
 
-static void copy_history(struct history *history, uint64_t now, struct board_row *row)
+static void copy_history(struct history *history, uint64_t now, struct top_row *row)
 {
 	history_reach(history, now);
-	for (size_t back = 1; back <= MIN(BOARD_CELLS, history->cell); back++) {
+	for (size_t back = 1; back <= MIN(TOP_MODEL_CELLS, history->cell); back++) {
 		const struct cell *cell = &history->cells[(history->cell - back) % CELL_SLOTS];
-		row->held[BOARD_CELLS - back] = level(cell->held_ns);
-		row->waited[BOARD_CELLS - back] = level(cell->wait_ns);
+		row->held[TOP_MODEL_CELLS - back] = level(cell->held_ns);
+		row->waited[TOP_MODEL_CELLS - back] = level(cell->wait_ns);
 	}
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
 		row->longest_wait_ns = MAX(row->longest_wait_ns, history->longest_wait_ns[i]);
@@ -254,17 +256,17 @@ static void update_kernel_shares(struct thread_state *thread, uint64_t from, uin
 	}
 }
 
-static struct board_row make_row(struct board *board, uint32_t id, uint64_t now)
+static struct top_row make_row(struct top_model *top_model, uint32_t id, uint64_t now)
 {
-	struct thread_state *thread = id_array_at(board->threads, struct thread_state, id);
-	const struct thread_entry *entry = catalog_thread(board->catalog, id);
+	struct thread_state *thread = id_array_at(top_model->threads, struct thread_state, id);
+	const struct thread_entry *entry = catalog_thread(top_model->catalog, id);
 
-	update_kernel_shares(thread, board->previous, now);
-	struct board_row row = {
+	update_kernel_shares(thread, top_model->previous, now);
+	struct top_row row = {
 		.thread = id,
-		.pid = catalog_process(board->catalog, entry->process)->pid,
+		.pid = catalog_process(top_model->catalog, entry->process)->pid,
 		.tid = entry->tid,
-		.name = g_strdup(catalog_thread_name(board->catalog, id)),
+		.name = g_strdup(catalog_thread_name(top_model->catalog, id)),
 		.python = thread->history,
 		.held_ns = thread->held_ns,
 		.wait_ns = thread->wait_ns,
@@ -288,21 +290,21 @@ static int compare(uint64_t a, uint64_t b)
 
 static int busiest_first(const void *left, const void *right)
 {
-	const struct board_row *a = left, *b = right;
+	const struct top_row *a = left, *b = right;
 	return compare(b->holding_ns, a->holding_ns)
 	               ?: compare(b->held_ns + b->wait_ns, a->held_ns + a->wait_ns);
 }
 
 /* A thread that has not had the GIL is where it was, so most of a large pool costs nothing. */
-static void read_stacks(struct board *board, struct session *session, GArray *rows)
+static void read_stacks(struct top_model *top_model, struct session *session, GArray *rows)
 {
 	int budget = STACKS_PER_SNAPSHOT;
 
 	g_array_sort(rows, busiest_first);
 	for (size_t i = 0; i < rows->len; i++) {
-		struct board_row *row = &g_array_index(rows, struct board_row, i);
+		struct top_row *row = &g_array_index(rows, struct top_row, i);
 		struct thread_state *thread =
-			id_array_at(board->threads, struct thread_state, row->thread);
+			id_array_at(top_model->threads, struct thread_state, row->thread);
 		if (thread->live && (thread->moved || !thread->stack)) {
 			thread->stack = budget > 0 ? session_stack(session, row->thread) : 0;
 			budget -= thread->stack || row->python;
@@ -316,24 +318,24 @@ static void read_stacks(struct board *board, struct session *session, GArray *ro
 
 static int largest_first(const void *left, const void *right)
 {
-	const struct board_blame *a = left, *b = right;
+	const struct top_blame *a = left, *b = right;
 	return compare(b->wait_ns, a->wait_ns) ?: compare(a->site, b->site);
 }
 
-static GArray *recent_blame(struct board *board, uint64_t now)
+static GArray *recent_blame(struct top_model *top_model, uint64_t now)
 {
 	g_autoptr(GHashTable) sums = blame_table_new();
-	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct board_blame));
+	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct top_blame));
 	GHashTableIter each;
 	void *site, *ns;
 
-	blame_reach(board, now);
+	blame_reach(top_model, now);
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
-		for (g_hash_table_iter_init(&each, board->blame[i]);
+		for (g_hash_table_iter_init(&each, top_model->blame[i]);
 		     g_hash_table_iter_next(&each, &site, &ns);)
 			blame_add(sums, site, *(uint64_t *)ns);
 	for (g_hash_table_iter_init(&each, sums); g_hash_table_iter_next(&each, &site, &ns);) {
-		struct board_blame blame = { GPOINTER_TO_UINT(site), *(uint64_t *)ns };
+		struct top_blame blame = { GPOINTER_TO_UINT(site), *(uint64_t *)ns };
 		g_array_append_val(list, blame);
 	}
 	g_array_sort(list, largest_first);
@@ -342,23 +344,24 @@ static GArray *recent_blame(struct board *board, uint64_t now)
 
 static void row_clear(void *row)
 {
-	g_free(((struct board_row *)row)->name);
+	g_free(((struct top_row *)row)->name);
 }
 
-struct board_snapshot *board_snapshot_create(struct board *board, struct session *session,
-                                             uint64_t now)
+struct top_snapshot *top_snapshot_create(struct top_model *top_model, struct session *session,
+                                         uint64_t now)
 {
-	struct board_snapshot *snapshot = g_new0(struct board_snapshot, 1);
+	struct top_snapshot *snapshot = g_new0(struct top_snapshot, 1);
 	g_autoptr(GHashTable) gils = g_hash_table_new(NULL, NULL);
 	bool midst = false;
 
-	meter_advance(board->meter, now);
-	snapshot->rows = g_array_new(FALSE, FALSE, sizeof(struct board_row));
+	live_spans_advance(top_model->live_spans, now);
+	snapshot->rows = g_array_new(FALSE, FALSE, sizeof(struct top_row));
 	g_array_set_clear_func(snapshot->rows, row_clear);
-	for (uint32_t id = 1; id < board->threads->len; id++) {
-		struct thread_state *thread = id_array_at(board->threads, struct thread_state, id);
+	for (uint32_t id = 1; id < top_model->threads->len; id++) {
+		struct thread_state *thread =
+			id_array_at(top_model->threads, struct thread_state, id);
 		if (thread->live || thread->active) {
-			struct board_row row = make_row(board, id, now);
+			struct top_row row = make_row(top_model, id, now);
 			g_array_append_val(snapshot->rows, row);
 			snapshot->held_ns += row.held_ns;
 			snapshot->wait_ns += row.wait_ns;
@@ -372,21 +375,21 @@ struct board_snapshot *board_snapshot_create(struct board *board, struct session
 			thread_clear(thread);
 	}
 	if (session)
-		read_stacks(board, session, snapshot->rows);
-	rolling_advance(board->rolling, now, midst);
+		read_stacks(top_model, session, snapshot->rows);
+	live_findings_advance(top_model->live_findings, now, midst);
 
 	snapshot->time = now;
-	snapshot->period = now - board->previous;
+	snapshot->period = now - top_model->previous;
 	snapshot->gils = g_hash_table_size(gils);
-	snapshot->lost_events = board->lost_events;
-	snapshot->blame = recent_blame(board, now);
-	snapshot->findings =
-		rolling_findings(board->rolling, now - MIN(now, BOARD_LATELY_S * NS_PER_S));
-	board->previous = now;
+	snapshot->lost_events = top_model->lost_events;
+	snapshot->blame = recent_blame(top_model, now);
+	snapshot->findings = live_findings_findings(top_model->live_findings,
+	                                            now - MIN(now, TOP_MODEL_LATELY_S * NS_PER_S));
+	top_model->previous = now;
 	return snapshot;
 }
 
-void board_snapshot_destroy(struct board_snapshot *snapshot)
+void top_snapshot_destroy(struct top_snapshot *snapshot)
 {
 	if (!snapshot)
 		return;

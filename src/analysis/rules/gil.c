@@ -85,7 +85,7 @@ static bool add_offence(struct offence *offence, const struct span *hold)
 /* A waiter's timer restarts when the holder changes, so two intervals are ordinary. */
 static bool is_by_interval(struct analysis *analysis, const struct span *hold, uint64_t own_ns)
 {
-	return own_ns < interval_of(analysis, hold->gil) * 5 / 2;
+	return own_ns < interval_of(analysis, hold->resource) * 5 / 2;
 }
 
 static bool is_long(struct analysis *analysis, const struct span *hold, uint64_t own_ns)
@@ -93,7 +93,8 @@ static bool is_long(struct analysis *analysis, const struct span *hold, uint64_t
 	bool by_interval = is_by_interval(analysis, hold, own_ns);
 	/* With no stack it is mostly an interpreter's exit, which daemon threads wait out. */
 	bool unknown =
-		!hold->stack && !(catalog_gil(analysis->catalog, hold->gil)->flags & GIL_NO_STACKS);
+		!hold->stack &&
+		!(catalog_resource(analysis->catalog, hold->resource)->flags & GIL_NO_STACKS);
 
 	return own_ns >= (unknown       ? LONG_UNKNOWN_HOLD
 	                  : by_interval ? LONG_INTERVAL_HOLD
@@ -116,7 +117,7 @@ void findings_long_hold(struct analysis *analysis, const struct span *hold, uint
 	if (add_offence(offence, hold)) {
 		offence->asleep_ns = asleep_ns;
 		offence->by_interval = is_by_interval(analysis, hold, own_ns);
-		offence->interval_us = GIL_FIGURES(hold->gil)->interval_us;
+		offence->interval_us = GIL_FIGURES(hold->resource)->interval_us;
 		offence->native =
 			blame_native_frame(analysis, hold->thread,
 		                           (struct window){ hold->end - hold->weight, hold->end });
@@ -129,7 +130,7 @@ void findings_hold(struct analysis *analysis, const struct span *hold)
 	struct offence *pauses = &analysis->state->findings->pauses;
 
 	if (hold->flags & SPAN_REQUESTED)
-		GIL_SIGNS(hold->gil)->forced_at = hold->end;
+		GIL_SIGNS(hold->resource)->forced_at = hold->end;
 	if (hold->weight < GC_PAUSE)
 		return;
 
@@ -137,7 +138,7 @@ void findings_hold(struct analysis *analysis, const struct span *hold)
 		thread->collect_ns = thread->asleep_ns = thread->preempted_ns = 0;
 	uint64_t own_ns = hold->weight - MIN(hold->weight, thread->preempted_ns);
 	if (thread->collect_ns >= GC_PAUSE && own_ns >= GC_PAUSE) {
-		GIL_SIGNS(hold->gil)->overran_at = hold->end;
+		GIL_SIGNS(hold->resource)->overran_at = hold->end;
 		if (add_offence(pauses, hold))
 			pauses->collect_ns = thread->collect_ns;
 	}
@@ -145,7 +146,7 @@ void findings_hold(struct analysis *analysis, const struct span *hold)
 	bool overran = own_ns >= LONG_HOLD && thread->collect_ns < hold->weight / 2 &&
 	               is_long(analysis, hold, own_ns - MIN(own_ns, thread->collect_ns));
 	if (overran)
-		GIL_SIGNS(hold->gil)->overran_at = hold->end;
+		GIL_SIGNS(hold->resource)->overran_at = hold->end;
 	if (!cpu_hold(analysis, hold, thread->preempted_ns,
 	              overran && !(hold->flags & SPAN_FOLLOWED)) &&
 	    overran)
@@ -161,10 +162,10 @@ void findings_wait(struct analysis *analysis, const struct span *wait)
 		return;
 
 	struct thread_signs *thread = THREAD_SIGNS(wait->thread);
-	const struct gil_signs *gil = GIL_SIGNS(wait->gil);
+	const struct gil_signs *gil = GIL_SIGNS(wait->resource);
 
 	if (wait->flags & SPAN_RETAKEN &&
-	    length >= MAX(STARVED_WAIT, 4 * interval_of(analysis, wait->gil))) {
+	    length >= MAX(STARVED_WAIT, 4 * interval_of(analysis, wait->resource))) {
 		thread->starved_waits++;
 		thread->starved_ns += length;
 	} else if (!(wait->flags & SPAN_REQUESTED) && gil->forced_at > wait->start &&

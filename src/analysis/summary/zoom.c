@@ -209,8 +209,8 @@ void zoom_add_spans(void *context, const struct span *spans, size_t count)
 			               .flags = span->flags };
 		switch (span->kind) {
 		case SPAN_HOLD:
-			add(zoom, span->gil, span->thread, SPAN_HOLD, block);
-			add(zoom, span->gil, 0, SPAN_HOLD, block);
+			add(zoom, span->resource, span->thread, SPAN_HOLD, block);
+			add(zoom, span->resource, 0, SPAN_HOLD, block);
 			break;
 		case SPAN_RUN:
 			add(zoom, 0, span->thread, SPAN_RUN, block);
@@ -220,12 +220,12 @@ void zoom_add_spans(void *context, const struct span *spans, size_t count)
 			add(zoom, 0, span->thread, SPAN_RUNNABLE, block);
 			break;
 		case SPAN_GAP:
-			add(zoom, span->gil, 0, SPAN_GAP, block);
+			add(zoom, span->resource, 0, SPAN_GAP, block);
 			break;
 		case SPAN_BLAME:
 			break;
 		default:
-			add(zoom, span->gil, span->thread, span->kind, block);
+			add(zoom, span->resource, span->thread, span->kind, block);
 		}
 	}
 	keep_budget(zoom);
@@ -239,7 +239,7 @@ void zoom_add_events(void *context, const struct event *events, size_t count)
 		struct block instant = { event->time, event->time, .thread = event->thread };
 
 		if (event->kind == EVENT_REQUEST)
-			add(zoom, event->gil, event->thread, LANE_REQUESTS, instant);
+			add(zoom, event->resource, event->thread, LANE_REQUESTS, instant);
 		else if (!zoom->sightings)
 			continue;
 		else if (event->kind == EVENT_SEEN_ON)

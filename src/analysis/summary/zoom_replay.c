@@ -21,7 +21,7 @@ void zoom_replay_ticks(struct zoom *zoom, struct trace *trace, uint32_t gil, str
 	while (tick <= ticks.to && (count = trace_read(trace, &events))) {
 		for (size_t i = 0; i < count; i++) {
 			struct event event = events[i];
-			if (event.gil != gil && event.kind != EVENT_BREAK &&
+			if (event.resource != gil && event.kind != EVENT_BREAK &&
 			    event.kind != EVENT_RESUME)
 				continue;
 			if (event.kind == EVENT_TICKS)

@@ -125,7 +125,7 @@ static void read_affinity_change(struct tasks *tasks, struct task *task, uint64_
 		return;
 
 	g_autofree char *list = cpuset_text(cpus);
-	uint32_t affinity = catalog_intern(roster_catalog(tasks->roster), TABLE_TEXT,
+	uint32_t affinity = catalog_intern(task_ids_catalog(tasks->task_ids), TABLE_TEXT,
 	                                   &(struct text_entry){ list });
 	if (affinity != task->affinity) {
 		task->affinity = affinity;
@@ -159,7 +159,7 @@ static void replace_task(struct counters *counters, struct task *task, const str
 				task_remove(tasks, each->data, now);
 		if (!task_find(tasks, stat->parent_pid))
 			return;
-		roster_reuse(tasks->roster, pid);
+		task_ids_reuse(tasks->task_ids, pid);
 	}
 	task_add(tasks, pid, tid, stat, now);
 }
@@ -206,7 +206,7 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 	if (task->ended) {
 		task->counts = counts;
 	} else {
-		roster_name_thread(tasks->roster, task->id, NULL, stat.name);
+		task_ids_name_thread(tasks->task_ids, task->id, NULL, stat.name);
 		read_affinity_change(tasks, task, now);
 		/* A thread older than the recording may not have run during it. */
 		if (ran && counts.slices && stat.cpu != task->cpu &&

@@ -17,7 +17,7 @@ struct kernel {
 
 static void set_fact(struct kernel *kernel, const char *key, json_t *value)
 {
-	json_t *facts = catalog_facts(roster_catalog(kernel->tasks.roster));
+	json_t *facts = catalog_facts(task_ids_catalog(kernel->tasks.task_ids));
 
 	if (value)
 		json_object_set_new(facts, key, value);
@@ -48,11 +48,11 @@ static void set_facts(struct kernel *kernel, bool last)
 		set_fact(kernel, "cpu_quota", json_real(kernel->counters.quota));
 }
 
-struct kernel *kernel_create(struct roster *roster, const struct kernel_options *options)
+struct kernel *kernel_create(struct task_ids *task_ids, const struct kernel_options *options)
 {
 	struct kernel *kernel = g_new0(struct kernel, 1);
 
-	tasks_init(&kernel->tasks, roster, options->epoch);
+	tasks_init(&kernel->tasks, task_ids, options->epoch);
 	counters_init(&kernel->counters, &kernel->tasks, options->sample_period);
 	kernel->unprobed = unprobed_create(&kernel->tasks);
 	if ((options->switches || options->native) && !(kernel->refusal = perf_refusal()))
@@ -94,14 +94,14 @@ static void adopt_newcomers(struct kernel *kernel, uint64_t now)
 {
 	struct tasks *tasks = &kernel->tasks;
 
-	for (int pid, tid; roster_next_newcomer(tasks->roster, &pid, &tid);) {
+	for (int pid, tid; task_ids_next_newcomer(tasks->task_ids, &pid, &tid);) {
 		if (counters_find(&kernel->counters, pid, tid, now))
 			continue;
-		tasks_emit(tasks, EVENT_THREAD_END, roster_thread(tasks->roster, pid, tid, now),
+		tasks_emit(tasks, EVENT_THREAD_END, task_ids_thread(tasks->task_ids, pid, tid, now),
 		           now, 0);
-		roster_end_thread(tasks->roster, tid, now);
+		task_ids_end_thread(tasks->task_ids, tid, now);
 		if (!counters_find(&kernel->counters, pid, pid, now))
-			roster_end_process(tasks->roster, pid, now);
+			task_ids_end_process(tasks->task_ids, pid, now);
 	}
 }
 

@@ -17,7 +17,7 @@ struct kernel_options {
 
 struct kernel;
 
-struct kernel *kernel_create(struct roster *roster, const struct kernel_options *options);
+struct kernel *kernel_create(struct task_ids *task_ids, const struct kernel_options *options);
 void kernel_destroy(struct kernel *kernel);
 
 /* `fresh`: a child of ours with one thread, stopped before its exec. A repeated call is cheap. */

@@ -27,7 +27,7 @@ struct native *native_create(struct tasks *tasks, struct perf *perf)
 
 	native->tasks = tasks;
 	native->perf = perf;
-	native->symbols = symbols_create(roster_catalog(tasks->roster));
+	native->symbols = symbols_create(task_ids_catalog(tasks->task_ids));
 	native->sampled = g_array_new(false, false, sizeof(struct sampled));
 	return native;
 }

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "linux/procfs.h"
 #include "base/units.h"
+#include "linux/procfs.h"
 
 enum {
 	/* A user may lock 128 pages a CPU, which several recordings may have to share. */

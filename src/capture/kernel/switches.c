@@ -120,11 +120,13 @@ static void note_birth(struct switches *switches, const struct perf_record *reco
 	/* /proc may have shown it first; an older task with its id is somebody else. */
 	if (!task || task->process->pid != record->pid || task->born + BIRTH_ERROR < record->time) {
 		task = task_add(tasks, record->pid, record->tid, NULL, record->time);
-		if (maker && !*catalog_thread(roster_catalog(tasks->roster), task->id)->os_name) {
+		if (maker &&
+		    !*catalog_thread(task_ids_catalog(tasks->task_ids), task->id)->os_name) {
 			const char *name =
-				catalog_thread(roster_catalog(tasks->roster), maker->id)->os_name;
+				catalog_thread(task_ids_catalog(tasks->task_ids), maker->id)
+					->os_name;
 
-			roster_name_thread(tasks->roster, task->id, NULL, name);
+			task_ids_name_thread(tasks->task_ids, task->id, NULL, name);
 		}
 	}
 	if (!task->followed && maker && maker->followed &&
@@ -210,7 +212,7 @@ static void apply(struct switches *switches, const struct perf_record *record, u
 	else if (record->kind == PERF_EXITED)
 		note_exit(switches, task, record->time);
 	else if (record->kind == PERF_RENAMED)
-		roster_name_thread(switches->tasks->roster, task->id, NULL, record->name);
+		task_ids_name_thread(switches->tasks->task_ids, task->id, NULL, record->name);
 	else if (record->kind == PERF_SAMPLE)
 		native_note(switches->native, task, record->time, record->value);
 	else if (task->followed && record->time + FORK_TIME >= task->followed_at)

@@ -17,10 +17,10 @@ static uint64_t boot_ticks(uint64_t monotonic)
 	return ns / TICK;
 }
 
-void tasks_init(struct tasks *tasks, struct roster *roster, uint64_t epoch)
+void tasks_init(struct tasks *tasks, struct task_ids *task_ids, uint64_t epoch)
 {
 	*tasks = (struct tasks){
-		.roster = roster,
+		.task_ids = task_ids,
 		.cgroups = cgroups_create("/proc"),
 		.epoch = epoch,
 		.epoch_ticks = boot_ticks(epoch),
@@ -58,10 +58,10 @@ void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint
 
 bool process_has_gil(const struct tasks *tasks, struct process *process)
 {
-	const struct catalog *catalog = roster_catalog(tasks->roster);
+	const struct catalog *catalog = task_ids_catalog(tasks->task_ids);
 
-	for (uint32_t id = catalog_size(catalog, TABLE_GIL); !process->has_gil && id > 1; id--)
-		process->has_gil = catalog_gil(catalog, id - 1)->process == process->id;
+	for (uint32_t id = catalog_size(catalog, TABLE_RESOURCE); !process->has_gil && id > 1; id--)
+		process->has_gil = catalog_resource(catalog, id - 1)->process == process->id;
 	return process->has_gil;
 }
 
@@ -80,7 +80,7 @@ static struct process *get_process(struct tasks *tasks, int pid, uint64_t time)
 		process->seen = time;
 		g_hash_table_insert(tasks->processes, GINT_TO_POINTER(pid), process);
 	}
-	process->id = roster_process(tasks->roster, pid, time);
+	process->id = task_ids_process(tasks->task_ids, pid, time);
 	return process;
 }
 
@@ -92,12 +92,12 @@ struct task *task_add(struct tasks *tasks, int pid, int tid, const struct task_s
 	if (task)
 		task_remove(tasks, task, time);
 	if (task || !stat)
-		roster_reuse(tasks->roster, tid);
+		task_ids_reuse(tasks->task_ids, tid);
 
 	task = g_new0(struct task, 1);
 	task->tid = tid;
 	task->process = get_process(tasks, pid, time);
-	task->id = roster_thread(tasks->roster, pid, tid, time);
+	task->id = task_ids_thread(tasks->task_ids, pid, tid, time);
 	task->born = task->changed_at = time;
 	task->start_ticks = stat ? stat->start_ticks : 0;
 	task->old = stat && stat->start_ticks < tasks->epoch_ticks;
@@ -135,7 +135,7 @@ void task_end(struct tasks *tasks, struct task *task, uint64_t time)
 	if (task->unsampled.cpu_ns)
 		emit_unsampled(tasks, task, time);
 	tasks_emit(tasks, EVENT_THREAD_END, task->id, time, 0);
-	roster_end_thread(tasks->roster, task->tid, time);
+	task_ids_end_thread(tasks->task_ids, task->tid, time);
 	task->ended = true;
 	task->process->running--;
 }
@@ -149,7 +149,7 @@ void task_remove(struct tasks *tasks, struct task *task, uint64_t time)
 	g_hash_table_remove(tasks->threads, GINT_TO_POINTER(task->tid));
 	if (--process->tasks)
 		return;
-	roster_end_process(tasks->roster, process->pid, time);
+	task_ids_end_process(tasks->task_ids, process->pid, time);
 	cgroup_put(tasks->cgroups, process->cgroup);
 	g_hash_table_remove(tasks->processes, GINT_TO_POINTER(process->pid));
 }

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "linux/procfs.h"
-#include "linux/cgroup.h"
 #include "capture/task_ids.h"
+#include "linux/cgroup.h"
+#include "linux/procfs.h"
 #include "trace/event.h"
 
 struct process {
@@ -62,7 +62,7 @@ struct task {
 };
 
 struct tasks {
-	struct roster *roster;
+	struct task_ids *task_ids;
 	struct cgroups *cgroups;
 	uint64_t epoch, epoch_ticks;
 	GHashTable *threads, *processes; /* by the kernel's id */
@@ -72,7 +72,7 @@ struct tasks {
 	uint64_t latest; /* no later event may be earlier than this */
 };
 
-void tasks_init(struct tasks *tasks, struct roster *roster, uint64_t epoch);
+void tasks_init(struct tasks *tasks, struct task_ids *task_ids, uint64_t epoch);
 void tasks_deinit(struct tasks *tasks);
 
 void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint64_t time,

@@ -1,8 +1,8 @@
 #include "capture/kernel/unprobed.h"
 
 #include "base/units.h"
-#include "process/preload.h"
 #include "capture/kernel/tasks.h"
+#include "process/preload.h"
 
 #define LOOK_EVERY (10 * NS_PER_MS)
 #define LONGEST_PAUSE (10 * NS_PER_S)
@@ -119,7 +119,7 @@ static void look(struct unprobed *unprobed, struct process *process, uint64_t no
 	g_autofree char *link = g_strdup_printf("/proc/%d/exe", process->pid);
 	g_autofree char *target = g_file_read_link(link, NULL);
 	const char *known =
-		catalog_process(roster_catalog(unprobed->tasks->roster), process->id)->name;
+		catalog_process(task_ids_catalog(unprobed->tasks->task_ids), process->id)->name;
 	g_autofree char *name = unprobed_python_name(target ?: known);
 	struct task_stat stat;
 	const struct task *task = task_find(unprobed->tasks, process->pid);
@@ -170,7 +170,8 @@ void unprobed_poll(struct unprobed *unprobed, uint64_t now, bool last)
 		if (!last && now < suspect->since + GRACE)
 			break;
 		if (!process_has_gil(unprobed->tasks, &suspect->process))
-			catalog_note(roster_catalog(unprobed->tasks->roster), "%s", suspect->note);
+			catalog_note(task_ids_catalog(unprobed->tasks->task_ids), "%s",
+			             suspect->note);
 		g_array_remove_index(unprobed->suspects, 0);
 	}
 }

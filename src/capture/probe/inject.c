@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "process/attach/remote_call.h"
 #include "process/attach/interpreter.h"
 #include "process/attach/refusal.h"
+#include "process/attach/remote_call.h"
 
 enum {
 	BUSY_ATTEMPTS = 200,
@@ -123,7 +123,7 @@ static bool is_free(const struct injector *injector, const struct visit *visit, 
 }
 
 /* A socket belongs for good to the network namespace of the thread that made it. */
-static void make_socket(struct borrowed *thread, void *context)
+static void make_socket(struct remote_thread *thread, void *context)
 {
 	struct visit *visit = context;
 	int handle = (int)syscall(SYS_pidfd_open, visit->process.pid, 0);
@@ -131,12 +131,12 @@ static void make_socket(struct borrowed *thread, void *context)
 	if (handle < 0)
 		return;
 	const uint64_t kind[6] = { AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK };
-	int64_t theirs = borrowed_syscall(thread, SYS_socket, kind);
+	int64_t theirs = remote_syscall(thread, SYS_socket, kind);
 	visit->failure = (int)-theirs;
 	if (theirs >= 0) {
 		visit->socket = (int)syscall(SYS_pidfd_getfd, handle, (int)theirs, 0);
 		visit->failure = errno;
-		borrowed_syscall(thread, SYS_close, (const uint64_t[6]){ theirs });
+		remote_syscall(thread, SYS_close, (const uint64_t[6]){ theirs });
 	}
 	close(handle);
 }
@@ -153,7 +153,7 @@ static bool reach_network(struct injector *injector, struct visit *visit, GError
 	if (g_hash_table_contains(injector->networks, network))
 		return true;
 	visit->socket = -1;
-	if (!borrow_thread(&visit->process, visit->libraries, make_socket, visit, error))
+	if (!remote_run(&visit->process, visit->libraries, make_socket, visit, error))
 		return false;
 	if (visit->socket < 0)
 		return refuse(error, visit->process.pid,
@@ -167,18 +167,17 @@ static bool reach_network(struct injector *injector, struct visit *visit, GError
 }
 
 /* Never writable and executable at once, which hardened services forbid. */
-static bool map_probe(struct borrowed *thread, struct visit *visit)
+static bool map_probe(struct remote_thread *thread, struct visit *visit)
 {
 	const uint64_t memory[6] = { 0, visit->image->size, PROT_READ | PROT_EXEC,
 		                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1 };
-	int64_t base = borrowed_syscall(thread, SYS_mmap, memory);
+	int64_t base = remote_syscall(thread, SYS_mmap, memory);
 	visit->failure = base < 0 ? (int)-base : 0;
 	if (base < 0)
 		return false;
 	if (!linked_write(visit->linked, &visit->process, base)) {
 		visit->failure = errno;
-		borrowed_syscall(thread, SYS_munmap,
-		                 (const uint64_t[6]){ base, visit->image->size });
+		remote_syscall(thread, SYS_munmap, (const uint64_t[6]){ base, visit->image->size });
 		return false;
 	}
 	visit->base = base;
@@ -199,13 +198,13 @@ static bool write_request(const struct visit *visit)
 	       process_write(&visit->process, FIELD(visit, request.slots), slots, sizeof(slots));
 }
 
-static void call_probe(struct borrowed *thread, void *context)
+static void call_probe(struct remote_thread *thread, void *context)
 {
 	struct visit *visit = context;
 	uint32_t *result = &visit->request.result;
 	*result = ATTACH_PENDING;
 	if ((visit->base || map_probe(thread, visit)) && write_request(visit) &&
-	    borrowed_call(thread, visit->base + visit->image->entry, FIELD(visit, address)))
+	    remote_call(thread, visit->base + visit->image->entry, FIELD(visit, address)))
 		process_read(&visit->process, FIELD(visit, request.result), result,
 		             sizeof(*result));
 }
@@ -235,7 +234,7 @@ static bool command(struct visit *visit, enum attach_command what, GError **erro
 	visit->request.command = what;
 	visit->failure = 0;
 	for (int attempt = 0; attempt < BUSY_ATTEMPTS; attempt++) {
-		if (!borrow_thread(&visit->process, visit->libraries, call_probe, visit, error))
+		if (!remote_run(&visit->process, visit->libraries, call_probe, visit, error))
 			return false;
 		if (visit->request.result != ATTACH_BUSY)
 			break;
@@ -286,7 +285,8 @@ static bool start(struct injector *injector, struct visit *visit, GError **error
 
 static enum survey visit_python(struct visit *visit, int pid, GError **error)
 {
-	if (!(CAN_BORROW || refuse(error, pid, "this works on x86-64 only\n" START_IT_INSTEAD)) ||
+	if (!(CAN_CALL_REMOTELY ||
+	      refuse(error, pid, "this works on x86-64 only\n" START_IT_INSTEAD)) ||
 	    !visit_init(visit, pid, error))
 		return SURVEY_UNSUPPORTED;
 	return interpreter_survey(&visit->process, visit->objects, visit->linkage, &visit->request,

@@ -1,8 +1,8 @@
 /* Starting and stopping the probe in one running process. */
 #pragma once
 
-#include "process/attach/image.h"
 #include "capture/session.h"
+#include "process/attach/image.h"
 
 struct injector {
 	struct session *session; /* only starting uses it */

@@ -6,33 +6,33 @@
 
 static struct catalog *catalog_of(const struct ring_reader *reader)
 {
-	return roster_catalog(reader->context->roster);
+	return task_ids_catalog(reader->context->task_ids);
 }
 
 static void add_gil(struct ring_reader *reader, uint64_t time)
 {
 	const struct ring_header *header = reader->header;
 	g_autofree char *version = g_strndup(header->python, sizeof(header->python));
-	struct gil_entry entry = {
-		.process = roster_process(reader->context->roster, reader->pid, time),
+	struct resource_entry entry = {
+		.process = task_ids_process(reader->context->task_ids, reader->pid, time),
 		.flags = (header->subinterpreter ? GIL_SUBINTERPRETER : 0) |
 		         (header->free_threaded ? GIL_FREE_THREADED : 0) |
 		         (header->has_stacks ? 0 : GIL_NO_STACKS),
 		.python = version,
 	};
 
-	reader->gil = catalog_add(catalog_of(reader), TABLE_GIL, &entry);
+	reader->gil = catalog_add(catalog_of(reader), TABLE_RESOURCE, &entry);
 	reader->held = false;
 	reader->holder = reader->waiters = 0;
 }
 
 static void update_off_flag(struct ring_reader *reader)
 {
-	struct gil_entry entry = *catalog_gil(catalog_of(reader), reader->gil);
+	struct resource_entry entry = *catalog_resource(catalog_of(reader), reader->gil);
 
 	if (entry.flags & GIL_FREE_THREADED && !(entry.flags & GIL_OFF) != !reader->header->off) {
 		entry.flags ^= GIL_OFF;
-		catalog_replace(catalog_of(reader), TABLE_GIL, reader->gil, &entry);
+		catalog_replace(catalog_of(reader), TABLE_RESOURCE, reader->gil, &entry);
 	}
 }
 
@@ -42,7 +42,7 @@ static struct event end_gil(struct ring_reader *reader, uint64_t time)
 
 	g_array_append_val(reader->context->ended, ended);
 	reader->gil = 0;
-	return (struct event){ .time = time, .gil = ended.gil, .kind = EVENT_GIL_END };
+	return (struct event){ .time = time, .resource = ended.gil, .kind = EVENT_RESOURCE_END };
 }
 
 void ring_reader_init(struct ring_reader *reader, struct ring_context *context,
@@ -103,7 +103,7 @@ static uint32_t thread_for(struct ring_reader *reader, int tid, uint64_t time)
 			g_hash_table_add(reader->tids, key);
 		tid = GPOINTER_TO_INT(g_hash_table_lookup(reader->tids, key));
 	}
-	return roster_thread(reader->context->roster, reader->pid, tid, time);
+	return task_ids_thread(reader->context->task_ids, reader->pid, tid, time);
 }
 
 /* The ring's words from `position` to the end of its block, or NULL. */
@@ -156,12 +156,12 @@ static void define(struct ring_reader *reader, const struct ring_record *record,
 		/* It has no Thread object until the program imports threading. */
 		if (record->tid == reader->header->pid &&
 		    !*catalog_thread(catalog_of(reader), thread)->name)
-			roster_name_thread(reader->context->roster, thread, "MainThread", NULL);
+			task_ids_name_thread(reader->context->task_ids, thread, "MainThread", NULL);
 		break;
 	}
 	case RECORD_NAME:
-		roster_name_thread(reader->context->roster, thread_for(reader, record->tid, time),
-		                   text, NULL);
+		task_ids_name_thread(reader->context->task_ids,
+		                     thread_for(reader, record->tid, time), text, NULL);
 		break;
 	case RECORD_STACK_BEGIN:
 		reader->stack = record->value ? stacks_left_out(reader->context->stacks) : 0;
@@ -197,7 +197,7 @@ static const uint8_t event_kinds[UINT8_MAX + 1] = {
 	[RECORD_TICKS] = EVENT_TICKS,
 	[RECORD_LOST] = EVENT_LOST,
 	[RECORD_FOUND] = EVENT_FOUND,
-	[RECORD_RESTART] = EVENT_GIL_END,
+	[RECORD_RESTART] = EVENT_RESOURCE_END,
 };
 
 static struct event end_gap(struct ring_reader *reader, uint64_t lost, uint64_t time)
@@ -214,8 +214,8 @@ static uint32_t stack_to_charge(struct ring_reader *reader, uint32_t at_drop, ui
 	/* A holder that was asked drops as soon as its slow step ends, maybe lines later. */
 	if (reader->requested)
 		return reader->sampled ?: at_drop;
-	return precedents_charge(&reader->context->precedents, at_drop, time - reader->held_since,
-	                         reader->sampled);
+	return stack_inference_charge(&reader->context->stack_inference, at_drop,
+	                              time - reader->held_since, reader->sampled);
 }
 
 static struct event translate(struct ring_reader *reader, const struct ring_record *record,

@@ -6,17 +6,17 @@
 
 #include "capture/probe/clock.h"
 #include "capture/stacks/stack_inference.h"
-#include "capture/task_ids.h"
 #include "capture/stacks/stacks.h"
+#include "capture/task_ids.h"
 #include "trace/event.h"
 #include "wire/ring.h"
 
 /* What all of a session's readers share. */
 struct ring_context {
-	struct roster *roster;
+	struct task_ids *task_ids;
 	struct stacks *stacks;
 	struct clock clock;
-	struct precedents precedents;
+	struct stack_inference stack_inference;
 	bool contended; /* set when a wait is read */
 	/* A thread's id in the catalog to the address of its Python state. */
 	GArray *states; /* of uint64_t */

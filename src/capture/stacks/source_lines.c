@@ -33,7 +33,7 @@ struct view {
 	struct rights rights;
 };
 
-struct sources {
+struct source_lines {
 	GHashTable *views; /* by pid */
 };
 
@@ -46,17 +46,17 @@ static void view_destroy(void *pointer)
 	g_free(view);
 }
 
-struct sources *sources_create(void)
+struct source_lines *source_lines_create(void)
 {
-	struct sources *sources = g_new(struct sources, 1);
-	sources->views = g_hash_table_new_full(NULL, NULL, NULL, view_destroy);
-	return sources;
+	struct source_lines *source_lines = g_new(struct source_lines, 1);
+	source_lines->views = g_hash_table_new_full(NULL, NULL, NULL, view_destroy);
+	return source_lines;
 }
 
-void sources_destroy(struct sources *sources)
+void source_lines_destroy(struct source_lines *source_lines)
 {
-	g_hash_table_unref(sources->views);
-	g_free(sources);
+	g_hash_table_unref(source_lines->views);
+	g_free(source_lines);
 }
 
 static char *process_link(const char *process, const char *name)
@@ -134,19 +134,19 @@ static char *folder_within_root(const char *process)
 	return g_strconcat("/", folder + strlen(root), NULL);
 }
 
-void sources_watch(struct sources *sources, int pid)
+void source_lines_watch(struct source_lines *source_lines, int pid)
 {
 	g_autofree char *process = g_strdup_printf("/proc/%d", pid);
 	g_autofree char *path = g_build_filename(process, "root", NULL);
-	struct view *old = g_hash_table_lookup(sources->views, GINT_TO_POINTER(pid));
+	struct view *old = g_hash_table_lookup(source_lines->views, GINT_TO_POINTER(pid));
 	struct view view = { .root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) };
 	bool known = rights_read(process, &view.rights);
 	if (known && view.root >= 0) {
 		view.folder = old ? g_steal_pointer(&old->folder) : folder_within_root(process);
-		if (!old &&
-		    g_hash_table_size(sources->views) >= (guint)MIN(VIEWS_MAX, getdtablesize() / 8))
-			g_hash_table_remove_all(sources->views);
-		g_hash_table_insert(sources->views, GINT_TO_POINTER(pid),
+		if (!old && g_hash_table_size(source_lines->views) >=
+		                    (guint)MIN(VIEWS_MAX, getdtablesize() / 8))
+			g_hash_table_remove_all(source_lines->views);
+		g_hash_table_insert(source_lines->views, GINT_TO_POINTER(pid),
 		                    g_memdup2(&view, sizeof(view)));
 		return;
 	}
@@ -163,9 +163,9 @@ void sources_watch(struct sources *sources, int pid)
 		g_array_unref(view.rights.groups);
 }
 
-void sources_forget(struct sources *sources, int pid)
+void source_lines_forget(struct source_lines *source_lines, int pid)
 {
-	g_hash_table_remove(sources->views, GINT_TO_POINTER(pid));
+	g_hash_table_remove(source_lines->views, GINT_TO_POINTER(pid));
 }
 
 /* Opening a device or a pipe has effects of its own, so the type is checked on a bare handle. */
@@ -233,13 +233,13 @@ static char *pick_line(const char *text, uint32_t line)
 	return tidy(text, strcspn(text, "\r\n"));
 }
 
-char *sources_line(struct sources *sources, int pid, const char *file, uint32_t line)
+char *source_lines_get(struct source_lines *source_lines, int pid, const char *file, uint32_t line)
 {
 	if (!line || !*file || *file == '<')
 		return NULL;
 	/* A server's worker gives up its rights some time after it starts. */
-	sources_watch(sources, pid);
-	const struct view *view = g_hash_table_lookup(sources->views, GINT_TO_POINTER(pid));
+	source_lines_watch(source_lines, pid);
+	const struct view *view = g_hash_table_lookup(source_lines->views, GINT_TO_POINTER(pid));
 	if (!view || (*file != '/' && !view->folder))
 		return NULL;
 	g_autofree char *path = g_build_filename(*file == '/' ? "/" : view->folder, file, NULL);
@@ -256,11 +256,11 @@ char *sources_line(struct sources *sources, int pid, const char *file, uint32_t 
 
 int source_open(int pid, const char *absolute_path)
 {
-	struct sources *sources = sources_create();
-	sources_watch(sources, pid);
-	const struct view *view = g_hash_table_lookup(sources->views, GINT_TO_POINTER(pid));
+	struct source_lines *source_lines = source_lines_create();
+	source_lines_watch(source_lines, pid);
+	const struct view *view = g_hash_table_lookup(source_lines->views, GINT_TO_POINTER(pid));
 	size_t size;
 	int fd = view ? open_as(view, absolute_path, &size) : -1;
-	sources_destroy(sources);
+	source_lines_destroy(source_lines);
 	return fd;
 }

@@ -9,13 +9,13 @@
 #include <stdint.h>
 
 /* Zeroed at first. A newcomer evicts whatever had its place. */
-struct precedents {
-	struct precedent {
+struct stack_inference {
+	struct sampled_hold {
 		uint64_t key;
 		uint32_t stack;
 	} known[1 << 12];
 };
 
 /* The stack to charge for a hold that ended unasked in `at_drop`. `sampled` may be 0. */
-uint32_t precedents_charge(struct precedents *precedents, uint32_t at_drop, uint64_t length,
-                           uint32_t sampled);
+uint32_t stack_inference_charge(struct stack_inference *stack_inference, uint32_t at_drop,
+                                uint64_t length, uint32_t sampled);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "linux/remote_memory.h"
 #include "capture/stacks/source_lines.h"
+#include "linux/remote_memory.h"
 
 enum {
 	ATTEMPTS = 4,
@@ -13,13 +13,13 @@ enum {
 
 struct stacks {
 	struct catalog *catalog;
-	struct sources *sources;
-	struct snapshot *snapshot;
+	struct source_lines *source_lines;
+	struct remote_memory *remote_memory;
 	/* Both are caches in which a newcomer evicts whatever had its place. */
 	struct plans {
 		int pid;
 		uint64_t state;
-		struct snapshot_plan walk, identify;
+		struct read_plan walk, identify;
 	} plans[PLANS];
 	struct known_frame {
 		uint64_t fingerprint;
@@ -32,26 +32,26 @@ struct stacks *stacks_create(struct catalog *catalog)
 {
 	struct stacks *stacks = g_new0(struct stacks, 1);
 	stacks->catalog = catalog;
-	stacks->sources = sources_create();
-	stacks->snapshot = snapshot_create();
+	stacks->source_lines = source_lines_create();
+	stacks->remote_memory = remote_memory_create();
 	return stacks;
 }
 
 void stacks_destroy(struct stacks *stacks)
 {
-	sources_destroy(stacks->sources);
-	snapshot_destroy(stacks->snapshot);
+	source_lines_destroy(stacks->source_lines);
+	remote_memory_destroy(stacks->remote_memory);
 	g_free(stacks);
 }
 
 void stacks_watch(struct stacks *stacks, int pid)
 {
-	sources_watch(stacks->sources, pid);
+	source_lines_watch(stacks->source_lines, pid);
 }
 
 void stacks_forget(struct stacks *stacks, int pid)
 {
-	sources_forget(stacks->sources, pid);
+	source_lines_forget(stacks->source_lines, pid);
 }
 
 static bool in_standard_library(const char *file)
@@ -75,7 +75,8 @@ static bool is_launcher(struct stacks *stacks, int pid, const struct cpy_place *
 	if (strcmp(place->function, "<module>") != 0 || !name || name - place->file < 3 ||
 	    strncmp(name - 3, "bin", 3) != 0 || g_str_has_suffix(name, ".py"))
 		return false;
-	g_autofree char *source = sources_line(stacks->sources, pid, place->file, place->line);
+	g_autofree char *source =
+		source_lines_get(stacks->source_lines, pid, place->file, place->line);
 	return source && g_str_has_prefix(source, "sys.exit(");
 }
 
@@ -103,7 +104,7 @@ uint32_t stacks_frame(struct stacks *stacks, int pid, const struct cpy_place *pl
 	/* Each frame's source is read once, so the files themselves need no cache. */
 	if (frame && frame >= first_new) {
 		g_autofree char *source =
-			sources_line(stacks->sources, pid, entry.file, entry.line);
+			source_lines_get(stacks->source_lines, pid, entry.file, entry.line);
 		entry.source = source;
 		if (source)
 			catalog_replace(stacks->catalog, TABLE_FRAME, frame, &entry);
@@ -163,12 +164,12 @@ uint32_t stacks_sample(struct stacks *stacks, int pid, const struct cpy_layout *
 		plans->walk.count = plans->identify.count = 0;
 	}
 
-	const struct cpy python = { layout, snapshot_read, stacks->snapshot };
+	const struct cpy python = { layout, remote_memory_read, stacks->remote_memory };
 	struct walk walks[2];
 	bool agreed = false, deeper;
 	for (int attempt = 0; attempt < ATTEMPTS && !agreed; attempt++) {
 		struct walk *walk = &walks[attempt % 2];
-		snapshot_begin(stacks->snapshot, pid, &plans->walk);
+		remote_memory_begin(stacks->remote_memory, pid, &plans->walk);
 		walk->count = cpy_walk(&python, state, walk->frames, CPY_FRAMES_MAX, &deeper);
 		if (!plans->walk.count)
 			return 0;
@@ -177,7 +178,7 @@ uint32_t stacks_sample(struct stacks *stacks, int pid, const struct cpy_layout *
 	if (!agreed)
 		return 0;
 
-	snapshot_begin(stacks->snapshot, pid, &plans->identify);
+	remote_memory_begin(stacks->remote_memory, pid, &plans->identify);
 	struct stack_entry entry = { .caller = deeper ? stacks_left_out(stacks) : 0 };
 	for (int i = walks[1].count; i--;) {
 		entry.frame = identify(stacks, pid, &python, walks[1].frames[i]);

@@ -134,7 +134,7 @@ int command_diff(int argc, char **argv)
 		g_autoptr(json_t) json = diff_json(&output);
 		cli_print_json(json);
 	} else {
-		diff_print(&output, &(struct page){ stdout, cli_wants_colour(STDOUT_FILENO) });
+		diff_print(&output, &(struct terminal){ stdout, cli_wants_colour(STDOUT_FILENO) });
 	}
 	return chosen.check && verdict.regressed ? STATUS_REGRESSED : 0;
 }

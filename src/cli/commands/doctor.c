@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "capture/doctor_checks.h"
-#include "process/launch.h"
 #include "cli/cli.h"
 #include "output/text/terminal.h"
+#include "process/launch.h"
 #include "trace/catalog.h"
 
 static const char *const verdicts[] = { "ok", "limited", "broken" };
@@ -12,7 +12,7 @@ static const char *const verdicts[] = { "ok", "limited", "broken" };
 static void print_text(const GArray *checks)
 {
 	static const char *const styles[] = { STYLE_GREEN, STYLE_YELLOW, STYLE_RED };
-	const struct page page = { stdout, cli_wants_colour(STDOUT_FILENO) };
+	const struct terminal terminal = { stdout, cli_wants_colour(STDOUT_FILENO) };
 
 	for (guint i = 0; i < checks->len; i++) {
 		const struct check *check = &g_array_index(checks, struct check, i);
@@ -22,7 +22,7 @@ static void print_text(const GArray *checks)
 		int indent = (int)strlen(lead);
 
 		for (char **line = lines; *line; line++) {
-			page_wrap(&page, styles[check->verdict], lead, indent, "%s", *line);
+			terminal_wrap(&terminal, styles[check->verdict], lead, indent, "%s", *line);
 			memset(lead, ' ', indent);
 		}
 	}
@@ -49,7 +49,7 @@ static bool check_command(GArray *checks, char **command, GError **error)
 
 	if (!cli_launch_init(&launch, command, error))
 		return false;
-	checkup_program(checks, launch.path);
+	doctor_checks_program(checks, launch.path);
 	launch_deinit(&launch);
 	return true;
 }
@@ -78,14 +78,14 @@ int command_doctor(int argc, char **argv)
 		.takes_command = true,
 	};
 	g_auto(GStrv) command = cli_parse(&usage, argc, argv);
-	g_autoptr(GArray) checks = checkup_create();
+	g_autoptr(GArray) checks = doctor_checks_create();
 	g_autoptr(GError) error = NULL;
 	int process = pid ? cli_pid(pid) : 0;
 
 	if (process && *command)
 		cli_usage_error("give a command or -p, not both");
-	checkup_machine(checks);
-	if ((process && !checkup_process(checks, process, &error)) ||
+	doctor_checks_machine(checks);
+	if ((process && !doctor_checks_process(checks, process, &error)) ||
 	    (*command && !check_command(checks, command, &error)))
 		return cli_fail(error);
 	(json ? print_json : print_text)(checks);

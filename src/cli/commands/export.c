@@ -162,7 +162,7 @@ static G_GNUC_PRINTF(2, 3) void add_note(GStrvBuilder *notes, const char *format
 static bool choose_gil(const struct format *format, const char *path, struct export_job *job,
                        GStrvBuilder *notes, GError **error)
 {
-	unsigned gils = MAX(catalog_size(job->catalog, TABLE_GIL), 1) - 1, seen = 0;
+	unsigned gils = MAX(catalog_size(job->catalog, TABLE_RESOURCE), 1) - 1, seen = 0;
 
 	if ((unsigned)chosen.interpreter > gils)
 		return error_set_code(error, ERROR_USAGE,

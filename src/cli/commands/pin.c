@@ -1,12 +1,12 @@
 #include <inttypes.h>
 
-#include "linux/procfs.h"
 #include "base/units.h"
-#include "placement/external_binder.h"
-#include "placement/original_mask.h"
-#include "placement/binding_status.h"
 #include "cli/cli.h"
 #include "cli/placement.h"
+#include "linux/procfs.h"
+#include "placement/binding_status.h"
+#include "placement/external_binder.h"
+#include "placement/original_mask.h"
 
 static struct {
 	char *pid, *type;
@@ -46,29 +46,32 @@ static bool has_children(int pid)
 
 static bool unpin(int pid, const struct origin *origin, bool children, GError **error)
 {
-	g_autofree struct bind_table *no_seats = g_new0(struct bind_table, 1);
-	struct seating nowhere = { .table = no_seats, .home = origin->mask };
-	g_autoptr(Follower) follower = follower_create_for_pin(&nowhere, pid, children);
+	g_autofree struct bind_table *no_slots = g_new0(struct bind_table, 1);
+	struct slot_table nowhere = { .table = no_slots, .original_mask = origin->mask };
+	g_autoptr(ExternalBinder) external_binder =
+		external_binder_create_for_pin(&nowhere, pid, children);
 	g_autofree char *cpus = cpuset_text(origin->mask);
 
-	if (!follower_pin(follower, error))
+	if (!external_binder_pin(external_binder, error))
 		return false;
 	origin_forget(pid);
-	cli_say("unbound %d of %d threads; all may use CPUs %s", follower_threads_moved(follower),
-	        follower_threads_seen(follower), cpus);
+	cli_say("unbound %d of %d threads; all may use CPUs %s",
+	        external_binder_threads_moved(external_binder),
+	        external_binder_threads_seen(external_binder), cpus);
 	return true;
 }
 
-static void tell_outcome(int pid, const struct follower *follower, const struct bind_table *table)
+static void tell_outcome(int pid, const struct external_binder *external_binder,
+                         const struct bind_table *table)
 {
 	const char *unit = table->per_process ? "processes" : "threads";
 
 	if (table->bound && table->per_process)
 		cli_say("bound %" PRIu64 " of %" PRIu64 " processes", table->bound,
-		        table->bound + table->seatless);
+		        table->bound + table->without_slot);
 	else if (table->bound)
 		cli_say("bound %" PRIu64 " of %d threads", table->bound,
-		        follower_threads_seen(follower));
+		        external_binder_threads_seen(external_binder));
 	else if (table->started && *table->pattern)
 		cli_say("nothing was bound: no thread's name matches '%s'\n"
 		        "'treadle bindings -p %d' lists the names.",
@@ -77,14 +80,14 @@ static void tell_outcome(int pid, const struct follower *follower, const struct 
 		cli_say("nothing was bound: process %d has only its main thread\n"
 		        "Add --main to bind that, or --per process for its children.",
 		        pid);
-	if (table->seatless)
+	if (table->without_slot)
 		cli_say("the order has %d CPUs, so later %s stay unbound; --wrap goes round",
 		        table->cpu_count, unit);
 
-	placement_warn_of_rivals(table);
+	placement_warn_of_cpu_conflicts(table);
 }
 
-static bool follow(int pid, struct follower *follower, const struct bind_table *table,
+static bool follow(int pid, struct external_binder *external_binder, const struct bind_table *table,
                    GError **error)
 {
 	struct task_stat first, now;
@@ -93,7 +96,7 @@ static bool follow(int pid, struct follower *follower, const struct bind_table *
 	if (procfs_stat(pid, pid, &first))
 		while (procfs_stat(pid, pid, &now) && now.start_ticks == first.start_ticks &&
 		       !(now.ending && now.threads <= 1) && !table->refused)
-			g_usleep(follower_step(follower) / NS_PER_US);
+			g_usleep(external_binder_step(external_binder) / NS_PER_US);
 	return !table->refused ||
 	       error_set(error,
 	                 "cannot bind a new thread of process %d: %s\n"
@@ -104,24 +107,25 @@ static bool follow(int pid, struct follower *follower, const struct bind_table *
 static bool pin(int pid, const struct placement *placement, const struct machine *machine,
                 struct origin *origin, GError **error)
 {
-	g_auto(Seating) seating = { 0 };
-	if (!seating_init(&seating, placement, machine, origin->mask, false, error))
+	g_auto(SlotTable) slot_table = { 0 };
+	if (!slot_table_init(&slot_table, placement, machine, origin->mask, false, error))
 		return false;
 
 	bool children = placement->per_process && has_children(pid);
 	origin->children |= children;
 	if ((placement->main || placement->per_process) && !origin_save(pid, origin, error))
 		return false;
-	g_autoptr(Follower) follower = follower_create_for_pin(&seating, pid, children);
-	if (!follower_pin(follower, error) ||
-	    (!seating.table->bound && !survey_check_process(pid, error)))
+	g_autoptr(ExternalBinder) external_binder =
+		external_binder_create_for_pin(&slot_table, pid, children);
+	if (!external_binder_pin(external_binder, error) ||
+	    (!slot_table.table->bound && !binding_status_check_process(pid, error)))
 		return false;
 
-	tell_outcome(pid, follower, seating.table);
+	tell_outcome(pid, external_binder, slot_table.table);
 	if (placement->local_memory)
 		cli_say("--local-memory has no effect from outside\n"
 		        "Unless told otherwise, the kernel puts new pages on a thread's own node.");
-	return !given.follow || follow(pid, follower, seating.table, error);
+	return !given.follow || follow(pid, external_binder, slot_table.table, error);
 }
 
 int command_pin(int argc, char **argv)
@@ -134,9 +138,10 @@ int command_pin(int argc, char **argv)
 	int pid = cli_pid(given.pid);
 
 	g_autoptr(GError) error = NULL;
-	g_auto(Origin) origin = { 0 };
+	g_auto(OriginalMask) origin = { 0 };
 	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, false, &error);
-	if (!machine || !survey_check_process(pid, &error) || !origin_read(pid, &origin, &error))
+	if (!machine || !binding_status_check_process(pid, &error) ||
+	    !origin_read(pid, &origin, &error))
 		return cli_fail(error);
 
 	bool done = placement->type == TREADLE_UNBOUND

@@ -79,13 +79,13 @@ static uint64_t record(struct target *target, struct recording *recording, uint6
 
 static void summarise(struct recording *recording, const char *path, uint64_t end)
 {
-	struct page page = { stderr, cli_wants_colour(STDERR_FILENO) };
+	struct terminal terminal = { stderr, cli_wants_colour(STDERR_FILENO) };
 	bool plain = !path[strspn(path, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+")];
 	g_autofree char *word = plain ? g_strdup(path) : g_shell_quote(path);
 
 	analysis_finish(recording->analysis, end);
 	fputc('\n', stderr);
-	report_summary(&page, recording->analysis,
+	report_summary(&terminal, recording->analysis,
 	               &(struct trace_info){ .end = end, .finished = true });
 	cli_say("the trace is saved. Next:\ntreadle report %s%s", *path == '-' ? "./" : "", word);
 }

@@ -50,7 +50,7 @@ int command_report(int argc, char **argv)
 		g_autoptr(json_t) report = report_json(analysis, info);
 		cli_print_json(report);
 	} else {
-		report_text(&(struct page){ stdout, cli_wants_colour(STDOUT_FILENO) }, analysis,
+		report_text(&(struct terminal){ stdout, cli_wants_colour(STDOUT_FILENO) }, analysis,
 		            info, zoom, &(struct report_options){ all, stacks });
 	}
 	return 0;

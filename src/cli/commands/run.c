@@ -34,7 +34,7 @@ static bool supervise(struct launch *launch, struct binding *binding, int *wait_
 		if (launch_check(launch, NULL))
 			break;
 		idle_ms = binding_step(binding, launch->pid);
-		binding_check_rivals(binding);
+		binding_check_cpu_conflicts(binding);
 	}
 	*wait_status = launch_reap(launch);
 	return true;

@@ -2,11 +2,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/child_output.h"
 #include "cli/cli.h"
 #include "cli/controls.h"
 #include "cli/live.h"
 #include "cli/placement.h"
-#include "cli/child_output.h"
 #include "output/top/screen.h"
 #include "topology/machine.h"
 
@@ -42,11 +42,11 @@ struct top {
 	struct live live;
 	uint64_t interval, duration, refreshed;
 	struct selection selection;
-	struct board *board;
-	struct board_snapshot *snapshot; /* the one on show */
+	struct top_model *top_model;
+	struct top_snapshot *snapshot; /* the one on show */
 	/* Only with a screen. */
 	struct screen screen;
-	struct sidelog log;
+	struct child_output log;
 	struct machine *machine;
 	struct load_meter *load;
 	struct clip *paused; /* the history as it was at the pause */
@@ -74,15 +74,15 @@ static uint64_t kernel_period(const struct top *top)
 static void refresh_snapshot(struct top *top, bool frozen)
 {
 	struct session *session = frozen ? NULL : target_session(top->live.target);
-	struct board_snapshot *snapshot = board_snapshot_create(top->board, session, top->live.now);
+	struct top_snapshot *snapshot = top_snapshot_create(top->top_model, session, top->live.now);
 
-	board_snapshot_destroy(frozen ? snapshot : top->snapshot);
+	top_snapshot_destroy(frozen ? snapshot : top->snapshot);
 	if (!frozen)
 		top->snapshot = snapshot;
 	if (!frozen && top->load && top->live.now)
 		load_meter_read(top->load);
 	top->refreshed = top->live.now;
-	live_forget(&top->live, board_horizon(top->board));
+	live_forget(&top->live, top_model_horizon(top->top_model));
 }
 
 /* On the beat, so that the timeline moves by whole columns. */
@@ -156,8 +156,8 @@ static void pause_or_resume(struct top *top)
 
 static void draw(struct top *top)
 {
-	bool wanted = top->log.path && top->screen.view.page == PAGE_OUTPUT;
-	g_autofree char *output = wanted ? sidelog_tail(&top->log) : NULL;
+	bool wanted = top->log.path && top->screen.view.terminal == TERMINAL_OUTPUT;
+	g_autofree char *output = wanted ? child_output_tail(&top->log) : NULL;
 
 	screen_draw(&top->screen.view,
 	            &(struct scene){ top->live.catalog, top->snapshot, top->machine->topology,
@@ -195,7 +195,7 @@ static void follow_program(struct top *top, bool running)
 	if (running)
 		cli_say("the program goes on; Ctrl-C interrupts it");
 	while (!target_wait(top->live.target, 100 * NS_PER_MS))
-		sidelog_follow(&top->log);
+		child_output_follow(&top->log);
 }
 
 static bool run(struct top *top, GError **error)
@@ -205,7 +205,7 @@ static bool run(struct top *top, GError **error)
 	                  screen_init(&top->screen, STDIN_FILENO, STDOUT_FILENO,
 	                              cli_wants_colour(STDOUT_FILENO), &top->selection);
 	bool started = (!has_screen || (top->machine = machine_create(NULL, NULL, false, error))) &&
-	               (!has_screen || !launches || sidelog_init(&top->log, error)) &&
+	               (!has_screen || !launches || child_output_init(&top->log, error)) &&
 	               live_start(&top->live, kernel_period(top), true, error);
 	bool running = false;
 
@@ -215,14 +215,14 @@ static bool run(struct top *top, GError **error)
 	}
 	if (has_screen)
 		screen_deinit(&top->screen);
-	sidelog_restore(&top->log);
+	child_output_restore(&top->log);
 	for (size_t i = 0; i < top->saved->len; i++)
 		cli_say("saved a trace; next: treadle report %s", (char *)top->saved->pdata[i]);
 	if (started)
 		live_stop(&top->live);
 	if (started && top->log.path)
 		follow_program(top, running);
-	sidelog_deinit(&top->log, !running);
+	child_output_deinit(&top->log, !running);
 	return started;
 }
 
@@ -236,23 +236,23 @@ int command_top(int argc, char **argv)
 		.selection = { parse_sort(sort_text), filter_text ?: "" },
 	};
 
-	if (top.interval < BOARD_CELL_NS || top.interval > 60 * NS_PER_S)
+	if (top.interval < TOP_MODEL_CELL_NS || top.interval > 60 * NS_PER_S)
 		cli_usage_error("--interval: %s is out of range\nGive a time from 250ms to 60s.",
 		                interval_text);
 	if (!live_init(&top.live, command, live_keep(keep_text), &error))
 		return cli_fail(error);
 	top.saved = g_ptr_array_new_with_free_func(g_free);
-	top.board = board_create(top.live.catalog, top.live.flight, kernel_period(&top));
-	top.live.sink = board_feed;
-	top.live.context = top.board;
+	top.top_model = top_model_create(top.live.catalog, top.live.flight, kernel_period(&top));
+	top.live.sink = top_model_feed;
+	top.live.context = top.top_model;
 
 	int failure = run(&top, &error) ? 0 : cli_fail(error);
 	g_clear_pointer(&top.load, load_meter_destroy);
 	g_clear_pointer(&top.machine, machine_destroy);
 	g_ptr_array_unref(top.saved);
 	clip_destroy(top.paused);
-	board_snapshot_destroy(top.snapshot);
-	board_destroy(top.board);
+	top_snapshot_destroy(top.snapshot);
+	top_model_destroy(top.top_model);
 	int status = live_deinit(&top.live);
 	return failure ?: status;
 }

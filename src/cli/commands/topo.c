@@ -84,7 +84,8 @@ static void print_and_free(char *text)
 static int terminal_columns(void)
 {
 	struct winsize size;
-	return !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col : PAGE_COLUMNS;
+	return !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col
+	                                                               : TERMINAL_COLUMNS;
 }
 
 int command_topo(int argc, char **argv)

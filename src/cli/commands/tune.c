@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "process/launch.h"
-#include "tune/runner.h"
 #include "cli/cli.h"
 #include "output/tune/results.h"
+#include "process/launch.h"
 #include "topology/machine.h"
+#include "tune/runner.h"
 
 static struct {
 	char *budget, *minimise, *maximise;
@@ -50,21 +50,21 @@ struct job {
 	const char *key;
 };
 
-static void enter(GArray *entrants, const char *setting)
+static void enter(GArray *candidates, const char *setting)
 {
-	struct entrant entrant = { .options = g_strsplit(setting, " ", -1) };
-	g_array_append_val(entrants, entrant);
+	struct candidate candidate = { .options = g_strsplit(setting, " ", -1) };
+	g_array_append_val(candidates, candidate);
 }
 
-static void entrant_deinit(void *data)
+static void candidate_deinit(void *data)
 {
-	struct entrant *entrant = data;
-	g_strfreev(entrant->options);
-	g_free(entrant->failure);
+	struct candidate *candidate = data;
+	g_strfreev(candidate->options);
+	g_free(candidate->failure);
 }
 
 /* One bind type for each order that differs here, and a CPU for each whole process. */
-static void enter_bindings(GArray *entrants)
+static void enter_bindings(GArray *candidates)
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(Machine) machine = machine_create(NULL, NULL, false, &error);
@@ -75,7 +75,7 @@ static void enter_bindings(GArray *entrants)
 	if (hwloc_bitmap_weight(machine->allowed) < 2)
 		return;
 
-	enter(entrants, "--bind db --per process --main");
+	enter(candidates, "--bind db --per process --main");
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
 	                                                   (GDestroyNotify)g_bytes_unref, NULL);
 	for (int type = TREADLE_DEFAULT_BIND; type > TREADLE_UNBOUND; type--) {
@@ -83,7 +83,7 @@ static void enter_bindings(GArray *entrants)
 		g_autofree char *setting =
 			g_strconcat("--bind ", treadle_bind_type_name(type), NULL);
 		if (g_hash_table_add(seen, g_bytes_new(order->data, order->len * sizeof(int))))
-			enter(entrants, setting);
+			enter(candidates, setting);
 	}
 }
 
@@ -126,92 +126,94 @@ static char *read_figure(const char *line, const char *key, double *value)
 	                       key, names->len ? names->str : " none");
 }
 
-static char *explain_exit(const struct trial *trial)
+static char *explain_exit(const struct run_result *run_result)
 {
-	int status = trial->wait_status;
+	int status = run_result->wait_status;
 	g_autofree char *cause =
 		WIFSIGNALED(status)
 			? g_strdup_printf("was killed: %s", g_strsignal(WTERMSIG(status)))
 			: g_strdup_printf("exited with status %d", WEXITSTATUS(status));
-	if (!*trial->last_words)
+	if (!*run_result->last_words)
 		return g_strconcat(cause, "\nOnly runs that exit with status 0 count.", NULL);
-	return g_strconcat(cause, "\nIts standard error ended with:\n", trial->last_words, NULL);
+	return g_strconcat(cause, "\nIts standard error ended with:\n", run_result->last_words,
+	                   NULL);
 }
 
-static struct run judge(const struct trial *trial, const char *key)
+static struct run judge(const struct run_result *run_result, const char *key)
 {
-	struct run run = { .ns = trial->ns, .value = (double)trial->ns / NS_PER_S };
+	struct run run = { .ns = run_result->ns, .value = (double)run_result->ns / NS_PER_S };
 
-	if (trial->interrupted)
+	if (run_result->interrupted)
 		run.end = RUN_INTERRUPTED;
-	else if (trial->timed_out)
+	else if (run_result->timed_out)
 		run.end = RUN_TIMED_OUT;
-	else if (trial->wait_status)
-		run.failure = explain_exit(trial);
+	else if (run_result->wait_status)
+		run.failure = explain_exit(run_result);
 	else if (key)
-		run.failure = read_figure(trial->json_line, key, &run.value);
+		run.failure = read_figure(run_result->json_line, key, &run.value);
 	if (run.failure)
 		run.end = RUN_FAILED;
 	return run;
 }
 
-static void show_progress(const struct race *race, const struct entrant *entrant,
+static void show_progress(const struct search *search, const struct candidate *candidate,
                           const struct run *run, const char *key)
 {
 	/* The default's failure ends the race, and is told then. */
-	if (run->end == RUN_INTERRUPTED || (run->end == RUN_FAILED && entrant == race->entrants))
+	if (run->end == RUN_INTERRUPTED ||
+	    (run->end == RUN_FAILED && candidate == search->candidates))
 		return;
-	g_autofree char *label = entrant_label(entrant);
-	g_autofree char *stage = race->finalist ? g_strdup("confirm")
-	                         : race->round  ? g_strdup_printf("round %d", race->round)
-	                                        : g_strdup("warm-up");
+	g_autofree char *label = candidate_label(candidate);
+	g_autofree char *stage = search->finalist ? g_strdup("confirm")
+	                         : search->round  ? g_strdup_printf("round %d", search->round)
+	                                          : g_strdup("warm-up");
 	g_autofree char *result =
-		run->end == RUN_MEASURED ? race_value_text(run->value, key)
+		run->end == RUN_MEASURED ? search_value_text(run->value, key)
 		: run->end == RUN_FAILED
 			? g_strdup(run->failure)
 			: g_strconcat("stopped after ", format_duration(run->ns).text, NULL);
-	cli_say("%4.0fs  %s  %-31s %s", (double)(race->spent_ns + run->ns) / NS_PER_S, stage, label,
-	        result);
+	cli_say("%4.0fs  %s  %-31s %s", (double)(search->spent_ns + run->ns) / NS_PER_S, stage,
+	        label, result);
 }
 
 /* Through `treadle run`, so that what is measured is the very line that gets recommended. */
-static struct run run_once(const struct race *race, const struct entrant *entrant,
+static struct run run_once(const struct search *search, const struct candidate *candidate,
                            uint64_t limit_ns)
 {
-	const struct job *job = race->context;
+	const struct job *job = search->context;
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	g_strv_builder_add(builder, job->treadle);
 	g_strv_builder_add(builder, "run");
-	g_strv_builder_addv(builder, (const char **)entrant->options);
+	g_strv_builder_addv(builder, (const char **)candidate->options);
 	g_strv_builder_add(builder, "--");
 	g_strv_builder_addv(builder, (const char **)job->command);
 	g_auto(GStrv) argv = g_strv_builder_end(builder);
 
 	g_autoptr(GError) error = NULL;
-	struct trial trial;
+	struct run_result run_result;
 	struct run run = { .end = RUN_FAILED };
-	if (trial_run(argv, job->key, limit_ns, &trial, &error))
-		run = judge(&trial, job->key);
+	if (runner_run(argv, job->key, limit_ns, &run_result, &error))
+		run = judge(&run_result, job->key);
 	else
 		run.failure = g_strconcat("did not start: ", error->message, NULL);
-	trial_deinit(&trial);
-	show_progress(race, entrant, &run, job->key);
+	run_result_deinit(&run_result);
+	show_progress(search, candidate, &run, job->key);
 	return run;
 }
 
 static int tune(struct job *job, uint64_t budget_ns)
 {
-	g_autoptr(GArray) entrants = g_array_new(false, false, sizeof(struct entrant));
-	g_array_set_clear_func(entrants, entrant_deinit);
-	enter(entrants, "");
+	g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
+	g_array_set_clear_func(candidates, candidate_deinit);
+	enter(candidates, "");
 	for (size_t i = 0; i < G_N_ELEMENTS(GIL_SETTINGS); i++)
-		enter(entrants, GIL_SETTINGS[i]);
-	enter_bindings(entrants);
+		enter(candidates, GIL_SETTINGS[i]);
+	enter_bindings(candidates);
 
 	g_autoptr(GRand) random = g_rand_new();
-	struct race race = {
-		.entrants = &g_array_index(entrants, struct entrant, 0),
-		.size = entrants->len,
+	struct search search = {
+		.candidates = &g_array_index(candidates, struct candidate, 0),
+		.size = candidates->len,
 		.maximise = given.maximise,
 		.budget_ns = budget_ns,
 		.run = run_once,
@@ -220,19 +222,19 @@ static int tune(struct job *job, uint64_t budget_ns)
 	};
 	cli_say("this runs %s many times, under %d settings, for up to %s\n"
 	        "Whatever it changes, it changes each time. Its output is hidden. Ctrl-C stops.",
-	        job->command[0], race.size, format_duration(budget_ns).text);
+	        job->command[0], search.size, format_duration(budget_ns).text);
 
 	g_autoptr(GError) error = NULL;
-	if (!race_run(&race, &error))
+	if (!search_run(&search, &error))
 		return cli_fail(error);
 	if (given.json) {
-		json_auto_t *result = race_json(&race, job->key, job->command);
+		json_auto_t *result = search_json(&search, job->key, job->command);
 		cli_print_json(result);
 	} else {
-		race_print(&race, job->key, job->command,
-		           &(struct page){ stdout, cli_wants_colour(STDOUT_FILENO) });
+		search_print(&search, job->key, job->command,
+		             &(struct terminal){ stdout, cli_wants_colour(STDOUT_FILENO) });
 	}
-	return race.interrupted ? 128 + SIGINT : 0;
+	return search.interrupted ? 128 + SIGINT : 0;
 }
 
 int command_tune(int argc, char **argv)

@@ -8,8 +8,8 @@
 #include "cli/live.h"
 #include "cli/placement.h"
 #include "output/http.h"
-#include "output/text/phrases.h"
 #include "output/metrics/prometheus.h"
+#include "output/text/phrases.h"
 #include "trace/archive.h"
 
 #define ADVANCE_PERIOD (250 * NS_PER_MS)
@@ -44,7 +44,7 @@ static const struct usage usage = {
 
 struct watch {
 	struct live live;
-	struct tally *tally;
+	struct metrics *metrics;
 	struct trigger trigger;
 	struct archive archive;
 	struct save_counts saves;
@@ -81,7 +81,9 @@ static char *describe_stall(const struct clip *clip, const struct span *wait, GE
 
 	struct analysis_options choice = { .window = { wait->start, wait->end + 1 } };
 	g_autoptr(analysis_t) analysis = analyse_trace(trace, &choice);
-	struct stall stall = { .thread = wait->thread, .gil = wait->gil, .stack = wait->stack };
+	struct stall stall = { .thread = wait->thread,
+		               .gil = wait->resource,
+		               .stack = wait->stack };
 	for (size_t i = analysis->stalls->len; i--;)
 		if (g_array_index(analysis->stalls, struct stall, i).thread == wait->thread)
 			stall = g_array_index(analysis->stalls, struct stall, i);
@@ -102,7 +104,7 @@ static void report_stall(struct watch *watch)
 	g_autofree char *story = clip ? describe_stall(clip, &watch->trigger.worst, &error) : NULL;
 	g_autofree char *path = story ? archive_save(&watch->archive, clip, &error) : NULL;
 	g_autoptr(GString) line = g_string_new(NULL);
-	uint64_t stalls = watch->tally->stalls - watch->told;
+	uint64_t stalls = watch->metrics->stalls - watch->told;
 
 	g_string_printf(line, "%s %s", watch->trigger.worst_is_over ? "stall" : "ongoing stall",
 	                story ?: "of unknown cause");
@@ -116,12 +118,12 @@ static void report_stall(struct watch *watch)
 		        g_strdelimit(error->message, "\n", ' '));
 	watch->saves.saved += path != NULL;
 	watch->saves.failed += !path;
-	watch->told = watch->tally->stalls;
+	watch->told = watch->metrics->stalls;
 }
 
 static void advance(struct watch *watch, bool last)
 {
-	tally_advance(watch->tally, watch->live.now);
+	metrics_advance(watch->metrics, watch->live.now);
 	if (trigger_fires(&watch->trigger, watch->live.now, last))
 		report_stall(watch);
 	watch->advanced = watch->live.now;
@@ -131,8 +133,8 @@ static void answer(struct evhttp_request *request, void *context)
 {
 	struct watch *watch = context;
 
-	tally_advance(watch->tally, watch->live.now);
-	g_autofree char *text = prometheus_text(watch->tally, &watch->saves);
+	metrics_advance(watch->metrics, watch->live.now);
+	g_autofree char *text = prometheus_text(watch->metrics, &watch->saves);
 	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
 	                  PROMETHEUS_CONTENT_TYPE);
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
@@ -161,7 +163,7 @@ static bool run(struct watch *watch, GError **error)
 	if (watch->server)
 		evhttp_set_cb(watch->server->http, "/metrics", answer, watch);
 	cli_say("waits of %s or more leave a trace in %s%s%s%s",
-	        format_duration(watch->tally->stall_ns).text, watch->archive.folder,
+	        format_duration(watch->metrics->stall_ns).text, watch->archive.folder,
 	        watch->server ? "; metrics are at " : "", watch->server ? watch->server->url : "",
 	        watch->server ? "/metrics" : "");
 	while (live_step(&watch->live, -1)) {
@@ -173,7 +175,7 @@ static bool run(struct watch *watch, GError **error)
 	}
 	live_stop(&watch->live);
 	advance(watch, true);
-	cli_say("stalls: %s; traces saved: %s", format_count(watch->tally->stalls).text,
+	cli_say("stalls: %s; traces saved: %s", format_count(watch->metrics->stalls).text,
 	        format_count(watch->saves.saved).text);
 	return true;
 }
@@ -195,13 +197,13 @@ int command_watch(int argc, char **argv)
 		                format_duration(watch.trigger.keep).text);
 	if (!live_init(&watch.live, command, watch.trigger.keep, &error))
 		return cli_fail(error);
-	watch.tally = tally_create(watch.live.catalog, stall, trigger_note, &watch.trigger);
-	watch.live.sink = tally_feed;
-	watch.live.context = watch.tally;
+	watch.metrics = metrics_create(watch.live.catalog, stall, trigger_note, &watch.trigger);
+	watch.live.sink = metrics_feed;
+	watch.live.context = watch.metrics;
 
 	int failure = run(&watch, &error) ? 0 : cli_fail(error);
 	g_clear_pointer(&watch.server, http_close);
-	tally_destroy(watch.tally);
+	metrics_destroy(watch.metrics);
 	int status = live_deinit(&watch.live);
 	return failure ?: status;
 }

@@ -11,5 +11,5 @@ struct diff_output {
 	const struct verdict *verdict; /* NULL when none was asked for */
 };
 
-void diff_print(const struct diff_output *output, const struct page *page);
+void diff_print(const struct diff_output *output, const struct terminal *terminal);
 json_t *diff_json(const struct diff_output *output);

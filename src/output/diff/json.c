@@ -1,6 +1,6 @@
+#include "output/report/json.h"
 #include "output/diff/diff.h"
 #include "output/text/phrases.h"
-#include "output/report/json.h"
 
 /* A gil-log's figures are in ticks, and its keys say so. */
 static void set_amount(const struct diff_output *output, json_t *object, const char *name,

@@ -32,7 +32,7 @@ struct label drawing_amount(const struct drawing *drawing, uint64_t amount)
 
 static void append_escaped(GString *svg, const char *text, size_t columns)
 {
-	g_autofree char *fitted = page_fit(text, columns);
+	g_autofree char *fitted = terminal_fit(text, columns);
 	g_autofree char *escaped = g_markup_escape_text(fitted, -1);
 
 	/* Valid UTF-8, but not allowed in XML. */

@@ -106,7 +106,7 @@ static void follow(struct log_writer *log, const struct event *event)
 		break;
 	case EVENT_LOST:
 	case EVENT_BREAK:
-	case EVENT_GIL_END:
+	case EVENT_RESOURCE_END:
 		drop(log);
 		g_hash_table_remove_all(log->waiters);
 		break;
@@ -144,7 +144,7 @@ void export_gil_log(const struct export_job *job)
 				enter_window(&log);
 			if ((past = event->time > job->window.to))
 				break;
-			if (event->gil == job->gil || event->kind == EVENT_BREAK ||
+			if (event->resource == job->gil || event->kind == EVENT_BREAK ||
 			    event->kind == EVENT_RESUME)
 				follow(&log, event);
 		}

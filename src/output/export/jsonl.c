@@ -24,7 +24,7 @@ static const struct {
 	[EVENT_TICKS] = { "ticks", "ticks" },
 	[EVENT_LOST] = { "lost", NULL },
 	[EVENT_FOUND] = { "found", "lost_events" },
-	[EVENT_GIL_END] = { "gil-end", NULL },
+	[EVENT_RESOURCE_END] = { "gil-end", NULL },
 	[EVENT_RUN] = { "run", "cpu" },
 	[EVENT_PREEMPT] = { "preempt", NULL },
 	[EVENT_SLEEP] = { "sleep", NULL },
@@ -81,8 +81,8 @@ static void write_heading(const struct jsonl *jsonl)
 	                       jsonl->ticks_only ? "to_tick" : "to_ns", (json_int_t)job->window.to,
 	                       "notes", notes, "facts", catalog_facts(job->catalog)));
 
-	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_GIL); id++) {
-		const struct gil_entry *gil = catalog_gil(job->catalog, id);
+	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_RESOURCE); id++) {
+		const struct resource_entry *gil = catalog_resource(job->catalog, id);
 		const struct process_entry *process = catalog_process(job->catalog, gil->process);
 		write_object(jsonl, json_pack("{ss so so ss ss}", "kind", "gil", "gil", id_json(id),
 		                              "pid", id_json(process->pid), "process",
@@ -162,8 +162,8 @@ static void write_events(void *context, const struct event *events, size_t count
 		at = line_text(line_text(at, "{\"kind\":\""), names[event->kind].kind);
 		at = add_field(line_text(at, "\""), jsonl->ticks_only ? "tick" : "time_ns",
 		               event->time);
-		if (event->gil)
-			at = add_field(at, "gil", event->gil);
+		if (event->resource)
+			at = add_field(at, "gil", event->resource);
 		at = add_value(at, event);
 		if (event->thread)
 			*at++ = ',';

@@ -166,8 +166,8 @@ static char *name_gil_track(struct perfetto *perfetto, Perfetto__Track *track, u
 {
 	if (!gil)
 		return g_strdup(subject);
-	track->parent =
-		track_uuid(perfetto, TRACK_PROCESS, catalog_gil(perfetto->catalog, gil)->process);
+	track->parent = track_uuid(perfetto, TRACK_PROCESS,
+	                           catalog_resource(perfetto->catalog, gil)->process);
 	return g_strdup_printf("GIL %u: %s", gil, subject);
 }
 
@@ -295,9 +295,9 @@ static void write_span(struct perfetto *perfetto, const struct span *span)
 		owner = span->cpu;
 		name = FIXED_NAMES + span->thread;
 	} else if (span->kind == SPAN_GAP) {
-		owner = span->gil;
+		owner = span->resource;
 	} else if (span->kind == SPAN_BLAME) {
-		owner = span->gil;
+		owner = span->resource;
 		name = perfetto->first_site_name + catalog_site(perfetto->catalog, span->stack);
 		add_argument(&arguments, ARGUMENT_CAUSED, span->weight);
 	}

@@ -74,7 +74,7 @@ static void widen_range(void *context, const struct event *events, size_t count)
 	struct tick_range *range = context;
 
 	for (const struct event *event = events; event < events + count; event++)
-		if (event->kind == EVENT_TICKS && event->gil == range->gil) {
+		if (event->kind == EVENT_TICKS && event->resource == range->gil) {
 			range->ticks.from = MIN(range->ticks.from, event->value);
 			range->ticks.to = MAX(range->ticks.to, event->value);
 		}
@@ -167,7 +167,7 @@ static void draw_title(struct figure *figure)
 
 static char *describe_gil(const struct export_job *job, uint32_t id)
 {
-	const struct gil_entry *gil = catalog_gil(job->catalog, id);
+	const struct resource_entry *gil = catalog_resource(job->catalog, id);
 	const struct process_entry *process = catalog_process(job->catalog, gil->process);
 	GString *text = g_string_new(NULL);
 

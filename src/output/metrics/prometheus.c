@@ -51,12 +51,12 @@ static void sample(GString *out, const char *name, const char *key, const char *
 	g_string_append_printf(out, "\"} %s\n", value.text);
 }
 
-static void by_thread(GString *out, const struct tally *tally, const char *name, size_t field,
+static void by_thread(GString *out, const struct metrics *metrics, const char *name, size_t field,
                       const char *help)
 {
 	declare(out, name, "counter", help);
-	for (size_t i = 0; i < tally->group_count; i++) {
-		const struct thread_group *group = &tally->groups[i];
+	for (size_t i = 0; i < metrics->group_count; i++) {
+		const struct thread_group *group = &metrics->groups[i];
 		sample(out, name, "thread", group->label, NULL,
 		       seconds(G_STRUCT_MEMBER(uint64_t, &group->amounts, field)));
 	}
@@ -78,43 +78,44 @@ static void wait_histogram(GString *out, const struct thread_group *group)
 	sample(out, "gil_wait_duration_seconds_count", "thread", group->label, NULL, whole(count));
 }
 
-char *prometheus_text(const struct tally *tally, const struct save_counts *saves)
+char *prometheus_text(const struct metrics *metrics, const struct save_counts *saves)
 {
 	GString *out = g_string_new(NULL);
 
-	by_thread(out, tally, "gil_held_seconds_total", offsetof(struct amounts, held_ns),
+	by_thread(out, metrics, "gil_held_seconds_total", offsetof(struct amounts, held_ns),
 	          "Time that threads held a GIL.");
-	by_thread(out, tally, "gil_waiting_seconds_total", offsetof(struct amounts, waiting_ns),
+	by_thread(out, metrics, "gil_waiting_seconds_total", offsetof(struct amounts, waiting_ns),
 	          "Time that threads waited for a GIL, waits in progress included.");
-	if (tally->has_cpu_time)
-		by_thread(out, tally, "cpu_seconds_total", offsetof(struct amounts, cpu_ns),
+	if (metrics->has_cpu_time)
+		by_thread(out, metrics, "cpu_seconds_total", offsetof(struct amounts, cpu_ns),
 		          "Time that threads ran on a CPU.");
-	if (tally->has_runqueue)
-		by_thread(out, tally, "runqueue_seconds_total",
+	if (metrics->has_runqueue)
+		by_thread(out, metrics, "runqueue_seconds_total",
 		          offsetof(struct amounts, runqueue_ns),
 		          "Time that threads could have run but had no CPU.");
 
 	declare(out, "gil_wait_duration_seconds", "histogram", "Waits for a GIL that have ended.");
-	for (size_t i = 0; i < tally->group_count; i++)
-		wait_histogram(out, &tally->groups[i]);
+	for (size_t i = 0; i < metrics->group_count; i++)
+		wait_histogram(out, &metrics->groups[i]);
 
 	declare(out, "gil_blame_seconds_total", "counter",
 	        "Waiting caused while this line held the GIL.");
-	for (size_t i = 0; i < tally->line_count; i++)
-		sample(out, "gil_blame_seconds_total", "line", tally->lines[i].label, NULL,
-		       seconds(tally->lines[i].wait_ns));
+	for (size_t i = 0; i < metrics->line_count; i++)
+		sample(out, "gil_blame_seconds_total", "line", metrics->lines[i].label, NULL,
+		       seconds(metrics->lines[i].wait_ns));
 
 	single(out, "gil_longest_current_wait_seconds", "The age of the oldest wait in progress.",
-	       seconds(tally->longest_open_wait_ns));
+	       seconds(metrics->longest_open_wait_ns));
 	single(out, "gils", "GILs being recorded: one for each Python process, as a rule.",
-	       whole(tally->gils));
+	       whole(metrics->gils));
 	single(out, "stalls_total", "Waits for a GIL that reached the stall threshold.",
-	       whole(tally->stalls));
-	single(out, "stall_threshold_seconds", "The value of --stall.", seconds(tally->stall_ns));
+	       whole(metrics->stalls));
+	single(out, "stall_threshold_seconds", "The value of --stall.", seconds(metrics->stall_ns));
 	single(out, "throttled_seconds_total",
-	       "Time that a cgroup's CPU quota stopped the program.", seconds(tally->throttled_ns));
+	       "Time that a cgroup's CPU quota stopped the program.",
+	       seconds(metrics->throttled_ns));
 	single(out, "lost_events_total", "GIL events that came faster than they could be read.",
-	       whole(tally->lost_events));
+	       whole(metrics->lost_events));
 	single(out, "saved_traces_total", "Traces saved around stalls.", whole(saves->saved));
 	single(out, "failed_traces_total", "Traces that could not be saved.", whole(saves->failed));
 	declare(out, "build_info", "gauge", "Always 1.");

@@ -10,4 +10,4 @@ struct save_counts {
 };
 
 /* The caller frees the text. */
-char *prometheus_text(const struct tally *tally, const struct save_counts *saves);
+char *prometheus_text(const struct metrics *metrics, const struct save_counts *saves);

@@ -93,7 +93,7 @@ static void set_spans(const struct subject *c, json_t *object, const struct hist
 static json_t *gil_json(const struct subject *c, uint32_t id)
 {
 	const struct gil_figures *gil = &g_array_index(c->analysis->gils, struct gil_figures, id);
-	const struct gil_entry *entry = catalog_gil(c->catalog, id);
+	const struct resource_entry *entry = catalog_resource(c->catalog, id);
 	uint64_t life = gil->end - gil->start;
 
 	if (!gil->seen)

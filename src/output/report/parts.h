@@ -8,7 +8,7 @@ enum {
 };
 
 struct report {
-	const struct page *page;
+	const struct terminal *terminal;
 	const struct analysis *analysis;
 	const struct catalog *catalog;
 	const struct trace_info *info;

@@ -1,7 +1,7 @@
 #include "output/report/text.h"
 
-#include "output/text/phrases.h"
 #include "output/report/parts.h"
+#include "output/text/phrases.h"
 
 enum {
 	STALLS_SHOWN = 4,
@@ -40,7 +40,7 @@ static const char *fact(const struct report *report, const char *key)
 static void print_rest(const struct report *report, guint count, guint printed)
 {
 	if (count > printed)
-		fprintf(report->page->out, "  and %s more; --all lists them\n",
+		fprintf(report->terminal->out, "  and %s more; --all lists them\n",
 		        format_count(count - printed).text);
 }
 
@@ -76,20 +76,20 @@ static void list_threads(struct report *report)
 static void print_header(const struct report *report)
 {
 	const struct analysis *analysis = report->analysis;
-	const char *python = catalog_gil(report->catalog, 1)->python;
+	const char *python = catalog_resource(report->catalog, 1)->python;
 	g_auto(GStrv) gaps = phrase_gaps(analysis, report->info);
 	g_autofree char *no_gil = phrase_no_gil(analysis);
 
-	page_wrap(report->page, NULL, "", 2, "%s: %s, %s%s%s%s thread%s, %s event%s",
-	          fact(report, "command") ?: "trace",
-	          phrase_amount(report->catalog, analysis->end - analysis->start).text,
-	          *python ? "Python " : "", python, *python ? ", " : "",
-	          format_count(report->threads->len).text, plural(report->threads->len),
-	          format_count(analysis->events).text, plural(analysis->events));
+	terminal_wrap(report->terminal, NULL, "", 2, "%s: %s, %s%s%s%s thread%s, %s event%s",
+	              fact(report, "command") ?: "trace",
+	              phrase_amount(report->catalog, analysis->end - analysis->start).text,
+	              *python ? "Python " : "", python, *python ? ", " : "",
+	              format_count(report->threads->len).text, plural(report->threads->len),
+	              format_count(analysis->events).text, plural(analysis->events));
 	for (char **gap = gaps; *gap; gap++)
-		page_wrap(report->page, STYLE_YELLOW, "Warning: ", 2, "%s", *gap);
+		terminal_wrap(report->terminal, STYLE_YELLOW, "Warning: ", 2, "%s", *gap);
 	if (no_gil && !*gaps)
-		page_wrap(report->page, NULL, "", 0, "%s", no_gil);
+		terminal_wrap(report->terminal, NULL, "", 0, "%s", no_gil);
 }
 
 static void print_no_findings(const struct report *report, const char *lead)
@@ -103,21 +103,22 @@ static void print_no_findings(const struct report *report, const char *lead)
 		text = "No findings in what could be recorded, which is not everything.";
 	else if (no_gil)
 		text = "No findings about the CPUs.";
-	page_wrap(report->page, NULL, lead, strlen(lead), "%s", text);
+	terminal_wrap(report->terminal, NULL, lead, strlen(lead), "%s", text);
 }
 
 static void print_findings(const struct report *report)
 {
 	GArray *findings = report->analysis->findings;
 
-	page_heading(report->page, "Findings");
+	terminal_heading(report->terminal, "Findings");
 	if (!findings->len)
 		print_no_findings(report, "  ");
 	for (guint i = 0; i < findings->len; i++) {
 		const struct finding *finding = &g_array_index(findings, struct finding, i);
 		g_autofree char *lead = g_strdup_printf("  %s: ", finding->kind);
-		page_wrap(report->page, STYLE_BOLD STYLE_RED, lead, 4, "%s", finding->text);
-		page_wrap(report->page, STYLE_GREEN, "    Remedy: ", 4, "%s", finding->advice);
+		terminal_wrap(report->terminal, STYLE_BOLD STYLE_RED, lead, 4, "%s", finding->text);
+		terminal_wrap(report->terminal, STYLE_GREEN, "    Remedy: ", 4, "%s",
+		              finding->advice);
 	}
 }
 
@@ -127,14 +128,14 @@ static void print_stack(const struct report *report, const char *title, uint32_t
 
 	if (!report->options->stacks || !stack)
 		return;
-	page_wrap(report->page, NULL, "      ", 6, "%s, innermost first:", title);
+	terminal_wrap(report->terminal, NULL, "      ", 6, "%s, innermost first:", title);
 	for (; stack; stack = catalog_stack(report->catalog, stack)->caller) {
 		const struct frame_entry *frame = catalog_frame(
 			report->catalog, catalog_stack(report->catalog, stack)->frame);
 		if (++depth <= FRAMES_SHOWN || report->options->all)
-			page_wrap(report->page, NULL, "        ", 10, "%s:%u in %s%s%s",
-			          frame->file, frame->line, frame->function,
-			          *frame->source ? ": " : "", frame->source);
+			terminal_wrap(report->terminal, NULL, "        ", 10, "%s:%u in %s%s%s",
+			              frame->file, frame->line, frame->function,
+			              *frame->source ? ": " : "", frame->source);
 	}
 	print_rest(report, depth, shown(report, depth, FRAMES_SHOWN));
 }
@@ -158,9 +159,10 @@ static void print_stalls(const struct report *report)
 	GArray *stalls = report->analysis->stalls;
 
 	if (stalls->len)
-		page_heading(report->page, report->options->all
-		                                   ? "Longest waits"
-		                                   : "Longest waits, one for each pair of lines");
+		terminal_heading(report->terminal,
+		                 report->options->all
+		                         ? "Longest waits"
+		                         : "Longest waits, one for each pair of lines");
 	for (guint i = 0, printed = 0;
 	     i < stalls->len && printed < shown(report, stalls->len, STALLS_SHOWN); i++) {
 		const struct stall *stall = &g_array_index(stalls, struct stall, i);
@@ -169,7 +171,7 @@ static void print_stalls(const struct report *report)
 		g_autofree char *text = phrase_stall(report->catalog, stall);
 		g_autofree char *lead = g_strdup_printf(
 			"  at %s: ", phrase_amount(report->catalog, stall->start).text);
-		page_wrap(report->page, STYLE_DIM, lead, 4, "%s", text);
+		terminal_wrap(report->terminal, STYLE_DIM, lead, 4, "%s", text);
 		print_stack(report, "The waiter", stall->stack);
 		print_stack(report, "The holder", stall->culprit_stack);
 		printed++;
@@ -183,30 +185,31 @@ static void print_blame(const struct report *report)
 
 	if (!analysis->wait_ns || report->info->ticks_only)
 		return;
-	page_heading(report->page, "Waiting caused, by the line that held the GIL");
-	struct page_table *table =
-		page_table_create(CELLS("share", "waiting", "max hold", "<line", "<source"));
+	terminal_heading(report->terminal, "Waiting caused, by the line that held the GIL");
+	struct terminal_table *table =
+		terminal_table_create(CELLS("share", "waiting", "max hold", "<line", "<source"));
 	for (guint i = 0; i < count; i++) {
 		const struct blame *blame = &g_array_index(analysis->blame, struct blame, i);
 		const struct frame_entry *frame = catalog_frame(report->catalog, blame->site);
 		g_autofree char *place = catalog_place(report->catalog, blame->site);
 		g_autofree char *line = g_strjoin(" ", place, frame->function, NULL);
-		page_table_add(table,
-		               CELLS(format_share(blame->wait_ns, analysis->wait_ns).text,
+		terminal_table_add(
+			table, CELLS(format_share(blame->wait_ns, analysis->wait_ns).text,
 		                     format_duration(blame->wait_ns).text,
 		                     amount_if(report, blame->max_hold_ns, blame->max_hold_ns).text,
 		                     line, frame->source));
 	}
-	page_table_add(table, CELLS(format_share(analysis->handover_ns, analysis->wait_ns).text,
-	                            format_duration(analysis->handover_ns).text, "-", "hand-over",
-	                            "(nobody held it)"));
-	page_table_print(table, report->page);
+	terminal_table_add(table, CELLS(format_share(analysis->handover_ns, analysis->wait_ns).text,
+	                                format_duration(analysis->handover_ns).text, "-",
+	                                "hand-over", "(nobody held it)"));
+	terminal_table_print(table, report->terminal);
 	print_rest(report, analysis->blame->len, count);
 	if (json_object_get(catalog_facts(report->catalog), "samples_refused"))
-		page_wrap(report->page, STYLE_DIM, "  ", 2,
-		          "Reading the program's memory was refused, so these are the lines where "
-		          "holds ended. Before a sleep or system call, look at the code that leads "
-		          "to it.");
+		terminal_wrap(
+			report->terminal, STYLE_DIM, "  ", 2,
+			"Reading the program's memory was refused, so these are the lines where "
+			"holds ended. Before a sleep or system call, look at the code that leads "
+			"to it.");
 	for (guint i = 0; i < count; i++) {
 		const struct blame *blame = &g_array_index(analysis->blame, struct blame, i);
 		g_autofree char *place = catalog_place(report->catalog, blame->site);
@@ -217,16 +220,17 @@ static void print_blame(const struct report *report)
 static void print_spread(const struct report *report, const char *title, const struct histogram *of)
 {
 	if (of->count)
-		page_wrap(report->page, NULL, "    ", 6, "%s %s%s: p50 %s, p90 %s, p99 %s, max %s",
-		          format_count(of->count).text, title, plural(of->count),
-		          percentile(report, of, 0.5).text, percentile(report, of, 0.9).text,
-		          percentile(report, of, 0.99).text, amount(report, of->max).text);
+		terminal_wrap(report->terminal, NULL, "    ", 6,
+		              "%s %s%s: p50 %s, p90 %s, p99 %s, max %s",
+		              format_count(of->count).text, title, plural(of->count),
+		              percentile(report, of, 0.5).text, percentile(report, of, 0.9).text,
+		              percentile(report, of, 0.99).text, amount(report, of->max).text);
 }
 
 static void print_gil(const struct report *report, uint32_t id)
 {
 	const struct gil_figures *gil = GIL(id);
-	const struct gil_entry *entry = catalog_gil(report->catalog, id);
+	const struct resource_entry *entry = catalog_resource(report->catalog, id);
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	if (!report->info->ticks_only)
@@ -249,7 +253,7 @@ static void print_gil(const struct report *report, uint32_t id)
 		                       format_duration(gil->max_interval_us * NS_PER_US).text);
 	if (report->info->has_ticks && !report->info->ticks_only)
 		g_string_append_printf(text, ", %s ticks", format_count(gil->ticks).text);
-	page_wrap(report->page, NULL, "  ", 4, "%s", text->str);
+	terminal_wrap(report->terminal, NULL, "  ", 4, "%s", text->str);
 	print_spread(report, "hold", &gil->holds);
 	print_spread(report, "wait", &gil->waits);
 }
@@ -271,7 +275,7 @@ static void print_gils(const struct report *report)
 			g_array_append_val(gils, id);
 	g_array_sort_with_data(gils, by_waiting, (void *)report);
 	if (gils->len)
-		page_heading(report->page, gils->len > 1 ? "GILs" : "GIL");
+		terminal_heading(report->terminal, gils->len > 1 ? "GILs" : "GIL");
 	for (guint i = 0; i < shown(report, gils->len, GILS_SHOWN); i++)
 		print_gil(report, g_array_index(gils, uint32_t, i));
 	print_rest(report, gils->len, shown(report, gils->len, GILS_SHOWN));
@@ -280,10 +284,10 @@ static void print_gils(const struct report *report)
 /* A table with a row for each of the busiest threads that `add_row` accepts. */
 static void print_threads(const struct report *report, const char *heading,
                           const char *const *titles, bool (*applies)(const struct thread_figures *),
-                          void (*add_row)(const struct report *, struct page_table *,
+                          void (*add_row)(const struct report *, struct terminal_table *,
                                           const char *name, const struct thread_figures *))
 {
-	struct page_table *table = NULL;
+	struct terminal_table *table = NULL;
 	guint count = 0;
 
 	for (guint i = 0; i < report->threads->len; i++) {
@@ -292,13 +296,13 @@ static void print_threads(const struct report *report, const char *heading,
 		    ++count > shown(report, report->threads->len, THREADS_SHOWN))
 			continue;
 		g_autofree char *name = thread_label(report, id);
-		table = table ?: page_table_create(titles);
+		table = table ?: terminal_table_create(titles);
 		add_row(report, table, name, THREAD(id));
 	}
 	if (!table)
 		return;
-	page_heading(report->page, heading);
-	page_table_print(table, report->page);
+	terminal_heading(report->terminal, heading);
+	terminal_table_print(table, report->terminal);
 	print_rest(report, count, shown(report, count, THREADS_SHOWN));
 }
 
@@ -312,32 +316,32 @@ static bool has_cpu_figures(const struct thread_figures *thread)
 	return thread->has_cpu_time;
 }
 
-static void add_time_row(const struct report *report, struct page_table *table, const char *name,
-                         const struct thread_figures *thread)
+static void add_time_row(const struct report *report, struct terminal_table *table,
+                         const char *name, const struct thread_figures *thread)
 {
 	uint64_t life = thread->end - thread->start;
 
-	page_table_add(table, CELLS(name, amount(report, thread->holds.sum).text,
-	                            format_share(thread->holds.sum, life).text,
-	                            amount(report, thread->waits.sum).text,
-	                            format_share(thread->waits.sum, life).text,
-	                            amount(report, thread_released_ns(thread)).text,
-	                            format_count(thread->takes).text,
-	                            format_count(thread->waits.count).text));
+	terminal_table_add(table, CELLS(name, amount(report, thread->holds.sum).text,
+	                                format_share(thread->holds.sum, life).text,
+	                                amount(report, thread->waits.sum).text,
+	                                format_share(thread->waits.sum, life).text,
+	                                amount(report, thread_released_ns(thread)).text,
+	                                format_count(thread->takes).text,
+	                                format_count(thread->waits.count).text));
 }
 
-static void add_spread_row(const struct report *report, struct page_table *table, const char *name,
-                           const struct thread_figures *thread)
+static void add_spread_row(const struct report *report, struct terminal_table *table,
+                           const char *name, const struct thread_figures *thread)
 {
-	page_table_add(table, CELLS(name, percentile(report, &thread->holds, 0.5).text,
-	                            percentile(report, &thread->holds, 0.99).text,
-	                            percentile(report, &thread->holds, 1).text,
-	                            percentile(report, &thread->waits, 0.5).text,
-	                            percentile(report, &thread->waits, 0.99).text,
-	                            percentile(report, &thread->waits, 1).text));
+	terminal_table_add(table, CELLS(name, percentile(report, &thread->holds, 0.5).text,
+	                                percentile(report, &thread->holds, 0.99).text,
+	                                percentile(report, &thread->holds, 1).text,
+	                                percentile(report, &thread->waits, 0.5).text,
+	                                percentile(report, &thread->waits, 0.99).text,
+	                                percentile(report, &thread->waits, 1).text));
 }
 
-static void add_cpu_row(const struct report *report, struct page_table *table, const char *name,
+static void add_cpu_row(const struct report *report, struct terminal_table *table, const char *name,
                         const struct thread_figures *thread)
 {
 	g_autoptr(GString) cpus = g_string_new(NULL);
@@ -348,12 +352,12 @@ static void add_cpu_row(const struct report *report, struct page_table *table, c
 		if (!follows || i + 1 == thread->cpus->len || list[i] + 1 != list[i + 1])
 			g_string_append_printf(cpus, "%s%u", follows ? "-" : i ? "," : "", list[i]);
 	}
-	page_table_add(table,
-	               CELLS(name, amount(report, thread->cpu_ns).text,
-	                     amount_if(report, thread->has_runqueue, thread->runqueue_ns).text,
-	                     amount_if(report, thread->gil, thread->held_off_cpu_ns).text,
-	                     format_count(thread->migrations).text, cpus->str,
-	                     catalog_text(report->catalog, thread->affinity)->text));
+	terminal_table_add(table,
+	                   CELLS(name, amount(report, thread->cpu_ns).text,
+	                         amount_if(report, thread->has_runqueue, thread->runqueue_ns).text,
+	                         amount_if(report, thread->gil, thread->held_off_cpu_ns).text,
+	                         format_count(thread->migrations).text, cpus->str,
+	                         catalog_text(report->catalog, thread->affinity)->text));
 }
 
 static void print_cpus(const struct report *report)
@@ -367,17 +371,18 @@ static void print_cpus(const struct report *report)
 	                    "<allowed"),
 	              has_cpu_figures, add_cpu_row);
 	if (fact(report, "cpu_source_reason"))
-		page_wrap(report->page, STYLE_DIM, "  ", 2, "%s %s.",
-		          exact ? "Partly from /proc alone:" : "No switch records:",
-		          fact(report, "cpu_source_reason"));
+		terminal_wrap(report->terminal, STYLE_DIM, "  ", 2, "%s %s.",
+		              exact ? "Partly from /proc alone:" : "No switch records:",
+		              fact(report, "cpu_source_reason"));
 }
 
-void report_text(const struct page *page, const struct analysis *analysis,
+void report_text(const struct terminal *terminal, const struct analysis *analysis,
                  const struct trace_info *info, const struct zoom *zoom,
                  const struct report_options *options)
 {
 	g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-	struct report report = { page, analysis, analysis->catalog, info, options, threads, false };
+	struct report report = { terminal, analysis, analysis->catalog, info, options,
+		                 threads,  false };
 
 	list_threads(&report);
 	print_header(&report);
@@ -395,11 +400,13 @@ void report_text(const struct page *page, const struct analysis *analysis,
 	print_cpus(&report);
 }
 
-void report_summary(const struct page *page, const struct analysis *analysis,
+void report_summary(const struct terminal *terminal, const struct analysis *analysis,
                     const struct trace_info *info)
 {
 	g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-	struct report report = { page, analysis, analysis->catalog, info, NULL, threads, false };
+	struct report report = {
+		terminal, analysis, analysis->catalog, info, NULL, threads, false
+	};
 	g_autoptr(GString) kinds = g_string_new(NULL);
 
 	list_threads(&report);
@@ -407,7 +414,7 @@ void report_summary(const struct page *page, const struct analysis *analysis,
 	if (analysis->stalls->len) {
 		g_autofree char *text = phrase_stall(
 			analysis->catalog, &g_array_index(analysis->stalls, struct stall, 0));
-		page_wrap(page, STYLE_BOLD, "Longest wait: ", 2, "%s", text);
+		terminal_wrap(terminal, STYLE_BOLD, "Longest wait: ", 2, "%s", text);
 	}
 	for (guint i = 0; i < analysis->findings->len; i++) {
 		const char *kind = g_array_index(analysis->findings, struct finding, i).kind;
@@ -415,7 +422,7 @@ void report_summary(const struct page *page, const struct analysis *analysis,
 			g_string_append_printf(kinds, "%s%s", i ? ", " : "", kind);
 	}
 	if (kinds->len)
-		page_wrap(page, STYLE_BOLD STYLE_RED, "Findings: ", 2, "%s", kinds->str);
+		terminal_wrap(terminal, STYLE_BOLD STYLE_RED, "Findings: ", 2, "%s", kinds->str);
 	else
 		print_no_findings(&report, "");
 }

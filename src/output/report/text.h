@@ -13,10 +13,10 @@ struct report_options {
 /* What the timeline needs: feed it the analysis's spans. */
 struct zoom *report_zoom_create(struct window window);
 
-void report_text(const struct page *page, const struct analysis *analysis,
+void report_text(const struct terminal *terminal, const struct analysis *analysis,
                  const struct trace_info *info, const struct zoom *zoom,
                  const struct report_options *options);
 
 /* A few lines, for the end of a recording. */
-void report_summary(const struct page *page, const struct analysis *analysis,
+void report_summary(const struct terminal *terminal, const struct analysis *analysis,
                     const struct trace_info *info);

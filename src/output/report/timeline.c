@@ -1,11 +1,11 @@
 /* The report's small timeline: a row of characters for each of the busiest threads. */
 #include "base/text.h"
-#include "output/text/phrases.h"
 #include "output/report/parts.h"
+#include "output/text/phrases.h"
 
 enum {
 	NAME_COLUMNS = 16,
-	TIMELINE_COLUMNS = PAGE_COLUMNS - NAME_COLUMNS - 4,
+	TIMELINE_COLUMNS = TERMINAL_COLUMNS - NAME_COLUMNS - 4,
 };
 
 struct zoom *report_zoom_create(struct window window)
@@ -30,7 +30,7 @@ static void print_mark(const struct report *report, int mark)
 		{ STYLE_GREEN, "#", "█" },  { STYLE_RED, "w", "░" }, { STYLE_DIM, ".", "·" },
 		{ STYLE_YELLOW, "?", "?" }, { NULL, " ", " " },
 	};
-	page_styled(report->page, marks[mark][0], marks[mark][1 + g_get_charset(NULL)]);
+	terminal_styled(report->terminal, marks[mark][0], marks[mark][1 + g_get_charset(NULL)]);
 }
 
 static void add_shares(const struct report *report, const struct zoom_row *row, int lane,
@@ -48,13 +48,14 @@ static void print_timeline_row(const struct report *report, const struct zoom *z
 	double held[TIMELINE_COLUMNS] = { 0 }, waiting[TIMELINE_COLUMNS] = { 0 },
 	       lost[TIMELINE_COLUMNS] = { 0 };
 	g_autofree char *label = thread_label(report, id);
-	g_autofree char *name = page_fit(label, NAME_COLUMNS);
+	g_autofree char *name = terminal_fit(label, NAME_COLUMNS);
 
 	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_HOLD : SPAN_RUN, held);
 	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_WAIT : SPAN_RUNNABLE, waiting);
 	add_shares(report, zoom_find(zoom, gil, 0), SPAN_GAP, lost);
 	add_shares(report, zoom_find(zoom, 0, 0), SPAN_GAP, lost);
-	fprintf(report->page->out, "  %s%*s|", name, (int)(NAME_COLUMNS - text_width(name)), "");
+	fprintf(report->terminal->out, "  %s%*s|", name, (int)(NAME_COLUMNS - text_width(name)),
+	        "");
 	for (int i = 0; i < TIMELINE_COLUMNS; i++) {
 		double most = MAX(held[i], waiting[i]);
 		print_mark(report, lost[i] > 0       ? MARK_GAP
@@ -62,7 +63,7 @@ static void print_timeline_row(const struct report *report, const struct zoom *z
 		                   : most > 0        ? MARK_BRIEF
 		                                     : MARK_NONE);
 	}
-	fputs("|\n", report->page->out);
+	fputs("|\n", report->terminal->out);
 }
 
 void report_timeline(const struct report *report, const struct zoom *zoom)
@@ -81,21 +82,22 @@ void report_timeline(const struct report *report, const struct zoom *zoom)
 		    analysis->end == analysis->start)
 			continue;
 		if (!rows++)
-			page_heading(report->page, "Timeline");
+			terminal_heading(report->terminal, "Timeline");
 		print_timeline_row(report, zoom, id, gil);
 	}
 	if (!rows)
 		return;
-	fprintf(report->page->out, "%*s%-*s%*s\n%*s", NAME_COLUMNS + 3, "", TIMELINE_COLUMNS / 2,
-	        phrase_amount(report->catalog, analysis->start).text, TIMELINE_COLUMNS / 2,
-	        phrase_amount(report->catalog, analysis->end).text, NAME_COLUMNS + 3, "");
+	fprintf(report->terminal->out, "%*s%-*s%*s\n%*s", NAME_COLUMNS + 3, "",
+	        TIMELINE_COLUMNS / 2, phrase_amount(report->catalog, analysis->start).text,
+	        TIMELINE_COLUMNS / 2, phrase_amount(report->catalog, analysis->end).text,
+	        NAME_COLUMNS + 3, "");
 	for (int mark = 0; mark < MARK_NONE; mark++) {
 		static const char *const legends[][2] = { { "running", "holding" },
 			                                  { "runnable", "waiting" },
 			                                  { "briefly either", "briefly either" },
 			                                  { "lost", "lost" } };
 		print_mark(report, mark);
-		fprintf(report->page->out, " %s%s", legends[mark][python],
+		fprintf(report->terminal->out, " %s%s", legends[mark][python],
 		        mark == MARK_GAP ? "\n" : "   ");
 	}
 }

@@ -65,7 +65,7 @@ static void add_gil_gaps(GStrvBuilder *list, const struct analysis *analysis)
 	for (guint id = 1; id < analysis->gils->len; id++) {
 		const struct gil_figures *gil =
 			&g_array_index(analysis->gils, struct gil_figures, id);
-		const struct gil_entry *entry = catalog_gil(analysis->catalog, id);
+		const struct resource_entry *entry = catalog_resource(analysis->catalog, id);
 		lost_ns += gil->lost_ns;
 		uncounted += MAX(gil->switches, gil->interpreter_switches) -
 		             MIN(gil->switches, gil->interpreter_switches);
@@ -121,8 +121,8 @@ char *phrase_no_gil(const struct analysis *analysis)
 {
 	const char *off = NULL;
 
-	for (uint32_t id = 1; id < catalog_size(analysis->catalog, TABLE_GIL); id++) {
-		const struct gil_entry *gil = catalog_gil(analysis->catalog, id);
+	for (uint32_t id = 1; id < catalog_size(analysis->catalog, TABLE_RESOURCE); id++) {
+		const struct resource_entry *gil = catalog_resource(analysis->catalog, id);
 		if (gil->process && !(gil->flags & GIL_OFF))
 			return NULL;
 		off = gil->process ? gil->python : off;

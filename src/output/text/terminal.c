@@ -10,7 +10,7 @@ enum {
 	NARROWEST = 8
 };
 
-char *page_fit(const char *text, size_t columns)
+char *terminal_fit(const char *text, size_t columns)
 {
 	g_autofree char *safe = text_printable(text);
 	const char *open = strstr(safe, " ("), *close = strrchr(safe, ')');
@@ -29,17 +29,17 @@ char *page_fit(const char *text, size_t columns)
 	return g_strdup_printf("%.*s%s%s", (int)(open + 2 - safe), safe, fitted, close);
 }
 
-void page_styled(const struct page *page, const char *style, const char *text)
+void terminal_styled(const struct terminal *terminal, const char *style, const char *text)
 {
-	bool styled = page->colour && style;
-	fprintf(page->out, "%s%s%s", styled ? style : "", text, styled ? "\033[0m" : "");
+	bool styled = terminal->colour && style;
+	fprintf(terminal->out, "%s%s%s", styled ? style : "", text, styled ? "\033[0m" : "");
 }
 
-void page_heading(const struct page *page, const char *title)
+void terminal_heading(const struct terminal *terminal, const char *title)
 {
-	fputc('\n', page->out);
-	page_styled(page, STYLE_BOLD, title);
-	fputc('\n', page->out);
+	fputc('\n', terminal->out);
+	terminal_styled(terminal, STYLE_BOLD, title);
+	fputc('\n', terminal->out);
 }
 
 /* A figure stays on one line with its unit. */
@@ -55,8 +55,8 @@ static const char *word_end(const char *word)
 	return end;
 }
 
-void page_wrap(const struct page *page, const char *style, const char *lead, int indent,
-               const char *format, ...)
+void terminal_wrap(const struct terminal *terminal, const char *style, const char *lead, int indent,
+                   const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
@@ -65,37 +65,37 @@ void page_wrap(const struct page *page, const char *style, const char *lead, int
 	g_autofree char *text = text_printable(raw);
 	size_t column = text_width(lead);
 
-	page_styled(page, style, lead);
+	terminal_styled(terminal, style, lead);
 	for (const char *at = text, *end; *at; at = *end ? end + 1 : end) {
 		end = word_end(at);
 		g_autofree char *whole = g_strndup(at, end - at);
-		g_autofree char *word = text_fit(whole, PAGE_COLUMNS - indent);
+		g_autofree char *word = text_fit(whole, TERMINAL_COLUMNS - indent);
 		bool spaced = at > text;
-		if (column + spaced + text_width(word) > PAGE_COLUMNS) {
-			fprintf(page->out, "\n%*s", indent, "");
+		if (column + spaced + text_width(word) > TERMINAL_COLUMNS) {
+			fprintf(terminal->out, "\n%*s", indent, "");
 			column = indent;
 			spaced = false;
 		}
-		fprintf(page->out, "%s%s", spaced ? " " : "", word);
+		fprintf(terminal->out, "%s%s", spaced ? " " : "", word);
 		column += spaced + text_width(word);
 	}
-	fputc('\n', page->out);
+	fputc('\n', terminal->out);
 }
 
-struct page_table {
+struct terminal_table {
 	GStrv titles;
 	size_t columns, *widths;
 	GPtrArray *cells; /* row by row */
 };
 
-static const char *title_of(const struct page_table *table, size_t column)
+static const char *title_of(const struct terminal_table *table, size_t column)
 {
 	return table->titles[column] + (*table->titles[column] == '<');
 }
 
-struct page_table *page_table_create(const char *const *titles)
+struct terminal_table *terminal_table_create(const char *const *titles)
 {
-	struct page_table *table = g_new(struct page_table, 1);
+	struct terminal_table *table = g_new(struct terminal_table, 1);
 
 	table->titles = g_strdupv((char **)titles);
 	table->columns = g_strv_length(table->titles);
@@ -106,16 +106,16 @@ struct page_table *page_table_create(const char *const *titles)
 	return table;
 }
 
-void page_table_add(struct page_table *table, const char *const *cells)
+void terminal_table_add(struct terminal_table *table, const char *const *cells)
 {
 	for (size_t i = 0; i < table->columns; i++) {
 		char *cell = text_printable(cells[i]);
-		table->widths[i] = MAX(table->widths[i], MIN(text_width(cell), PAGE_COLUMNS));
+		table->widths[i] = MAX(table->widths[i], MIN(text_width(cell), TERMINAL_COLUMNS));
 		g_ptr_array_add(table->cells, cell);
 	}
 }
 
-static void shrink(struct page_table *table)
+static void shrink(struct terminal_table *table)
 {
 	for (;;) {
 		size_t total = INDENT - GAP, *widest = NULL;
@@ -124,36 +124,36 @@ static void shrink(struct page_table *table)
 			if (*table->titles[i] == '<' && (!widest || table->widths[i] > *widest))
 				widest = &table->widths[i];
 		}
-		if (total <= PAGE_COLUMNS || !widest || *widest <= NARROWEST)
+		if (total <= TERMINAL_COLUMNS || !widest || *widest <= NARROWEST)
 			return;
 		--*widest;
 	}
 }
 
 /* Not libsmartcols: it cuts a name's end, which tells threads apart, and measures by locale. */
-static void print_row(const struct page_table *table, const struct page *page, const char *style,
-                      const char *const *cells)
+static void print_row(const struct terminal_table *table, const struct terminal *terminal,
+                      const char *style, const char *const *cells)
 {
 	g_autoptr(GString) line = g_string_new(NULL);
 
 	for (size_t i = 0; i < table->columns; i++) {
 		g_autofree char *text =
-			page_fit(cells ? cells[i] : title_of(table, i), table->widths[i]);
+			terminal_fit(cells ? cells[i] : title_of(table, i), table->widths[i]);
 		int spare = table->widths[i] - text_width(text);
 		bool left = *table->titles[i] == '<';
 		g_string_append_printf(line, "%*s%s%*s", (i ? GAP : INDENT) + (left ? 0 : spare),
 		                       "", text, left ? spare : 0, "");
 	}
-	page_styled(page, style, g_strchomp(line->str));
-	fputc('\n', page->out);
+	terminal_styled(terminal, style, g_strchomp(line->str));
+	fputc('\n', terminal->out);
 }
 
-void page_table_print(struct page_table *table, const struct page *page)
+void terminal_table_print(struct terminal_table *table, const struct terminal *terminal)
 {
 	shrink(table);
-	print_row(table, page, STYLE_DIM, NULL);
+	print_row(table, terminal, STYLE_DIM, NULL);
 	for (guint i = 0; i < table->cells->len; i += table->columns)
-		print_row(table, page, NULL, (const char *const *)table->cells->pdata + i);
+		print_row(table, terminal, NULL, (const char *const *)table->cells->pdata + i);
 	g_strfreev(table->titles);
 	g_free(table->widths);
 	g_ptr_array_unref(table->cells);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 enum {
-	PAGE_COLUMNS = 80
+	TERMINAL_COLUMNS = 80
 };
 
 #define STYLE_BOLD "\033[1m"
@@ -15,34 +15,34 @@ enum {
 #define STYLE_GREEN "\033[32m"
 #define STYLE_YELLOW "\033[33m"
 
-struct page {
+struct terminal {
 	FILE *out;
 	bool colour;
 };
 
 /* Text that is ours, in a style when there is colour. `style` may be NULL. */
-void page_styled(const struct page *page, const char *style, const char *text);
+void terminal_styled(const struct terminal *terminal, const char *style, const char *text);
 /* A blank line, then a title. */
-void page_heading(const struct page *page, const char *title);
+void terminal_heading(const struct terminal *terminal, const char *title);
 
 /* As text_fit(), but Python's "Thread-12 (target)" keeps its number and loses its target first. */
-char *page_fit(const char *text, size_t columns);
+char *terminal_fit(const char *text, size_t columns);
 
 /* A paragraph after `lead`, which is ours; later lines are indented by `indent`. */
 G_GNUC_PRINTF(5, 6)
-void page_wrap(const struct page *page, const char *style, const char *lead, int indent,
-               const char *format, ...);
+void terminal_wrap(const struct terminal *terminal, const char *style, const char *lead, int indent,
+                   const char *format, ...);
 
 /*
  * A table. Titles end with NULL; one that starts with '<' is of a column of text, the others hold
  * figures. The widest text is shortened until the table fits.
  */
-struct page_table;
+struct terminal_table;
 
-struct page_table *page_table_create(const char *const *titles);
+struct terminal_table *terminal_table_create(const char *const *titles);
 /* Takes one string a column. */
-void page_table_add(struct page_table *table, const char *const *cells);
+void terminal_table_add(struct terminal_table *table, const char *const *cells);
 /* Prints and frees it. */
-void page_table_print(struct page_table *table, const struct page *page);
+void terminal_table_print(struct terminal_table *table, const struct terminal *terminal);
 
 #define CELLS(...) ((const char *const[]){ __VA_ARGS__, NULL })

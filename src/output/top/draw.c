@@ -25,7 +25,7 @@ static int draw_cpu(int y, int x, const struct load_meter *meter, int cpu, bool 
 
 	if (figures)
 		x = paint_format(y, x, 3, STYLE_FAINT, "%2d", cpu);
-	paint_level(y, x++, STYLE_PLAIN, ceil(CLAMP(load.busy, 0, 1) * BOARD_LEVELS));
+	paint_level(y, x++, STYLE_PLAIN, ceil(CLAMP(load.busy, 0, 1) * TOP_MODEL_LEVELS));
 	if (figures)
 		x = paint_format(y, x, CPU_FIGURE_WIDTH - 5, STYLE_PLAIN, " %s",
 		                 known ? format_share(load.busy * 1000, 1000).text : "-");
@@ -75,7 +75,7 @@ static struct layout plan(const struct catalog *catalog, const GPtrArray *rows)
 	int room = COLS;
 
 	for (size_t i = 0; i < rows->len; i++) {
-		const struct board_row *row = rows->pdata[i];
+		const struct top_row *row = rows->pdata[i];
 		g_autofree char *place = catalog_place(catalog, catalog_site(catalog, row->stack));
 		/* In steps, so that the timeline does not jump with each change of line. */
 		if (row->stack)
@@ -92,7 +92,7 @@ static struct layout plan(const struct catalog *catalog, const GPtrArray *rows)
 	layout.name = MIN(layout.name, MAX(room * 3 / 10, 10));
 	room -= layout.name + 1;
 	layout.line = room < 24 ? MAX(room, 0) : MIN(room * 3 / 5, layout.line);
-	layout.timeline = CLAMP(room - layout.line - 1, 0, BOARD_CELLS);
+	layout.timeline = CLAMP(room - layout.line - 1, 0, TOP_MODEL_CELLS);
 	return layout;
 }
 
@@ -115,12 +115,12 @@ static void draw_heading(int y, const struct layout *layout, enum column sort)
 		x = paint(y, x + 1, layout->line, STYLE_BAR, "LINE");
 	if (layout->timeline)
 		paint_format(y, x + 1, 0, STYLE_BAR, "LAST %g s",
-		             (double)(layout->timeline * BOARD_CELL_NS) / NS_PER_S);
+		             (double)(layout->timeline * TOP_MODEL_CELL_NS) / NS_PER_S);
 }
 
-static void draw_timeline(int y, int x, int width, const struct board_row *row)
+static void draw_timeline(int y, int x, int width, const struct top_row *row)
 {
-	for (int cell = BOARD_CELLS - width; cell < BOARD_CELLS; cell++, x++) {
+	for (int cell = TOP_MODEL_CELLS - width; cell < TOP_MODEL_CELLS; cell++, x++) {
 		/* Level 1 is any wait at all, and every busy thread has some. */
 		if (row->waited[cell] > MAX(row->held[cell], 1))
 			paint_shade(y, x, STYLE_WAITING, row->waited[cell]);
@@ -130,7 +130,7 @@ static void draw_timeline(int y, int x, int width, const struct board_row *row)
 }
 
 static void draw_row(int y, const struct layout *layout, const struct scene *scene,
-                     const struct board_row *row, bool chosen)
+                     const struct top_row *row, bool chosen)
 {
 	enum style style = chosen ? STYLE_BAR : STYLE_PLAIN;
 	enum style state = row->holding_ns ? STYLE_HELD : row->waiting_ns ? STYLE_WAITING : style;
@@ -157,22 +157,22 @@ static void draw_row(int y, const struct layout *layout, const struct scene *sce
 }
 
 /* Returns the chosen thread's row, if it is in the table. */
-static const struct board_row *draw_table(struct band band, struct view *view,
-                                          const struct scene *scene, const GPtrArray *rows)
+static const struct top_row *draw_table(struct band band, struct view *view,
+                                        const struct scene *scene, const GPtrArray *rows)
 {
 	struct layout layout = plan(scene->catalog, rows);
-	const struct board_row *chosen = NULL;
+	const struct top_row *chosen = NULL;
 	int count = rows->len, shown = band.end - band.y - 1;
 
 	shown -= count > shown && shown > 1;
 	for (int i = 0; i < count; i++) {
-		if (((const struct board_row *)rows->pdata[i])->thread == view->chosen) {
+		if (((const struct top_row *)rows->pdata[i])->thread == view->chosen) {
 			chosen = rows->pdata[i];
 			view->first_row = CLAMP(view->first_row, i - shown + 1, i);
 		}
 	}
 	view->first_row = CLAMP(view->first_row, 0, MAX(count - shown, 0));
-	view->page_rows = shown;
+	view->terminal_rows = shown;
 	draw_heading(band.y++, &layout, view->selection.sort);
 	for (int i = view->first_row; i < MIN(count, view->first_row + shown); i++)
 		draw_row(band.y++, &layout, scene, rows->pdata[i], rows->pdata[i] == chosen);
@@ -192,7 +192,7 @@ static void draw_frame(int y, int x, const struct catalog *catalog, uint32_t fra
 	paint(y, x, 0, own ? STYLE_PLAIN : STYLE_FAINT, text);
 }
 
-static void draw_stack(struct band band, const struct scene *scene, const struct board_row *row)
+static void draw_stack(struct band band, const struct scene *scene, const struct top_row *row)
 {
 	const struct catalog *catalog = scene->catalog;
 	g_autofree char *state =
@@ -225,16 +225,17 @@ static void draw_blame(struct band band, const struct scene *scene)
 	const GArray *list = scene->snapshot->blame;
 
 	paint_format(band.y++, 0, 0, STYLE_STRONG, "%s in the last %d s",
-	             list->len ? "Made others wait" : "No line made others wait", BOARD_LATELY_S);
+	             list->len ? "Made others wait" : "No line made others wait",
+	             TOP_MODEL_LATELY_S);
 	for (size_t i = 0; i < list->len && band.y < band.end; i++, band.y++) {
-		struct board_blame blame = g_array_index(list, struct board_blame, i);
+		struct top_blame blame = g_array_index(list, struct top_blame, i);
 		int x = paint_format(band.y, 0, 11, STYLE_WAITING, "%9s",
 		                     format_duration(blame.wait_ns).text);
 		draw_frame(band.y, x, scene->catalog, blame.site);
 	}
 }
 
-static void draw_findings(struct band band, const struct board_snapshot *snapshot, bool advice)
+static void draw_findings(struct band band, const struct top_snapshot *snapshot, bool advice)
 {
 	const GArray *list = snapshot->findings;
 
@@ -243,7 +244,7 @@ static void draw_findings(struct band band, const struct board_snapshot *snapsho
 		      advice ? "Latest findings" : "Latest findings (f shows the advice)");
 	else
 		paint_format(band.y++, 0, 0, STYLE_STRONG, "No findings in the last %d s",
-		             BOARD_LATELY_S);
+		             TOP_MODEL_LATELY_S);
 	for (int i = 0; i < (int)list->len && band.y < band.end; i++) {
 		const struct recent_finding *finding =
 			&g_array_index(list, struct recent_finding, i);
@@ -268,7 +269,7 @@ static void draw_threads(struct band band, struct view *view, const struct scene
 	int stack = band.end - panes, blame = stack + panes * 2 / 5;
 	int findings = blame + panes * 3 / 10;
 
-	const struct board_row *chosen =
+	const struct top_row *chosen =
 		draw_table((struct band){ band.y, stack }, view, scene, rows);
 	if (panes) {
 		draw_stack((struct band){ stack, blame }, scene,
@@ -329,7 +330,7 @@ static void draw_footer(int y, const struct view *view)
 		                 "output  ? help");
 }
 
-static void draw_title(const struct view *view, const struct board_snapshot *snapshot)
+static void draw_title(const struct view *view, const struct top_snapshot *snapshot)
 {
 	g_autofree char *summary = table_summary(snapshot);
 	int x = paint(0, 0, 8, view->paused ? STYLE_FINDING : STYLE_STRONG,
@@ -349,11 +350,11 @@ void screen_draw(struct view *view, const struct scene *scene)
 	}
 	draw_title(view, scene->snapshot);
 	struct band band = { draw_cpus(1, scene), LINES - 1 };
-	if (view->page == PAGE_THREADS)
+	if (view->terminal == TERMINAL_THREADS)
 		draw_threads(band, view, scene);
-	else if (view->page == PAGE_FINDINGS)
+	else if (view->terminal == TERMINAL_FINDINGS)
 		draw_findings(band, scene->snapshot, true);
-	else if (view->page == PAGE_OUTPUT)
+	else if (view->terminal == TERMINAL_OUTPUT)
 		draw_output(band, scene->output);
 	else
 		draw_help(band);

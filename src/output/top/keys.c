@@ -70,26 +70,26 @@ static void edit_filter(struct view *view, int key)
 	view->first_row = 0;
 }
 
-static void move_choice(struct view *view, const struct board_snapshot *snapshot, int steps)
+static void move_choice(struct view *view, const struct top_snapshot *snapshot, int steps)
 {
 	g_autoptr(GPtrArray) rows = table_rows(snapshot, &view->selection);
 	int index = -1;
 
 	for (int i = 0; i < (int)rows->len; i++)
-		if (((const struct board_row *)rows->pdata[i])->thread == view->chosen)
+		if (((const struct top_row *)rows->pdata[i])->thread == view->chosen)
 			index = i;
 	index = MIN(index + steps, (int)rows->len - 1);
-	view->chosen = index < 0 ? 0 : ((const struct board_row *)rows->pdata[index])->thread;
+	view->chosen = index < 0 ? 0 : ((const struct top_row *)rows->pdata[index])->thread;
 	if (index < 0)
 		view->first_row = 0;
 }
 
-static void toggle_page(struct view *view, enum page page)
+static void toggle_terminal(struct view *view, enum terminal terminal)
 {
-	view->page = view->page == page ? PAGE_THREADS : page;
+	view->terminal = view->terminal == terminal ? TERMINAL_THREADS : terminal;
 }
 
-static enum action obey(struct view *view, const struct board_snapshot *snapshot, int key)
+static enum action obey(struct view *view, const struct top_snapshot *snapshot, int key)
 {
 	switch (key) {
 	case 'q':
@@ -102,24 +102,24 @@ static enum action obey(struct view *view, const struct board_snapshot *snapshot
 		return ACTION_PAUSE;
 	case '/':
 		view->typing = true;
-		view->page = PAGE_THREADS;
+		view->terminal = TERMINAL_THREADS;
 		break;
 	case 'f':
-		toggle_page(view, PAGE_FINDINGS);
+		toggle_terminal(view, TERMINAL_FINDINGS);
 		break;
 	case 'o':
-		toggle_page(view, PAGE_OUTPUT);
+		toggle_terminal(view, TERMINAL_OUTPUT);
 		break;
 	case '?':
 	case KEY_F(1):
-		toggle_page(view, PAGE_HELP);
+		toggle_terminal(view, TERMINAL_HELP);
 		break;
 	case KEY_ESCAPE:
-		if (view->page == PAGE_THREADS) {
+		if (view->terminal == TERMINAL_THREADS) {
 			view->chosen = 0;
 			edit_filter(view, key);
 		}
-		view->page = PAGE_THREADS;
+		view->terminal = TERMINAL_THREADS;
 		break;
 	case KEY_DOWN:
 	case KEY_UP:
@@ -127,7 +127,8 @@ static enum action obey(struct view *view, const struct board_snapshot *snapshot
 		break;
 	case KEY_NPAGE:
 	case KEY_PPAGE:
-		move_choice(view, snapshot, key == KEY_NPAGE ? view->page_rows : -view->page_rows);
+		move_choice(view, snapshot,
+		            key == KEY_NPAGE ? view->terminal_rows : -view->terminal_rows);
 		break;
 	case KEY_CONTROL_L:
 		clearok(curscr, TRUE);
@@ -140,7 +141,7 @@ static enum action obey(struct view *view, const struct board_snapshot *snapshot
 	return ACTION_DRAW;
 }
 
-enum action screen_key(struct screen *screen, const struct board_snapshot *snapshot)
+enum action screen_key(struct screen *screen, const struct top_snapshot *snapshot)
 {
 	struct view *view = &screen->view;
 	int key = getch();

@@ -41,7 +41,7 @@ int paint(int y, int x, int width, enum style style, const char *text)
 		return x;
 
 	g_autofree char *safe = showable(text);
-	g_autofree char *fitted = page_fit(safe, width);
+	g_autofree char *fitted = terminal_fit(safe, width);
 	use_style(style);
 	mvprintw(y, x, "%s%*s", fitted, width - (int)text_width(fitted), "");
 	return x + width;

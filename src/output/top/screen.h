@@ -5,28 +5,28 @@
 #include "topology/load.h"
 #include "topology/topology.h"
 
-enum page {
-	PAGE_THREADS,
-	PAGE_FINDINGS,
-	PAGE_OUTPUT,
-	PAGE_HELP,
+enum terminal {
+	TERMINAL_THREADS,
+	TERMINAL_FINDINGS,
+	TERMINAL_OUTPUT,
+	TERMINAL_HELP,
 };
 
 /* What the user has chosen to see. */
 struct view {
-	enum page page;
+	enum terminal terminal;
 	struct selection selection; /* its filter is `typed` */
 	GString *typed;
 	bool typing, paused;
 	uint32_t chosen; /* the thread whose stack is shown; 0 for the holder */
-	int first_row, page_rows;
+	int first_row, terminal_rows;
 	char *message; /* shown in place of the keys until one is pressed */
 };
 
 /* What there is to show. */
 struct scene {
 	const struct catalog *catalog;
-	const struct board_snapshot *snapshot;
+	const struct top_snapshot *snapshot;
 	const struct treadle_topology *topology;
 	const struct load_meter *load;
 	const char *output; /* the end of what the program printed; NULL when it is not kept */
@@ -52,5 +52,5 @@ bool screen_init(struct screen *screen, int in, int out, bool colour,
 void screen_deinit(struct screen *screen);
 
 /* Handles one key, if one has been pressed. */
-enum action screen_key(struct screen *screen, const struct board_snapshot *snapshot);
+enum action screen_key(struct screen *screen, const struct top_snapshot *snapshot);
 void screen_draw(struct view *view, const struct scene *scene);

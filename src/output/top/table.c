@@ -15,7 +15,7 @@ const struct column_info table_columns[COLUMN_COUNT] = {
 };
 
 /* Below 0 when the thread has no such figure. */
-static double value(const struct board_row *row, enum column column)
+static double value(const struct top_row *row, enum column column)
 {
 	if (column == COLUMN_CPU)
 		return row->cpu;
@@ -28,14 +28,14 @@ static double value(const struct board_row *row, enum column column)
 	                               : row->longest_wait_ns;
 }
 
-static int larger_first(const struct board_row *a, const struct board_row *b, enum column column)
+static int larger_first(const struct top_row *a, const struct top_row *b, enum column column)
 {
 	return (value(a, column) < value(b, column)) - (value(a, column) > value(b, column));
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
-	const struct board_row *a = *(void *const *)left, *b = *(void *const *)right;
+	const struct top_row *a = *(void *const *)left, *b = *(void *const *)right;
 	enum column sort = GPOINTER_TO_INT(context);
 	int order = sort == COLUMN_NAME ? strverscmp(a->name, b->name)
 	                                : larger_first(a, b, sort)
@@ -45,7 +45,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 	return order ?: (a->tid > b->tid) - (a->tid < b->tid);
 }
 
-GPtrArray *table_rows(const struct board_snapshot *snapshot, const struct selection *selection)
+GPtrArray *table_rows(const struct top_snapshot *snapshot, const struct selection *selection)
 {
 	g_autofree char *filter = g_strstrip(g_utf8_make_valid(selection->filter, -1));
 	g_autofree char *folded = g_utf8_casefold(filter, -1);
@@ -55,7 +55,7 @@ GPtrArray *table_rows(const struct board_snapshot *snapshot, const struct select
 
 	g_ascii_string_to_unsigned(filter, 10, 1, UINT32_MAX, &id, NULL);
 	for (size_t i = 0; i < snapshot->rows->len; i++) {
-		struct board_row *row = &g_array_index(snapshot->rows, struct board_row, i);
+		struct top_row *row = &g_array_index(snapshot->rows, struct top_row, i);
 		g_autofree char *name = *filter ? g_utf8_casefold(row->name, -1) : NULL;
 		if (!name || row->pid == id || row->tid == id ||
 		    g_pattern_match_simple(pattern, name))
@@ -65,7 +65,7 @@ GPtrArray *table_rows(const struct board_snapshot *snapshot, const struct select
 	return rows;
 }
 
-struct label table_figure(const struct board_snapshot *snapshot, const struct board_row *row,
+struct label table_figure(const struct top_snapshot *snapshot, const struct top_row *row,
                           enum column column)
 {
 	double figure = value(row, column);
@@ -79,12 +79,12 @@ struct label table_figure(const struct board_snapshot *snapshot, const struct bo
 	return format_share(figure, snapshot->period);
 }
 
-const struct board_row *table_holder(const struct board_snapshot *snapshot)
+const struct top_row *table_holder(const struct top_snapshot *snapshot)
 {
-	const struct board_row *holder = NULL;
+	const struct top_row *holder = NULL;
 
 	for (size_t i = 0; i < snapshot->rows->len; i++) {
-		const struct board_row *row = &g_array_index(snapshot->rows, struct board_row, i);
+		const struct top_row *row = &g_array_index(snapshot->rows, struct top_row, i);
 		if (row->holding_ns > (holder ? holder->holding_ns : 0))
 			holder = row;
 	}
@@ -96,7 +96,7 @@ static const char *plural(size_t count)
 	return count == 1 ? "" : "s";
 }
 
-char *table_summary(const struct board_snapshot *snapshot)
+char *table_summary(const struct top_snapshot *snapshot)
 {
 	GString *text = g_string_new(NULL);
 	unsigned seconds = snapshot->time / NS_PER_S;
@@ -117,7 +117,7 @@ char *table_summary(const struct board_snapshot *snapshot)
 	return g_string_free(text, FALSE);
 }
 
-char *table_state(const struct board_snapshot *snapshot, const struct board_row *row)
+char *table_state(const struct top_snapshot *snapshot, const struct top_row *row)
 {
 	size_t waiters = 0;
 
@@ -127,7 +127,7 @@ char *table_state(const struct board_snapshot *snapshot, const struct board_row 
 	if (!row->holding_ns)
 		return g_strdup_printf("%s neither holds the GIL nor waits for it", row->name);
 	for (size_t i = 0; i < snapshot->rows->len; i++) {
-		const struct board_row *other = &g_array_index(snapshot->rows, struct board_row, i);
+		const struct top_row *other = &g_array_index(snapshot->rows, struct top_row, i);
 		waiters += other->gil == row->gil && other->waiting_ns;
 	}
 	return g_strdup_printf("%s has held the GIL for %s; %zu thread%s waiting", row->name,
@@ -153,11 +153,11 @@ static void print_line(FILE *out, const char *lead, char *text)
 	g_free(text);
 }
 
-static void print_row(FILE *out, const struct catalog *catalog,
-                      const struct board_snapshot *snapshot, const struct board_row *row)
+static void print_row(FILE *out, const struct catalog *catalog, const struct top_snapshot *snapshot,
+                      const struct top_row *row)
 {
 	int width = table_columns[COLUMN_NAME].width;
-	g_autofree char *name = page_fit(row->name, width);
+	g_autofree char *name = terminal_fit(row->name, width);
 
 	fprintf(out, "%7u %7u %s%*s", row->pid, row->tid, name, width - (int)text_width(name), "");
 	for (int column = 0; column < COLUMN_FIGURES; column++)
@@ -168,14 +168,14 @@ static void print_row(FILE *out, const struct catalog *catalog,
 	                      : g_strdup("-"));
 }
 
-void table_print(FILE *out, const struct catalog *catalog, const struct board_snapshot *snapshot,
+void table_print(FILE *out, const struct catalog *catalog, const struct top_snapshot *snapshot,
                  const struct selection *selection)
 {
 	enum {
 		BLAME_LINES = 3
 	};
 	g_autoptr(GPtrArray) rows = table_rows(snapshot, selection);
-	const struct board_row *holder = table_holder(snapshot);
+	const struct top_row *holder = table_holder(snapshot);
 
 	print_line(out, "", table_summary(snapshot));
 	fprintf(out, "%7s %7s %-*s", "PID", "TID", table_columns[COLUMN_NAME].width,
@@ -191,7 +191,7 @@ void table_print(FILE *out, const struct catalog *catalog, const struct board_sn
 		print_line(out, "  at ",
 		           table_frame(catalog, catalog_site(catalog, holder->stack)));
 	for (size_t i = 0; i < MIN(snapshot->blame->len, BLAME_LINES); i++) {
-		struct board_blame blame = g_array_index(snapshot->blame, struct board_blame, i);
+		struct top_blame blame = g_array_index(snapshot->blame, struct top_blame, i);
 		fprintf(out, "blame: %s", format_duration(blame.wait_ns).text);
 		print_line(out, " at ", table_frame(catalog, blame.site));
 	}

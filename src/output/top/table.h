@@ -30,19 +30,19 @@ struct selection {
 };
 
 /* The snapshot's rows that pass the filter, in order. They still belong to the snapshot. */
-GPtrArray *table_rows(const struct board_snapshot *snapshot, const struct selection *selection);
-struct label table_figure(const struct board_snapshot *snapshot, const struct board_row *row,
+GPtrArray *table_rows(const struct top_snapshot *snapshot, const struct selection *selection);
+struct label table_figure(const struct top_snapshot *snapshot, const struct top_row *row,
                           enum column column);
 /* The thread that has been holding a GIL for longest, or NULL. */
-const struct board_row *table_holder(const struct board_snapshot *snapshot);
+const struct top_row *table_holder(const struct top_snapshot *snapshot);
 
 /* These are the caller's, and are not yet escaped. */
-char *table_summary(const struct board_snapshot *snapshot);
+char *table_summary(const struct top_snapshot *snapshot);
 /* "exporter has held the GIL for 2.00 s; 3 threads are waiting" */
-char *table_state(const struct board_snapshot *snapshot, const struct board_row *row);
+char *table_state(const struct top_snapshot *snapshot, const struct top_row *row);
 /* "app.py:9 in export: json.dumps(ROWS)" */
 char *table_frame(const struct catalog *catalog, uint32_t frame);
 
 /* A snapshot as plain lines. */
-void table_print(FILE *out, const struct catalog *catalog, const struct board_snapshot *snapshot,
+void table_print(FILE *out, const struct catalog *catalog, const struct top_snapshot *snapshot,
                  const struct selection *selection);

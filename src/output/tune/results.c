@@ -17,12 +17,12 @@ static const char *const STANDINGS[] = {
 	[STANDING_FAILED] = "failed",
 };
 
-char *entrant_label(const struct entrant *entrant)
+char *candidate_label(const struct candidate *candidate)
 {
-	return *entrant->options ? g_strjoinv(" ", entrant->options) : g_strdup("(default)");
+	return *candidate->options ? g_strjoinv(" ", candidate->options) : g_strdup("(default)");
 }
 
-char *race_value_text(double value, const char *key)
+char *search_value_text(double value, const char *key)
 {
 	if (!key)
 		return g_strdup(format_duration(value * NS_PER_S).text);
@@ -69,7 +69,7 @@ static void append_word(GString *line, const char *word)
 	}
 }
 
-static char *command_line(const struct entrant *winner, char **command)
+static char *command_line(const struct candidate *winner, char **command)
 {
 	GString *line = g_string_new("treadle run");
 	for (char **word = winner->options; *word; word++)
@@ -81,81 +81,85 @@ static char *command_line(const struct entrant *winner, char **command)
 }
 
 /* The runs that did succeed say nothing of a setting under which others did not. */
-static bool has_figures(const struct entrant *entrant)
+static bool has_figures(const struct candidate *candidate)
 {
-	return entrant->search.count && entrant->standing != STANDING_FAILED &&
-	       entrant->standing != STANDING_TOO_SLOW;
+	return candidate->search.count && candidate->standing != STANDING_FAILED &&
+	       candidate->standing != STANDING_TOO_SLOW;
 }
 
-static bool has_change(const struct race *race, const struct entrant *entrant)
+static bool has_change(const struct search *search, const struct candidate *candidate)
 {
-	return has_figures(entrant) && entrant != race->entrants && race->entrants->search.count;
+	return has_figures(candidate) && candidate != search->candidates &&
+	       search->candidates->search.count;
 }
 
-static void add_row(struct page_table *table, const struct race *race,
-                    const struct entrant *entrant, const char *key)
+static void add_row(struct terminal_table *table, const struct search *search,
+                    const struct candidate *candidate, const char *key)
 {
-	struct estimate estimate = series_compare(&entrant->search, &race->entrants->search);
-	g_autofree char *label = entrant_label(entrant), *median = NULL, *change = NULL;
+	struct estimate estimate = series_compare(&candidate->search, &search->candidates->search);
+	g_autofree char *label = candidate_label(candidate), *median = NULL, *change = NULL;
 	g_autofree char *interval = NULL;
 
-	if (has_figures(entrant))
-		median = race_value_text(series_median(&entrant->search), key);
-	if (has_change(race, entrant)) {
+	if (has_figures(candidate))
+		median = search_value_text(series_median(&candidate->search), key);
+	if (has_change(search, candidate)) {
 		change = change_text(estimate.middle, estimate.is_ratio, "x");
 		interval = interval_text(estimate);
 	}
-	page_table_add(table, CELLS(label, format_count(entrant->search.count).text, median ?: "",
-	                            change ?: "", interval ?: "", STANDINGS[entrant->standing]));
+	terminal_table_add(table,
+	                   CELLS(label, format_count(candidate->search.count).text, median ?: "",
+	                         change ?: "", interval ?: "", STANDINGS[candidate->standing]));
 }
 
-static bool has_final(const struct race *race)
+static bool has_final(const struct search *search)
 {
-	return race->finalist && has_figures(race->finalist) && race->final.count &&
-	       race->final_default.count;
+	return search->finalist && has_figures(search->finalist) && search->final.count &&
+	       search->final_default.count;
 }
 
-static void print_final(const struct race *race, const char *key, const struct page *page)
+static void print_final(const struct search *search, const char *key,
+                        const struct terminal *terminal)
 {
-	struct estimate estimate = series_compare(&race->final, &race->final_default);
-	g_autofree char *label = entrant_label(race->finalist);
-	g_autofree char *ours = race_value_text(series_median(&race->final), key);
-	g_autofree char *theirs = race_value_text(series_median(&race->final_default), key);
+	struct estimate estimate = series_compare(&search->final, &search->final_default);
+	g_autofree char *label = candidate_label(search->finalist);
+	g_autofree char *ours = search_value_text(series_median(&search->final), key);
+	g_autofree char *theirs = search_value_text(series_median(&search->final_default), key);
 	g_autofree char *change = change_text(estimate.middle, estimate.is_ratio, "x");
 	g_autofree char *interval = interval_text(estimate);
 
-	page_wrap(page, NULL, "", 0,
-	          "On %d fresh pairs of runs, %s gave %s against the default's %s: %s (%s).",
-	          MIN(race->final.count, race->final_default.count), label, ours, theirs, change,
-	          interval);
+	terminal_wrap(terminal, NULL, "", 0,
+	              "On %d fresh pairs of runs, %s gave %s against the default's %s: %s (%s).",
+	              MIN(search->final.count, search->final_default.count), label, ours, theirs,
+	              change, interval);
 }
 
-void race_print(const struct race *race, const char *key, char **command, const struct page *page)
+void search_print(const struct search *search, const char *key, char **command,
+                  const struct terminal *terminal)
 {
-	struct page_table *table = page_table_create(
+	struct terminal_table *table = terminal_table_create(
 		CELLS("<OPTIONS", "N", "MEDIAN", "CHANGE", "95% INTERVAL", "<RESULT"));
 
-	page_wrap(page, NULL, "", 0, "%s; %s is better.", key ?: "Wall time",
-	          race->maximise ? "higher" : "lower");
-	for (int i = 0; i < race->size; i++)
-		add_row(table, race, &race->entrants[i], key);
-	page_table_print(table, page);
-	fputc('\n', page->out);
-	if (has_final(race))
-		print_final(race, key, page);
+	terminal_wrap(terminal, NULL, "", 0, "%s; %s is better.", key ?: "Wall time",
+	              search->maximise ? "higher" : "lower");
+	for (int i = 0; i < search->size; i++)
+		add_row(table, search, &search->candidates[i], key);
+	terminal_table_print(table, terminal);
+	fputc('\n', terminal->out);
+	if (has_final(search))
+		print_final(search, key, terminal);
 
-	if (race_winner(race)) {
-		g_autofree char *line = command_line(race_winner(race), command);
-		fprintf(page->out, "Run it with:\n  %s\n", line);
-	} else if (race->interrupted) {
-		fputs("Interrupted before anything was confirmed.\n", page->out);
-	} else if (race->finalist && race->finalist->standing == STANDING_UNCONFIRMED) {
-		page_wrap(
-			page, NULL, "", 0,
+	if (search_winner(search)) {
+		g_autofree char *line = command_line(search_winner(search), command);
+		fprintf(terminal->out, "Run it with:\n  %s\n", line);
+	} else if (search->interrupted) {
+		fputs("Interrupted before anything was confirmed.\n", terminal->out);
+	} else if (search->finalist && search->finalist->standing == STANDING_UNCONFIRMED) {
+		terminal_wrap(
+			terminal, NULL, "", 0,
 			"Nothing beat the default clearly. A quieter machine or a longer job would "
 			"show smaller gains.");
 	} else {
-		fputs("Nothing beat the default.\n", page->out);
+		fputs("Nothing beat the default.\n", terminal->out);
 	}
 }
 
@@ -170,10 +174,10 @@ static json_t *number_json(double value)
 	return isfinite(value) ? json_real(value) : json_null();
 }
 
-static json_t *options_json(const struct entrant *entrant)
+static json_t *options_json(const struct candidate *candidate)
 {
 	json_t *list = json_array();
-	for (char **word = entrant->options; *word; word++)
+	for (char **word = candidate->options; *word; word++)
 		json_array_append_new(list, json_string(*word));
 	return list;
 }
@@ -197,35 +201,36 @@ static json_t *change_json(const struct series *series, const struct series *bas
 	                 number_json(estimate.high));
 }
 
-static json_t *entrant_json(const struct race *race, const struct entrant *entrant)
+static json_t *candidate_json(const struct search *search, const struct candidate *candidate)
 {
-	bool compares = has_change(race, entrant);
+	bool compares = has_change(search, candidate);
 
 	return json_pack(
-		"{so ss so so so? so}", "options", options_json(entrant), "result",
-		STANDINGS[entrant->standing], "values", values_json(&entrant->search), "median",
-		number_json(has_figures(entrant) ? series_median(&entrant->search) : NAN), "change",
-		compares ? change_json(&entrant->search, &race->entrants->search) : NULL, "failure",
-		text_json(entrant->failure));
+		"{so ss so so so? so}", "options", options_json(candidate), "result",
+		STANDINGS[candidate->standing], "values", values_json(&candidate->search), "median",
+		number_json(has_figures(candidate) ? series_median(&candidate->search) : NAN),
+		"change",
+		compares ? change_json(&candidate->search, &search->candidates->search) : NULL,
+		"failure", text_json(candidate->failure));
 }
 
-json_t *race_json(const struct race *race, const char *key, char **command)
+json_t *search_json(const struct search *search, const char *key, char **command)
 {
-	const struct entrant *winner = race_winner(race);
+	const struct candidate *winner = search_winner(search);
 	g_autofree char *line = winner ? command_line(winner, command) : NULL;
 	json_t *trials = json_array(), *final = NULL;
 
-	for (int i = 0; i < race->size; i++)
-		json_array_append_new(trials, entrant_json(race, &race->entrants[i]));
-	if (has_final(race))
-		final = json_pack("{so so so so}", "options", options_json(race->finalist),
-		                  "values", values_json(&race->final), "default_values",
-		                  values_json(&race->final_default), "change",
-		                  change_json(&race->final, &race->final_default));
+	for (int i = 0; i < search->size; i++)
+		json_array_append_new(trials, candidate_json(search, &search->candidates[i]));
+	if (has_final(search))
+		final = json_pack("{so so so so}", "options", options_json(search->finalist),
+		                  "values", values_json(&search->final), "default_values",
+		                  values_json(&search->final_default), "change",
+		                  change_json(&search->final, &search->final_default));
 	return json_pack("{s{so so} so so? so ss si sI sb}", "best", "options",
-	                 options_json(winner ?: race->entrants), "command", text_json(line),
+	                 options_json(winner ?: search->candidates), "command", text_json(line),
 	                 "trials", trials, "confirmation", final, "key", text_json(key), "goal",
-	                 race->maximise ? "maximise" : "minimise", "runs", race->runs,
-	                 "duration_ns", (json_int_t)race->spent_ns, "interrupted",
-	                 race->interrupted);
+	                 search->maximise ? "maximise" : "minimise", "runs", search->runs,
+	                 "duration_ns", (json_int_t)search->spent_ns, "interrupted",
+	                 search->interrupted);
 }

@@ -3,13 +3,14 @@
 
 #include <jansson.h>
 
-#include "tune/search.h"
 #include "output/text/terminal.h"
+#include "tune/search.h"
 
-void race_print(const struct race *race, const char *key, char **command, const struct page *page);
-json_t *race_json(const struct race *race, const char *key, char **command);
+void search_print(const struct search *search, const char *key, char **command,
+                  const struct terminal *terminal);
+json_t *search_json(const struct search *search, const char *key, char **command);
 
 /* The entrant's options as one string, or "(default)". */
-char *entrant_label(const struct entrant *entrant);
+char *candidate_label(const struct candidate *candidate);
 /* A measured value, with its unit if it is a time. */
-char *race_value_text(double value, const char *key);
+char *search_value_text(double value, const char *key);

@@ -108,7 +108,7 @@ static json_t *processes_json(const struct catalog *catalog)
 
 static json_t *gil_json(const struct timeline *timeline, uint32_t id)
 {
-	const struct gil_entry *gil = catalog_gil(trace_catalog(timeline->trace), id);
+	const struct resource_entry *gil = catalog_resource(trace_catalog(timeline->trace), id);
 	const GArray *points = g_array_index(timeline->tick_axes, struct tick_axis, id).points;
 	const GArray *figures = timeline->analysis->gils;
 	json_t *ticks = json_array();

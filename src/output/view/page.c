@@ -90,12 +90,12 @@ static bool add_summary(json_t *sheets, struct timeline *timeline, uint32_t axis
                         json_t *names)
 {
 	struct zoom *zoom = timeline_summary(timeline, axis);
-	struct sheet_request request = { .axis = axis, .window = timeline_extent(timeline, axis) };
+	struct tile_request request = { .axis = axis, .window = timeline_extent(timeline, axis) };
 
 	while (zoom->blocks > budget && zoom->cell <= request.window.to)
 		zoom_coarsen(zoom);
 	json_array_append_new(sheets,
-	                      sheet_json(zoom, &request, trace_catalog(timeline->trace), names));
+	                      tile_json(zoom, &request, trace_catalog(timeline->trace), names));
 	return zoom->merged;
 }
 
@@ -119,7 +119,7 @@ static void add_stalls(json_t *sheets, struct timeline *timeline, size_t budget,
 
 	for (guint i = 0; i < stalls->len; i++) {
 		const struct stall *stall = &g_array_index(stalls, struct stall, i);
-		struct sheet_request request = {
+		struct tile_request request = {
 			.window = { stall->start - MIN(stall->start, stall->wait_ns),
 			            stall->start + 2 * stall->wait_ns },
 		};
@@ -129,7 +129,7 @@ static void add_stalls(json_t *sheets, struct timeline *timeline, size_t budget,
 		if (zoom->merged && zoom->cell >= timeline->summary->cell)
 			break;
 		json_array_append_new(
-			sheets, sheet_json(zoom, &request, trace_catalog(timeline->trace), names));
+			sheets, tile_json(zoom, &request, trace_catalog(timeline->trace), names));
 		budget -= MIN(budget, zoom->blocks);
 	}
 }

@@ -19,8 +19,8 @@ enum {
 	TOKEN_BYTES = 16,
 	/* "/", the token in hexadecimal, "/" */
 	PREFIX_LENGTH = 2 * TOKEN_BYTES + 2,
-	MAX_SHEET_CELLS = 1 << 16,
-	MAX_SHEET_ROWS = 2048,
+	MAX_TILE_CELLS = 1 << 16,
+	MAX_TILE_ROWS = 2048,
 	HTTP_FOUND = 302,
 	HTTP_REFUSED = 403,
 };
@@ -101,7 +101,7 @@ static bool read_window(struct evkeyvalq *query, struct window *window)
 /* "1.2_1.3": a GIL and a thread for each row. */
 static bool read_rows(const char *text, GArray *rows)
 {
-	g_auto(GStrv) words = g_strsplit_set(text ?: "", "._", 2 * MAX_SHEET_ROWS);
+	g_auto(GStrv) words = g_strsplit_set(text ?: "", "._", 2 * MAX_TILE_ROWS);
 
 	for (char **word = words; *word; word += 2) {
 		uint64_t gil, thread;
@@ -113,10 +113,10 @@ static bool read_rows(const char *text, GArray *rows)
 	return true;
 }
 
-static json_t *answer_sheet(struct timeline *timeline, struct evkeyvalq *query, json_t *names)
+static json_t *answer_tile(struct timeline *timeline, struct evkeyvalq *query, json_t *names)
 {
 	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct row_key));
-	struct sheet_request request = { .rows = rows };
+	struct tile_request request = { .rows = rows };
 	uint64_t axis;
 
 	if (!read_window(query, &request.window) ||
@@ -129,8 +129,8 @@ static json_t *answer_sheet(struct timeline *timeline, struct evkeyvalq *query, 
 	request.axis = axis;
 	request.hasty = !g_strcmp0(evhttp_find_header(query, "hasty"), "true");
 	request.cell =
-		MAX(request.cell, (request.window.to - request.window.from) / MAX_SHEET_CELLS);
-	return timeline_sheet(timeline, &request, names);
+		MAX(request.cell, (request.window.to - request.window.from) / MAX_TILE_CELLS);
+	return timeline_tile(timeline, &request, names);
 }
 
 static json_t *answer_range(struct timeline *timeline, struct evkeyvalq *query, json_t *names)
@@ -154,7 +154,7 @@ static void serve_data(struct view_server *server, struct evhttp_request *reques
 		json_t *(*answer)(struct timeline *timeline, struct evkeyvalq *query,
 		                  json_t *names);
 	} routes[] = { { "model", answer_model },
-		       { "sheet", answer_sheet },
+		       { "sheet", answer_tile },
 		       { "range", answer_range } };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {

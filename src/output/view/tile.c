@@ -37,7 +37,7 @@ static void put_lane(GString *out, int kind, const struct lane *lane, bool share
 }
 
 static void add_row(json_t *rows, struct row_key key, const struct zoom *zoom,
-                    const struct sheet_request *request, const struct catalog *catalog,
+                    const struct tile_request *request, const struct catalog *catalog,
                     json_t *names)
 {
 	const struct zoom_row *row = zoom_find(zoom, key.gil, key.thread);
@@ -57,8 +57,8 @@ static void add_row(json_t *rows, struct row_key key, const struct zoom *zoom,
 	json_object_set_new(rows, name, json_string_nocheck(text));
 }
 
-json_t *sheet_json(const struct zoom *zoom, const struct sheet_request *request,
-                   const struct catalog *catalog, json_t *names)
+json_t *tile_json(const struct zoom *zoom, const struct tile_request *request,
+                  const struct catalog *catalog, json_t *names)
 {
 	json_t *rows = json_object();
 

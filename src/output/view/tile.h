@@ -10,7 +10,7 @@ struct row_key {
 	uint32_t gil, thread;
 };
 
-struct sheet_request {
+struct tile_request {
 	uint32_t axis; /* 0 for the trace's own, else the GIL whose ticks are wanted */
 	struct window window;
 	uint64_t cell;
@@ -19,5 +19,5 @@ struct sheet_request {
 };
 
 /* Adds the stacks that the sheet uses to `names`. */
-json_t *sheet_json(const struct zoom *zoom, const struct sheet_request *request,
-                   const struct catalog *catalog, json_t *names);
+json_t *tile_json(const struct zoom *zoom, const struct tile_request *request,
+                  const struct catalog *catalog, json_t *names);

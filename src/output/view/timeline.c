@@ -53,7 +53,7 @@ struct timeline *timeline_create(struct trace *trace, const char *path)
 	timeline->cpu_gaps = g_array_new(FALSE, FALSE, sizeof(struct window));
 	timeline->tick_axes = g_array_new(FALSE, TRUE, sizeof(struct tick_axis));
 	g_array_set_clear_func(timeline->tick_axes, tick_axis_deinit);
-	g_array_set_size(timeline->tick_axes, catalog_size(catalog, TABLE_GIL));
+	g_array_set_size(timeline->tick_axes, catalog_size(catalog, TABLE_RESOURCE));
 	timeline->analysis = analysis_create(catalog, &options);
 	return timeline;
 }
@@ -110,7 +110,7 @@ static void note_cpu_gap(struct timeline *timeline, bool starts, uint64_t time)
 static void note_event(struct timeline *timeline, const struct event *event)
 {
 	if (event->kind == EVENT_TICKS && !trace_info(timeline->trace)->ticks_only)
-		note_ticks(tick_axis(timeline, event->gil),
+		note_ticks(tick_axis(timeline, event->resource),
 		           (struct tick_point){ event->time, event->value });
 	else if (event->kind == EVENT_SWITCHES_LOST && !event->thread && !timeline->in_cpu_gap)
 		note_cpu_gap(timeline, true, event->time);
@@ -185,7 +185,7 @@ struct zoom *timeline_summary(struct timeline *timeline, uint32_t axis)
 	return ticks->summary;
 }
 
-struct zoom *timeline_replay(struct timeline *timeline, const struct sheet_request *request,
+struct zoom *timeline_replay(struct timeline *timeline, const struct tile_request *request,
                              size_t budget)
 {
 	const struct zoom *summary = timeline_summary(timeline, request->axis);
@@ -200,17 +200,16 @@ struct zoom *timeline_replay(struct timeline *timeline, const struct sheet_reque
 	return zoom;
 }
 
-static bool detail_serves(const struct timeline *timeline, const struct sheet_request *request)
+static bool detail_serves(const struct timeline *timeline, const struct tile_request *request)
 {
-	const struct sheet_request *scope = &timeline->detail_scope;
+	const struct tile_request *scope = &timeline->detail_scope;
 	return timeline->detail && scope->axis == request->axis &&
 	       scope->window.from <= request->window.from &&
 	       scope->window.to >= request->window.to &&
 	       (scope->cell <= request->cell || !timeline->detail->merged);
 }
 
-json_t *timeline_sheet(struct timeline *timeline, const struct sheet_request *request,
-                       json_t *names)
+json_t *timeline_tile(struct timeline *timeline, const struct tile_request *request, json_t *names)
 {
 	const struct zoom *zoom = timeline_summary(timeline, request->axis);
 	struct window all = timeline_extent(timeline, request->axis);
@@ -228,5 +227,5 @@ json_t *timeline_sheet(struct timeline *timeline, const struct sheet_request *re
 	}
 	if (wanted && detail_serves(timeline, request))
 		zoom = timeline->detail;
-	return sheet_json(zoom, request, trace_catalog(timeline->trace), names);
+	return tile_json(zoom, request, trace_catalog(timeline->trace), names);
 }

@@ -31,7 +31,7 @@ struct timeline {
 	bool loaded;
 	/* The latest replay, which serves small moves without another. */
 	struct zoom *detail;
-	struct sheet_request detail_scope;
+	struct tile_request detail_scope;
 };
 
 /* Borrows the trace. */
@@ -47,11 +47,10 @@ struct window timeline_extent(const struct timeline *timeline, uint32_t axis);
 /* Needs `loaded`, unless the axis is 0. */
 struct zoom *timeline_summary(struct timeline *timeline, uint32_t axis);
 /* Needs `loaded`. The caller destroys the result. */
-struct zoom *timeline_replay(struct timeline *timeline, const struct sheet_request *request,
+struct zoom *timeline_replay(struct timeline *timeline, const struct tile_request *request,
                              size_t budget);
 /* From the summary if that is fine enough, or while loading; else from a replay. */
-json_t *timeline_sheet(struct timeline *timeline, const struct sheet_request *request,
-                       json_t *names);
+json_t *timeline_tile(struct timeline *timeline, const struct tile_request *request, json_t *names);
 
 typedef struct timeline timeline_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(timeline_t, timeline_destroy)

@@ -11,16 +11,16 @@ bind_sources = files(
   'threads.c',
 )
 
-foreach suffix, libc_args : guest_kinds
+foreach suffix, libc_args : preload_kinds
   shared_module(
     'treadle-bind' + suffix, bind_sources,
     include_directories: includes,
     gnu_symbol_visibility: 'hidden',
-    c_args: guest_args + libc_args + ['-fno-delete-null-pointer-checks']
+    c_args: preload_args + libc_args + ['-fno-delete-null-pointer-checks']
       + cc.get_supported_arguments('-Wno-nonnull-compare'),
-    link_args: guest_link_args,
-    override_options: guest_options,
+    link_args: preload_link_args,
+    override_options: preload_options,
     install: true,
-    install_dir: guest_dir,
+    install_dir: preload_dir,
   )
 endforeach

@@ -27,7 +27,7 @@ __attribute__((constructor)) static void prepare_hooks(void)
 	KEEP_ERRNO;
 
 	next_setname();
-	if (Py_GetVersion && seat_goes_by_name())
+	if (Py_GetVersion && slot_goes_by_name())
 		python = python_at((uintptr_t)Py_GetVersion);
 }
 
@@ -61,11 +61,11 @@ struct kernel_name names_place_thread(pthread_t thread)
 	struct kernel_name inherited = { "" }, chosen = { "" };
 	char name[CPY_NAME_MAX];
 
-	if (seat_goes_by_name())
+	if (slot_goes_by_name())
 		syscall(SYS_prctl, PR_GET_NAME, inherited.text);
-	if (read_python_name(name) && seat_is_for(name))
+	if (read_python_name(name) && slot_is_for(name))
 		chosen = cut_name(name);
-	seat_place_thread(tid_of(thread), *chosen.text || seat_is_for(inherited.text));
+	slot_place_thread(tid_of(thread), *chosen.text || slot_is_for(inherited.text));
 	return chosen;
 }
 
@@ -81,13 +81,13 @@ static void rename_thread(int tid, const char *name)
 	                      tid == syscall(SYS_gettid);
 
 	if (!is_chosen_name)
-		seat_place_thread(tid, seat_is_for(cut.text));
+		slot_place_thread(tid, slot_is_for(cut.text));
 }
 
 HOOK int pthread_setname_np(pthread_t thread, const char *name)
 {
 	/* Asked first: once it has its name, a detached thread may end and be freed. */
-	int tid = seat_goes_by_name() ? tid_of(thread) : 0;
+	int tid = slot_goes_by_name() ? tid_of(thread) : 0;
 	int failure = next_setname()(thread, name);
 
 	if (tid && !failure)
@@ -107,7 +107,7 @@ HOOK int prctl(int option, ...)
 
 	/* Not NEXT: allocators name their memory with prctl, and dlsym may allocate. */
 	int result = syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
-	if (option == PR_SET_NAME && !result && seat_goes_by_name())
+	if (option == PR_SET_NAME && !result && slot_goes_by_name())
 		rename_thread(syscall(SYS_gettid), (const char *)words[0]);
 	return result;
 }

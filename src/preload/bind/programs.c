@@ -48,9 +48,9 @@ __attribute__((constructor)) static void find_next(void)
 #define CALL_NEXT(name, ...)                                                                       \
 	({                                                                                         \
 		find_next();                                                                       \
-		int seat = seat_step_out();                                                        \
+		int slot = slot_step_out();                                                        \
 		__auto_type result = next.name(__VA_ARGS__);                                       \
-		seat_step_in(seat);                                                                \
+		slot_step_in(slot);                                                                \
 		result;                                                                            \
 	})
 

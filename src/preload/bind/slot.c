@@ -28,7 +28,7 @@ static struct memory_policy first_policy;
 
 /* The child of a vfork sees its parent's values, and so finds the seat whose mask it inherited. */
 static THREAD_LOCAL uint64_t self;
-static THREAD_LOCAL int seat_at_fork;
+static THREAD_LOCAL int slot_at_fork;
 
 static int this_tid(void)
 {
@@ -47,29 +47,29 @@ static int set_mask(int tid, const unsigned long *words)
 	                                                                                    : 0;
 }
 
-static void seat_mask(int seat, struct bind_mask *mask)
+static void slot_mask(int slot, struct bind_mask *mask)
 {
-	int cpu = bind_seat_cpu(table, seat);
+	int cpu = bind_slot_cpu(table, slot);
 
 	memset(mask, 0, table->mask_words * sizeof(long));
 	mask->words[cpu / BIND_WORD_BITS] = 1UL << cpu % BIND_WORD_BITS;
 }
 
-static int move_to_seat(int tid, int seat)
+static int move_to_slot(int tid, int slot)
 {
 	struct bind_mask mask;
-	seat_mask(seat, &mask);
+	slot_mask(slot, &mask);
 	return set_mask(tid, mask.words);
 }
 
 /* A thread that the program has moved since is the program's business. */
-static bool move_home(int tid, int seat)
+static bool move_original_mask(int tid, int slot)
 {
 	struct bind_mask ours, now;
 
-	seat_mask(seat, &ours);
+	slot_mask(slot, &ours);
 	return get_mask(tid, &now) && !memcmp(&now, &ours, table->mask_words * sizeof(long)) &&
-	       !set_mask(tid, bind_seat_home(table, seat));
+	       !set_mask(tid, bind_slot_original_mask(table, slot));
 }
 
 static void set_policy(const struct memory_policy *policy)
@@ -94,15 +94,15 @@ static void prefer_local_memory(void)
 static bool sit(int tid)
 {
 	uint64_t owner = bind_owner(pid, tid);
-	struct bind_mask home;
+	struct bind_mask original_mask;
 
-	if (bind_find(table, owner) != BIND_NO_SEAT || !get_mask(tid, &home))
+	if (bind_find(table, owner) != BIND_NO_SLOT || !get_mask(tid, &original_mask))
 		return false;
-	int seat = bind_claim(table, owner, home.words);
-	if (seat == BIND_NO_SEAT)
+	int slot = bind_claim(table, owner, original_mask.words);
+	if (slot == BIND_NO_SLOT)
 		return false;
-	int code = move_to_seat(tid, seat);
-	bind_count(table, seat, owner, code);
+	int code = move_to_slot(tid, slot);
+	bind_count(table, slot, owner, code);
 	return !code;
 }
 
@@ -116,40 +116,40 @@ static void leave_thread(void *unused)
 {
 	KEEP_ERRNO;
 
-	for (int seat; table && (seat = bind_find(table, self)) != BIND_NO_SEAT;)
-		bind_release(table, seat, self);
+	for (int slot; table && (slot = bind_find(table, self)) != BIND_NO_SLOT;)
+		bind_release(table, slot, self);
 }
 
 /* With --per process, all threads share the main thread's seat. */
-static int own_seat(void)
+static int own_slot(void)
 {
 	return bind_find(table, table->per_process ? bind_owner(pid, pid) : self);
 }
 
-int seat_step_out(void)
+int slot_step_out(void)
 {
 	KEEP_ERRNO;
-	int seat = table ? own_seat() : BIND_NO_SEAT;
+	int slot = table ? own_slot() : BIND_NO_SLOT;
 
-	if (seat == BIND_NO_SEAT || !move_home(0, seat))
-		return BIND_NO_SEAT;
+	if (slot == BIND_NO_SLOT || !move_original_mask(0, slot))
+		return BIND_NO_SLOT;
 	set_policy(&first_policy);
-	return seat;
+	return slot;
 }
 
-void seat_step_in(int seat)
+void slot_step_in(int slot)
 {
 	KEEP_ERRNO;
 
-	if (seat != BIND_NO_SEAT && seat == own_seat() && !move_to_seat(0, seat))
+	if (slot != BIND_NO_SLOT && slot == own_slot() && !move_to_slot(0, slot))
 		prefer_local_memory();
 }
 
-bool seat_expect_thread(void)
+bool slot_expect_thread(void)
 {
 	KEEP_ERRNO;
 
-	seat_start();
+	slot_start();
 	if (!table)
 		return false;
 	table->started++;
@@ -161,33 +161,33 @@ bool seat_expect_thread(void)
 	return !table->per_process;
 }
 
-bool seat_goes_by_name(void)
+bool slot_goes_by_name(void)
 {
-	seat_start();
+	slot_start();
 	return table && *table->pattern;
 }
 
-bool seat_is_for(const char *name)
+bool slot_is_for(const char *name)
 {
 	KEEP_ERRNO;
 	return bind_name_matches(table, name);
 }
 
-void seat_enter_thread(void)
+void slot_enter_thread(void)
 {
 	KEEP_ERRNO;
 
 	self = bind_owner(pid, this_tid());
 	pthread_setspecific(exit_key, &self);
-	if (table->local_memory && own_seat() != BIND_NO_SEAT)
+	if (table->local_memory && own_slot() != BIND_NO_SLOT)
 		prefer_local_memory();
 }
 
-void seat_place_thread(int tid, bool wanted)
+void slot_place_thread(int tid, bool wanted)
 {
 	KEEP_ERRNO;
 	uint64_t owner = bind_owner(pid, tid);
-	int seat;
+	int slot;
 
 	/* The pid differs after a fork that ran no handlers. */
 	if (tid <= 0 || tid == pid || getpid() != pid)
@@ -195,10 +195,10 @@ void seat_place_thread(int tid, bool wanted)
 	if (wanted) {
 		if (sit(tid) && owner == self)
 			prefer_local_memory();
-	} else if ((seat = bind_find(table, owner)) != BIND_NO_SEAT) {
-		if (move_home(tid, seat) && owner == self)
+	} else if ((slot = bind_find(table, owner)) != BIND_NO_SLOT) {
+		if (move_original_mask(tid, slot) && owner == self)
 			set_policy(&first_policy);
-		bind_release(table, seat, owner);
+		bind_release(table, slot, owner);
 	}
 }
 
@@ -220,12 +220,12 @@ static void begin_process(void)
 
 static void before_fork(void)
 {
-	seat_at_fork = seat_step_out();
+	slot_at_fork = slot_step_out();
 }
 
 static void after_fork_in_parent(void)
 {
-	seat_step_in(seat_at_fork);
+	slot_step_in(slot_at_fork);
 }
 
 static void after_fork_in_child(void)
@@ -269,7 +269,7 @@ static struct bind_table *join_run(void)
 	return NULL;
 }
 
-__attribute__((constructor)) void seat_start(void)
+__attribute__((constructor)) void slot_start(void)
 {
 	static atomic_bool started;
 	KEEP_ERRNO;

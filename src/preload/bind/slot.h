@@ -7,23 +7,23 @@
 #include <stdbool.h>
 
 /* Joins the run named in the environment. Hooks call it too: they may run before constructors. */
-void seat_start(void);
+void slot_start(void);
 
 /* Called before a thread is made. False when it needs no seat of its own. */
-bool seat_expect_thread(void);
+bool slot_expect_thread(void);
 /* By a new thread, before its first instruction. */
-void seat_enter_thread(void);
+void slot_enter_thread(void);
 
 /* Whether the run has a --threads pattern, and whether a name passes it. */
-bool seat_goes_by_name(void);
-bool seat_is_for(const char *name);
+bool slot_goes_by_name(void);
+bool slot_is_for(const char *name);
 /* Binds a thread of this process if it is wanted and a seat is free, or unbinds it if it is not. */
-void seat_place_thread(int tid, bool wanted);
+void slot_place_thread(int tid, bool wanted);
 
 /*
  * Whatever a bound thread starts would inherit its one CPU. So it steps out to the mask that it
  * would have had, starts the thread or process, and steps back in with the value that it got.
  * Safe in the child of a vfork.
  */
-int seat_step_out(void);
-void seat_step_in(int seat);
+int slot_step_out(void);
+void slot_step_in(int slot);

@@ -101,7 +101,7 @@ static struct start pass_gate(struct gate *gate)
 	struct start start = gate->start;
 	names_enter_thread(gate->name);
 	gate->state = GATE_FREE;
-	seat_enter_thread();
+	slot_enter_thread();
 	return start;
 }
 
@@ -126,13 +126,13 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                         void *(*routine)(void *), void *argument)
 {
 	__auto_type create = next_pthread_create();
-	if (!seat_expect_thread())
+	if (!slot_expect_thread())
 		return create(thread, attributes, routine, argument);
 
 	struct gate *gate = shut_gate((struct start){ .posix = routine, .argument = argument });
-	int seat = seat_step_out();
+	int slot = slot_step_out();
 	int failure = create(thread, attributes, start_posix, gate);
-	seat_step_in(seat);
+	slot_step_in(slot);
 	open_gate(gate, failure ? NULL : thread);
 	return failure;
 }
@@ -148,13 +148,13 @@ HOOK int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 	__auto_type create = next_thrd_create();
 	if (!create)
 		return thrd_error;
-	if (!seat_expect_thread())
+	if (!slot_expect_thread())
 		return create(thread, routine, argument);
 
 	struct gate *gate = shut_gate((struct start){ .c11 = routine, .argument = argument });
-	int seat = seat_step_out();
+	int slot = slot_step_out();
 	int result = create(thread, start_c11, gate);
-	seat_step_in(seat);
+	slot_step_in(slot);
 	open_gate(gate, result == thrd_success ? thread : NULL);
 	return result;
 }

@@ -28,7 +28,7 @@ void *glibc_dlvsym(void *, const char *, const char *) __asm__("dlvsym") __attri
 /* The one type that the guests need in which the libraries differ: on aarch64 musl's is smaller. */
 union libc_mutex {
 	long alignment;
-#ifdef GUEST_OF_MUSL
+#ifdef PRELOAD_FOR_MUSL
 	char bytes[40];
 #else
 	char bytes[sizeof(pthread_mutex_t)];

@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/gil/inspect.h"
 #include "preload/common/libc.h"
+#include "preload/gil/inspect.h"
 #include "preload/gil/record.h"
 #include "wire/attach.h"
 

@@ -3,9 +3,9 @@
 
 #include <pthread.h>
 
-#include "preload/gil/fair.h"
 #include "preload/common/libc.h"
 #include "preload/common/python.h"
+#include "preload/gil/fair.h"
 #include "preload/gil/ring.h"
 
 #pragma GCC visibility push(hidden)

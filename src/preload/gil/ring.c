@@ -11,9 +11,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "runtimes/cpython/cpython.h"
 #include "preload/common/libc.h"
 #include "preload/gil/real.h"
+#include "runtimes/cpython/cpython.h"
 
 enum {
 	POPULATE_WRITE = 23, /* MADV_POPULATE_WRITE, which older headers lack */

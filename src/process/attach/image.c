@@ -124,7 +124,7 @@ static void relocation_clear(void *relocation)
 
 struct image *image_create(enum linkage linkage, GError **error)
 {
-	g_autofree char *path = guest_path("probe", linkage, error);
+	g_autofree char *path = preload_path("probe", linkage, error);
 	if (!path)
 		return NULL;
 	struct image *image = g_new0(struct image, 1);

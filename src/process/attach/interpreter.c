@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "linux/procfs.h"
 #include "base/text.h"
-#include "process/attach/refusal.h"
+#include "linux/procfs.h"
 #include "linux/remote_memory.h"
+#include "process/attach/refusal.h"
 #include "runtimes/cpython/runtime.h"
 
 enum {
@@ -128,11 +128,11 @@ static void find_threads(const struct process *process, const struct cpy *python
 static bool find_gils(const struct process *process, const struct cpy_layout *layout,
                       enum linkage linkage, struct symbol runtime, struct attach_request *request)
 {
-	struct snapshot *snapshot = snapshot_create();
-	struct snapshot_plan plan = { 0 };
-	const struct cpy python = { layout, snapshot_read, snapshot };
+	struct remote_memory *remote_memory = remote_memory_create();
+	struct read_plan plan = { 0 };
+	const struct cpy python = { layout, remote_memory_read, remote_memory };
 	struct cpy_interpreter interpreters[ATTACH_GILS];
-	snapshot_begin(snapshot, process->pid, &plan);
+	remote_memory_begin(remote_memory, process->pid, &plan);
 	int count = cpy_interpreters(&python, runtime.address, interpreters, ATTACH_GILS);
 
 	/* The main interpreter comes last, and its GIL is part of the runtime. */
@@ -145,7 +145,7 @@ static bool find_gils(const struct process *process, const struct cpy_layout *la
 				request->gils[request->gil_count++] = interpreters[count].gil;
 		}
 	}
-	snapshot_destroy(snapshot);
+	remote_memory_destroy(remote_memory);
 	return found;
 }
 

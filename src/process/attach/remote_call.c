@@ -26,10 +26,10 @@ enum {
 	DIRECTION_AND_TRAP_FLAGS = 0x500,
 };
 
-struct borrowed {
+struct remote_thread {
 	const struct process *process;
 	const GArray *libraries;
-	borrow_errand *errand;
+	remote_work *errand;
 	void *errand_context;
 	uint64_t syscall_and_return, sigreturn; /* code that the C library already has */
 
@@ -55,7 +55,7 @@ static const uint64_t fault_signals = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) |
                                       SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS);
 
 /* Waits for the next stop, and passes on any signal of the program's own with `resume`. */
-static enum stop await_stop(struct borrowed *thread, int resume)
+static enum stop await_stop(struct remote_thread *thread, int resume)
 {
 	for (;;) {
 		siginfo_t info;
@@ -86,7 +86,7 @@ static enum stop await_stop(struct borrowed *thread, int resume)
 	}
 }
 
-static bool run_to_syscall(struct borrowed *thread, struct user_regs_struct *registers)
+static bool run_to_syscall(struct remote_thread *thread, struct user_regs_struct *registers)
 {
 	do {
 		if (ptrace(PTRACE_SYSCALL, thread->tid, 0, 0))
@@ -95,7 +95,7 @@ static bool run_to_syscall(struct borrowed *thread, struct user_regs_struct *reg
 	return thread->stop == STOP_SYSCALL && !ptrace(PTRACE_GETREGS, thread->tid, 0, registers);
 }
 
-static struct user_regs_struct registers_to_enter(const struct borrowed *thread, uint64_t code)
+static struct user_regs_struct registers_to_enter(const struct remote_thread *thread, uint64_t code)
 {
 	struct user_regs_struct registers = thread->context.registers;
 	registers.rip = code;
@@ -106,7 +106,7 @@ static struct user_regs_struct registers_to_enter(const struct borrowed *thread,
 }
 
 /* Leaves the thread where PTRACE_INTERRUPT stops it, about to restore itself. */
-static bool park(struct borrowed *thread)
+static bool park(struct remote_thread *thread)
 {
 	struct user_regs_struct registers = registers_to_enter(thread, thread->sigreturn);
 	registers.rsp += 8;
@@ -118,7 +118,7 @@ static bool park(struct borrowed *thread)
 	        await_stop(thread, PTRACE_CONT) == STOP_INTERRUPT);
 }
 
-int64_t borrowed_syscall(struct borrowed *thread, long number, const uint64_t arguments[6])
+int64_t remote_syscall(struct remote_thread *thread, long number, const uint64_t arguments[6])
 {
 	struct user_regs_struct registers = registers_to_enter(thread, thread->syscall_and_return);
 	registers.rax = number;
@@ -136,7 +136,7 @@ int64_t borrowed_syscall(struct borrowed *thread, long number, const uint64_t ar
 	return (long)registers.rax == number ? -EPERM : (int64_t)registers.rax;
 }
 
-bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument)
+bool remote_call(struct remote_thread *thread, uint64_t function, uint64_t argument)
 {
 	struct user_regs_struct registers = registers_to_enter(thread, function);
 	registers.rdi = argument;
@@ -151,7 +151,7 @@ bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument
 	return thread->stop == STOP_DONE;
 }
 
-static bool in_libraries(const struct borrowed *thread, uint64_t address)
+static bool in_libraries(const struct remote_thread *thread, uint64_t address)
 {
 	for (unsigned i = 0; i < thread->libraries->len; i++) {
 		if (object_holds(&g_array_index(thread->libraries, struct object, i), address))
@@ -160,7 +160,7 @@ static bool in_libraries(const struct borrowed *thread, uint64_t address)
 	return false;
 }
 
-static void use_stopped_thread(struct borrowed *thread)
+static void use_stopped_thread(struct remote_thread *thread)
 {
 	int tid = thread->tid;
 	/* The id may have gone to another process, or the process to another program. */
@@ -190,7 +190,7 @@ static void use_stopped_thread(struct borrowed *thread)
 /* The kernel lets go of a tracee when the tracing thread ends, even if it never stopped. */
 static void *trace(void *argument)
 {
-	struct borrowed *thread = argument;
+	struct remote_thread *thread = argument;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	/* Without this option, a tracer's death at a system call would leave a fatal SIGTRAP. */
 	if (ptrace(PTRACE_SEIZE, thread->tid, 0, (long)PTRACE_O_TRACESYSGOOD) ||
@@ -204,7 +204,7 @@ static void *trace(void *argument)
 	return NULL;
 }
 
-static bool trace_in_time(struct borrowed *thread)
+static bool trace_in_time(struct remote_thread *thread)
 {
 	pthread_attr_t attributes;
 	sigset_t all;
@@ -229,7 +229,7 @@ static bool trace_in_time(struct borrowed *thread)
 }
 
 /* /proc/TID/syscall is "NUMBER ARGUMENT*6 STACK PC" for a thread that is asleep in a call. */
-static bool sleeps_harmlessly(const struct borrowed *thread, int tid)
+static bool sleeps_harmlessly(const struct remote_thread *thread, int tid)
 {
 	g_autofree char *text = process_file(tid, "syscall", NULL);
 	if (!text || !g_ascii_isdigit(*text))
@@ -246,7 +246,7 @@ static bool sleeps_harmlessly(const struct borrowed *thread, int tid)
  * A sleeping thread will not miss the time. The main thread is the last choice, because Python
  * needs its signals to arrive there, and the kernel sends them elsewhere while it is stopped.
  */
-static int choose_thread(const struct borrowed *thread, int attempt)
+static int choose_thread(const struct remote_thread *thread, int attempt)
 {
 	int pid = thread->process->pid;
 	g_autoptr(GArray) threads = procfs_threads(pid);
@@ -268,7 +268,7 @@ static uint64_t find_code(const GArray *libraries, const char *bytes, size_t siz
 	return address;
 }
 
-static bool can_be_borrowed(int pid, GError **error)
+static bool can_be_remote_thread(int pid, GError **error)
 {
 	g_autofree char *status = process_file(pid, "status", NULL);
 	if (process_status(pid, "TracerPid", 10) > 0)
@@ -280,15 +280,15 @@ static bool can_be_borrowed(int pid, GError **error)
 	return true;
 }
 
-bool borrow_thread(const struct process *process, const GArray *libraries, borrow_errand *errand,
-                   void *context, GError **error)
+bool remote_run(const struct process *process, const GArray *libraries, remote_work *errand,
+                void *context, GError **error)
 {
 	/* `syscall; ret`, and `mov $SYS_rt_sigreturn, %rax; syscall`. */
 	static const char call[] = "\x0f\x05\xc3", sigreturn[] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 	int pid = process->pid;
-	if (!can_be_borrowed(pid, error))
+	if (!can_be_remote_thread(pid, error))
 		return false;
-	struct borrowed *thread = &(struct borrowed){
+	struct remote_thread *thread = &(struct remote_thread){
 		.process = process,
 		.libraries = libraries,
 		.errand = errand,
@@ -323,18 +323,18 @@ bool borrow_thread(const struct process *process, const GArray *libraries, borro
 
 #else
 
-bool borrow_thread(const struct process *process, const GArray *libraries, borrow_errand *errand,
-                   void *context, GError **error)
+bool remote_run(const struct process *process, const GArray *libraries, remote_work *errand,
+                void *context, GError **error)
 {
 	g_return_val_if_reached(false);
 }
 
-int64_t borrowed_syscall(struct borrowed *thread, long number, const uint64_t arguments[6])
+int64_t remote_syscall(struct remote_thread *thread, long number, const uint64_t arguments[6])
 {
 	g_return_val_if_reached(-ENOSYS);
 }
 
-bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument)
+bool remote_call(struct remote_thread *thread, uint64_t function, uint64_t argument)
 {
 	g_return_val_if_reached(false);
 }

@@ -11,21 +11,21 @@
 #include "process/attach/objects.h"
 
 #ifdef __x86_64__
-#define CAN_BORROW true
+#define CAN_CALL_REMOTELY true
 #else
-#define CAN_BORROW false
+#define CAN_CALL_REMOTELY false
 #endif
 
-struct borrowed;
+struct remote_thread;
 
 /* Runs while the thread is stopped, on another thread of treadle's. It must own no resources. */
-typedef void borrow_errand(struct borrowed *thread, void *context);
+typedef void remote_work(struct remote_thread *thread, void *context);
 
 /* Only threads that were in the code of `libraries` (struct object) or the main one are used. */
-bool borrow_thread(const struct process *process, const GArray *libraries, borrow_errand *errand,
-                   void *context, GError **error);
+bool remote_run(const struct process *process, const GArray *libraries, remote_work *errand,
+                void *context, GError **error);
 
 /* The call's result, with errors negative. */
-int64_t borrowed_syscall(struct borrowed *thread, long number, const uint64_t arguments[6]);
+int64_t remote_syscall(struct remote_thread *thread, long number, const uint64_t arguments[6]);
 /* Calls `void function(uint64_t)`, which ends by raising ATTACH_DONE_SIGNAL. False if it faults. */
-bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument);
+bool remote_call(struct remote_thread *thread, uint64_t function, uint64_t argument);
