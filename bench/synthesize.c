@@ -50,7 +50,8 @@ static void define(struct model *model, struct catalog *catalog)
 	uint32_t process =
 		catalog_add(catalog, TABLE_PROCESS, &(struct process_entry){ 1000, 1, "python3" });
 
-	catalog_add(catalog, TABLE_RESOURCE, &(struct resource_entry){ process, 0, "3.12.0" });
+	catalog_add(catalog, TABLE_RESOURCE,
+	            &(struct resource_entry){ process, .python = "3.12.0" });
 	for (uint32_t i = 0; i < model->threads; i++) {
 		g_autofree char *name = g_strdup_printf("worker-%u", i);
 		catalog_add(catalog, TABLE_THREAD,

@@ -128,7 +128,7 @@ static void blame(struct tracker *tracker, uint32_t id, uint32_t stack, uint64_t
 
 	if (thread->caused)
 		emit(tracker, (struct span){ end - MIN(end, thread->contended), end, thread->caused,
-		                             id, thread->last_gil, stack, SPAN_BLAME, 0, 0 });
+		                             id, thread->last_gil, stack, SPAN_BLAME, .flags = 0 });
 	thread->caused = thread->contended = 0;
 	thread->last_hold_stack = stack;
 }
@@ -176,7 +176,7 @@ static inline void end_hold(struct tracker *tracker, struct gil_track *gil, uint
 	flags |= holder->cpu_state ? SPAN_FOLLOWED : 0;
 	if (gil->holder)
 		emit(tracker, (struct span){ gil->since, time, gil->contended, gil->holder, id,
-		                             gil->stack, SPAN_HOLD, gil->flags | flags, 0 });
+		                             gil->stack, SPAN_HOLD, gil->flags | flags, .cpu = 0 });
 	holder->holds = 0;
 	holder->was_asked = flags & SPAN_REQUESTED;
 	gil->held = false;
@@ -211,7 +211,7 @@ static void end_wait(struct tracker *tracker, uint32_t id, uint64_t time, uint8_
 	}
 	emit(tracker,
 	     (struct span){ thread->wait_since, time, weight, id, thread->waits_for,
-	                    thread->wait_stack, SPAN_WAIT, thread->wait_flags | flags, 0 });
+	                    thread->wait_stack, SPAN_WAIT, thread->wait_flags | flags, .cpu = 0 });
 	thread->waits_for = thread->wait_stack = 0;
 }
 
@@ -261,8 +261,9 @@ static void pay_debts(struct tracker *tracker, uint32_t id, uint64_t time)
 
 	blame(tracker, id, thread->last_hold_stack, time);
 	if (thread->suffered)
-		emit(tracker, (struct span){ end, end, thread->suffered, id, thread->last_gil,
-		                             thread->last_wait_stack, SPAN_WAIT, SPAN_CUT, 0 });
+		emit(tracker,
+		     (struct span){ end, end, thread->suffered, id, thread->last_gil,
+		                    thread->last_wait_stack, SPAN_WAIT, SPAN_CUT, .cpu = 0 });
 	thread->suffered = 0;
 }
 
@@ -454,8 +455,8 @@ static const struct event *run_alone(struct tracker *tracker, struct gil_track *
 	       is_plain(take + 1, EVENT_DROP, thread, id) &&
 	       is_plain(take + 2, EVENT_TAKE, thread, id);
 	     take += 2)
-		tracker->spans[count++] = (struct span){ take->time, take[1].time, 0, thread, id,
-			                                 0,          SPAN_HOLD,    0, 0 };
+		tracker->spans[count++] = (struct span){ take->time, take[1].time, 0, thread, id, 0,
+			                                 SPAN_HOLD,  .flags = 0 };
 	tracker->count = count;
 	gil->since = take->time;
 	return take;

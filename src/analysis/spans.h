@@ -16,6 +16,7 @@ enum span_kind {
 	SPAN_COLLECT,      /* the part of a hold over which the collector was seen at work */
 	SPAN_GAP,          /* events of `gil` were lost; of every GIL when that is 0 */
 	SPAN_BLAME,        /* `thread` held the GIL in `stack` while others waited `weight` ns */
+	SPAN_BLOCKED,      /* a wait for anything but a GIL or a CPU */
 	SPAN_KINDS,
 };
 
@@ -26,6 +27,8 @@ enum span_flag {
 	SPAN_ASLEEP = 8,    /* held off the CPU in a blocking call, not pre-empted */
 	SPAN_RETAKEN = 16,  /* a hold taken back past a waiter, or a wait spent mostly on such */
 	SPAN_FOLLOWED = 32, /* a hold whose thread had switch records */
+	SPAN_IDLE = 64,     /* blocked for want of anything to do */
+	SPAN_INNER = 128,   /* a wait inside another, whose time that one covers */
 };
 
 /*
@@ -41,6 +44,11 @@ struct span {
 	uint32_t stack; /* of a hold, wait or blame; 0 when unknown */
 	uint8_t kind, flags;
 	uint16_t cpu;
+
+	/* Of SPAN_BLOCKED. The threads are 0 when nobody in the trace is known to be. */
+	uint32_t responsible;            /* the owner or waker */
+	uint32_t culprit, culprit_stack; /* at the end of the chain, for most of the wait */
+	uint8_t state, culprit_state;
 };
 
 typedef void span_sink(void *context, const struct span *spans, size_t count);

@@ -11,6 +11,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "trace/resource.h"
+
 /* The numbers are part of the file format. */
 enum catalog_table {
 	TABLE_PROCESS = 1,
@@ -28,16 +30,26 @@ struct process_entry {
 	const char *name;
 };
 
-enum gil_flag {
+enum resource_flag {
 	GIL_SUBINTERPRETER = 1,
 	GIL_FREE_THREADED = 2,
-	GIL_OFF = 4,       /* a free-threaded build that ran without it */
-	GIL_NO_STACKS = 8, /* a version that treadle has no layout for */
+	GIL_OFF = 4,           /* a free-threaded build that ran without it */
+	GIL_NO_STACKS = 8,     /* a version that treadle has no layout for */
+	RESOURCE_SAMPLED = 16, /* waits for it start and end at samples, so they are estimates */
 };
 
+/*
+ * Something that is waited for. One with an owner is one object. Objects of the other shapes come
+ * and go by the million, so all that have the same entry may share it: see catalog_intern().
+ */
 struct resource_entry {
-	uint32_t process, flags;
-	const char *python; /* "3.12.1" */
+	uint32_t process;
+	uint16_t flags, kind;
+	union {
+		const char *python; /* of a GIL: "3.12.1" */
+		const char *type;   /* of anything else: "RLock", "LifoQueue", "TCP" */
+	};
+	const char *name; /* a variable or attribute, a path, a peer's address; or empty */
 };
 
 struct thread_entry {
@@ -77,7 +89,7 @@ const void *catalog_get(const struct catalog *catalog, enum catalog_table table,
 
 /*
  * Adding and replacing copy the entry; a NULL string counts as empty. Past a table's limit the id
- * is 0. catalog_intern() reuses an equal frame, stack or text; a frame's source is not compared.
+ * is 0. catalog_intern() reuses an equal entry; a frame's source is not compared.
  */
 uint32_t catalog_add(struct catalog *catalog, enum catalog_table table, const void *entry);
 uint32_t catalog_intern(struct catalog *catalog, enum catalog_table table, const void *entry);
@@ -109,6 +121,17 @@ CATALOG_GETTER(thread, TABLE_THREAD)
 CATALOG_GETTER(frame, TABLE_FRAME)
 CATALOG_GETTER(stack, TABLE_STACK)
 CATALOG_GETTER(text, TABLE_TEXT)
+
+static inline const struct resource_traits *catalog_traits(const struct catalog *catalog,
+                                                           uint32_t resource)
+{
+	return resource_traits(catalog_resource(catalog, resource)->kind);
+}
+
+static inline bool catalog_is_gil(const struct catalog *catalog, uint32_t resource)
+{
+	return resource && catalog_resource(catalog, resource)->kind == RESOURCE_GIL;
+}
 
 /* The name to show: Python's, else the kernel's, else "thread". */
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread);

@@ -10,7 +10,7 @@ struct gil_state {
 	uint64_t held_since, interval, ticks;
 };
 
-struct thread_state {
+struct thread_now {
 	bool live;
 	uint8_t cpu_state; /* the kind of its last switch record */
 	uint16_t cpu;
@@ -99,8 +99,8 @@ static void restate(const struct encoder *encoder, event_sink *sink, void *conte
 void encoder_restate(const struct encoder *encoder, event_sink *sink, void *context)
 {
 	for (uint32_t id = 1; id < encoder->threads->len; id++) {
-		const struct thread_state *thread =
-			id_array_at(encoder->threads, struct thread_state, id);
+		const struct thread_now *thread =
+			id_array_at(encoder->threads, struct thread_now, id);
 		if (thread->live)
 			restate(encoder, sink, context, EVENT_THREAD_START, id, 0, 0);
 		if (thread->affinity)
@@ -141,7 +141,7 @@ struct encoder *encoder_create(chunk_sink *sink, void *context)
 	encoder->sink = sink;
 	encoder->context = context;
 	encoder->gils = id_array_new(struct gil_state);
-	encoder->threads = id_array_new(struct thread_state);
+	encoder->threads = id_array_new(struct thread_now);
 	make_room(encoder, 64);
 	start_chunk(encoder);
 	return encoder;
@@ -174,8 +174,7 @@ void encoder_flush(struct encoder *encoder, uint64_t now)
 static void forget_waits(struct encoder *encoder, uint32_t gil)
 {
 	for (uint32_t id = 1; id < encoder->threads->len; id++) {
-		struct thread_state *thread =
-			id_array_at(encoder->threads, struct thread_state, id);
+		struct thread_now *thread = id_array_at(encoder->threads, struct thread_now, id);
 		if (thread->waits_for == gil)
 			thread->waits_for = 0;
 	}
@@ -184,8 +183,7 @@ static void forget_waits(struct encoder *encoder, uint32_t gil)
 static void follow(struct encoder *encoder, const struct event *event)
 {
 	struct gil_state *gil = id_array_at(encoder->gils, struct gil_state, event->resource);
-	struct thread_state *thread =
-		id_array_at(encoder->threads, struct thread_state, event->thread);
+	struct thread_now *thread = id_array_at(encoder->threads, struct thread_now, event->thread);
 
 	switch (event->kind) {
 	case EVENT_TAKE:
@@ -235,7 +233,7 @@ static void follow(struct encoder *encoder, const struct event *event)
 		thread->live = true;
 		break;
 	case EVENT_THREAD_END:
-		*thread = (struct thread_state){ 0 };
+		*thread = (struct thread_now){ 0 };
 		break;
 	case EVENT_AFFINITY:
 		thread->affinity = event->value;

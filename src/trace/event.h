@@ -9,31 +9,45 @@
 #include <stdint.h>
 
 enum event_kind {
-	/* A thread and a GIL. */
-	EVENT_TAKE = 1,        /* value: see take_value() */
+	/* A thread and a resource. Only those of SHAPE_HELD are taken and dropped. */
+	EVENT_TAKE = 1,        /* ends its wait, if any. value: for a GIL, see take_value() */
 	EVENT_DROP = 2,        /* value: 1 when a waiter had asked for it */
-	EVENT_WAIT = 3,        /* starts to wait */
+	EVENT_WAIT = 3,        /* starts to wait; value: its stack, if that is known yet */
 	EVENT_RETRY = 4,       /* woke in vain, and waits on; value: how many more times it did */
 	EVENT_REQUEST = 5,     /* waited a whole interval, asks the holder to drop, and waits on */
-	EVENT_ABANDON = 6,     /* stops waiting without the GIL */
+	EVENT_ABANDON = 6,     /* stops waiting without it: a time-out, an interruption */
 	EVENT_HOLDING = 7,     /* already holds it (thread 0: somebody does); value: since when */
 	EVENT_WAITING = 8,     /* already waits; value: since when, if that is known */
 	EVENT_HOLD_STACK = 9,  /* value: the stack that stands for its holds since its last one */
-	EVENT_WAIT_STACK = 10, /* before a take; value: likewise for its waits */
+	EVENT_WAIT_STACK = 10, /* during a wait; value: likewise for its waits */
 	EVENT_COLLECTING = 11, /* value: 1 when the holder is seen collecting, 0 when no longer */
+	EVENT_WAKE = 12,       /* releases or signals it while somebody waits; value: its stack */
+	EVENT_WOKEN = 13,      /* its wait is answered; value: the thread that did that, if known */
+	/*
+	 * Is seen to own it, until the next EVENT_WAKE; value: the stack in which it took it, if
+	 * known. A pool can have several owners. Thread 0: the owner has ended, or a fork left it
+	 * behind.
+	 */
+	EVENT_OWNER = 14,
+	EVENT_SPIN = 15, /* as EVENT_WAIT, but on a CPU; an EVENT_WAIT goes on with the same wait */
 
-	/* A GIL alone. */
+	/* A resource alone. */
 	EVENT_INTERVAL = 16,     /* value: the switch interval in microseconds */
 	EVENT_TICKS = 17,        /* value: ticks counted so far */
 	EVENT_LOST = 18,         /* a gap starts: nothing is known until the next event */
 	EVENT_FOUND = 19,        /* the gap ends; value: the events lost in it */
-	EVENT_RESOURCE_END = 20, /* the GIL, its process or its recording is gone */
+	EVENT_RESOURCE_END = 20, /* the resource, its process or its recording is gone */
+
+	/* A thread and a RESOURCE_MARK. value: tells apart the spans that are open at once. */
+	EVENT_MARK_BEGIN = 24,
+	EVENT_MARK_END = 25,
 
 	/* A thread alone, from the kernel's switch records. */
 	EVENT_RUN = 32,     /* value: the CPU */
 	EVENT_PREEMPT = 33, /* leaves the CPU but could still run */
 	EVENT_SLEEP = 34,   /* leaves the CPU to wait for something */
 	EVENT_NATIVE = 35,  /* value: the native frame that a sample found it in */
+	EVENT_SAMPLE = 36,  /* from any source; value: the stack that it was seen to run in */
 
 	/* A thread alone, from any source. Amounts are since the thread's last such event. */
 	EVENT_THREAD_START = 40, /* started, or was first seen */

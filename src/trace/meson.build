@@ -7,5 +7,6 @@ sources += files(
   'gil_line.c',
   'gil_log.c',
   'reader.c',
+  'resource.c',
   'writer.c',
 )

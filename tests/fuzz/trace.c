@@ -23,7 +23,7 @@ static void append_catalog(GByteArray *file)
 	g_autoptr(GByteArray) entries = g_byte_array_new();
 
 	for (uint32_t id = 1; id < 4; id++) {
-		catalog_add(catalog, TABLE_RESOURCE, &(struct resource_entry){ id, 0, "3" });
+		catalog_add(catalog, TABLE_RESOURCE, &(struct resource_entry){ id, .python = "3" });
 		catalog_add(catalog, TABLE_THREAD, &(struct thread_entry){ id, id, "t", "" });
 		catalog_add(catalog, TABLE_FRAME, &(struct frame_entry){ id, id, "f", "g", "h" });
 		catalog_add(catalog, TABLE_STACK, &(struct stack_entry){ id - 1, id });

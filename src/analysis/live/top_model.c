@@ -23,7 +23,7 @@ struct history {
 	uint64_t longest_wait_ns[SECOND_SLOTS];
 };
 
-struct thread_state {
+struct thread_now {
 	bool live;   /* as the kernel tells it */
 	bool active; /* since the previous snapshot */
 	bool moved;  /* has taken the GIL since its stack was read */
@@ -111,8 +111,8 @@ static void count_portion(void *context, const struct span *span, uint64_t from,
 	if (span->kind != SPAN_HOLD && span->kind != SPAN_WAIT)
 		return;
 
-	struct thread_state *thread =
-		id_array_at(top_model->threads, struct thread_state, span->thread);
+	struct thread_now *thread =
+		id_array_at(top_model->threads, struct thread_now, span->thread);
 	bool hold = span->kind == SPAN_HOLD;
 	if (!thread->history)
 		thread->history = g_new0(struct history, 1);
@@ -127,9 +127,9 @@ static void count_portion(void *context, const struct span *span, uint64_t from,
 
 static void thread_clear(void *data)
 {
-	struct thread_state *thread = data;
+	struct thread_now *thread = data;
 	g_free(thread->history);
-	*thread = (struct thread_state){ 0 };
+	*thread = (struct thread_now){ 0 };
 }
 
 struct top_model *top_model_create(const struct catalog *catalog, const struct flight *flight,
@@ -141,7 +141,7 @@ struct top_model *top_model_create(const struct catalog *catalog, const struct f
 	top_model->kernel_period = kernel_period;
 	top_model->live_spans = live_spans_create(count_portion, top_model);
 	top_model->live_findings = live_findings_create(catalog, flight);
-	top_model->threads = id_array_new(struct thread_state);
+	top_model->threads = id_array_new(struct thread_now);
 	g_array_set_clear_func(top_model->threads, thread_clear);
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
 		top_model->blame[i] = blame_table_new();
@@ -158,7 +158,7 @@ void top_model_destroy(struct top_model *top_model)
 	g_free(top_model);
 }
 
-static double recent_part(const struct top_model *top_model, const struct thread_state *thread,
+static double recent_part(const struct top_model *top_model, const struct thread_now *thread,
                           uint64_t time)
 {
 	uint64_t from = thread->read_at;
@@ -173,8 +173,8 @@ static double recent_part(const struct top_model *top_model, const struct thread
 
 static void follow_thread(struct top_model *top_model, const struct event *event)
 {
-	struct thread_state *thread =
-		id_array_at(top_model->threads, struct thread_state, event->thread);
+	struct thread_now *thread =
+		id_array_at(top_model->threads, struct thread_now, event->thread);
 
 	switch (event->kind) {
 	case EVENT_THREAD_START:
@@ -245,7 +245,7 @@ static void copy_history(struct history *history, uint64_t now, struct top_row *
  * Shares of the period, as for holds and waits, even if the thread lived for only part of it. The
  * kernel is read on a rhythm of its own, so a period without a reading repeats the last.
  */
-static void update_kernel_shares(struct thread_state *thread, uint64_t from, uint64_t now)
+static void update_kernel_shares(struct thread_now *thread, uint64_t from, uint64_t now)
 {
 	uint64_t to = thread->live && !thread->resting ? thread->read_at : now;
 
@@ -258,7 +258,7 @@ static void update_kernel_shares(struct thread_state *thread, uint64_t from, uin
 
 static struct top_row make_row(struct top_model *top_model, uint32_t id, uint64_t now)
 {
-	struct thread_state *thread = id_array_at(top_model->threads, struct thread_state, id);
+	struct thread_now *thread = id_array_at(top_model->threads, struct thread_now, id);
 	const struct thread_entry *entry = catalog_thread(top_model->catalog, id);
 
 	update_kernel_shares(thread, top_model->previous, now);
@@ -303,8 +303,8 @@ static void read_stacks(struct top_model *top_model, struct session *session, GA
 	g_array_sort(rows, busiest_first);
 	for (size_t i = 0; i < rows->len; i++) {
 		struct top_row *row = &g_array_index(rows, struct top_row, i);
-		struct thread_state *thread =
-			id_array_at(top_model->threads, struct thread_state, row->thread);
+		struct thread_now *thread =
+			id_array_at(top_model->threads, struct thread_now, row->thread);
 		if (thread->live && (thread->moved || !thread->stack)) {
 			thread->stack = budget > 0 ? session_stack(session, row->thread) : 0;
 			budget -= thread->stack || row->python;
@@ -358,8 +358,7 @@ struct top_snapshot *top_snapshot_create(struct top_model *top_model, struct ses
 	snapshot->rows = g_array_new(FALSE, FALSE, sizeof(struct top_row));
 	g_array_set_clear_func(snapshot->rows, row_clear);
 	for (uint32_t id = 1; id < top_model->threads->len; id++) {
-		struct thread_state *thread =
-			id_array_at(top_model->threads, struct thread_state, id);
+		struct thread_now *thread = id_array_at(top_model->threads, struct thread_now, id);
 		if (thread->live || thread->active) {
 			struct top_row row = make_row(top_model, id, now);
 			g_array_append_val(snapshot->rows, row);
