@@ -11,7 +11,7 @@ G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 #define CHUNK_MAGIC "TRCK"
 
 enum {
-	FORMAT_VERSION = 1,
+	FORMAT_VERSION = 2,
 	CHUNK_EVENTS_MAX = 1 << 18, /* not counting the restated ones */
 	CHUNK_BYTES_MAX = 1 << 27,
 };
