@@ -98,9 +98,9 @@ def test_follow_keeps_up_and_ends_with_the_process():
     with puppet(None) as started:
         started.start()
         words = [TREADLE, "pin", "db", "--sct", SCT, "--follow", "-p", str(started.pid)]
-        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as follower:
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as following:
             try:
-                assert "bound 1 of 2" in follower.stderr.readline()
+                assert "bound 1 of 2" in following.stderr.readline()
                 started.start(by=1)
                 started.start(by=1)
                 eventually(lambda: started.masks() == [BOTH, {B}, {A}, BOTH])
@@ -109,7 +109,7 @@ def test_follow_keeps_up_and_ends_with_the_process():
             finally:
                 started.process.stdin.close()
                 started.process.stdin = None
-            assert follower.wait(timeout=20) == 0
+            assert following.wait(timeout=20) == 0
 
 
 @pytest.mark.sanitize
@@ -169,11 +169,11 @@ def test_bindings_measures_load():
 @pytest.mark.sanitize
 def test_bindings_warns_of_other_processes_on_the_same_cpus(program):
     pin(program, "db", "--cpus", A)
-    with puppet("--cpus", A) as rival, puppet("--cpus", B) as neighbour:
-        rival.start()
+    with puppet("--cpus", A) as other, puppet("--cpus", B) as neighbour:
+        other.start()
         neighbour.start()
         overlaps = {each["pid"]: each["cpus"] for each in bindings(program)["overlaps"]}
-        assert overlaps[rival.pid] == [A] and neighbour.pid not in overlaps
+        assert overlaps[other.pid] == [A] and neighbour.pid not in overlaps
         assert "bound to the same CPUs" in pin(program, "db", "--cpus", A).stderr
 
 

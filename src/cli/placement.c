@@ -99,25 +99,25 @@ const struct placement *placement_read(const char *type)
 void placement_warn_of_cpu_conflicts(const struct bind_table *table)
 {
 	g_autoptr(CpuSet) ours = hwloc_bitmap_alloc();
-	g_autoptr(GHashTable) friends = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) own_pids = g_hash_table_new(NULL, NULL);
 
 	for (int slot = 0; slot < table->reach; slot++) {
 		uint64_t owner = table->slots[slot];
 		if (owner) {
 			hwloc_bitmap_set(ours, bind_slot_cpu(table, slot));
-			g_hash_table_add(friends, GINT_TO_POINTER(bind_owner_pid(owner)));
+			g_hash_table_add(own_pids, GINT_TO_POINTER(bind_owner_pid(owner)));
 		}
 	}
-	g_autoptr(GArray) cpu_conflicts = cpu_conflicts_find(ours, friends);
-	g_autofree char *warning = cpu_conflicts_warning(cpu_conflicts);
+	g_autoptr(GArray) conflicts = cpu_conflicts_find(ours, own_pids);
+	g_autofree char *warning = cpu_conflicts_warning(conflicts);
 	if (warning)
 		cli_say("%s", warning);
 }
 
 struct binding {
 	struct slot_table slot_table;
-	struct external_binder *external_binder;
-	bool has_preload, has_spoken, has_checked_cpu_conflicts;
+	struct external_binder *binder;
+	bool has_preload, has_spoken, has_checked_conflicts;
 	uint64_t start;
 };
 
@@ -244,22 +244,22 @@ int binding_step(struct binding *binding, int pid)
 {
 	if (!binding)
 		return -1;
-	if (!binding->external_binder) {
+	if (!binding->binder) {
 		binding->slot_table.table->root = pid;
-		binding->external_binder = external_binder_create_for_run(&binding->slot_table, pid,
-		                                                          binding->has_preload);
+		binding->binder = external_binder_create_for_run(&binding->slot_table, pid,
+		                                                 binding->has_preload);
 		binding->start = monotonic_ns();
 	}
 	if (monotonic_ns() - binding->start > PATIENCE)
 		explain(binding, " so far");
-	return external_binder_step(binding->external_binder) / NS_PER_MS + 1;
+	return external_binder_step(binding->binder) / NS_PER_MS + 1;
 }
 
 void binding_check_cpu_conflicts(struct binding *binding)
 {
-	if (binding->has_checked_cpu_conflicts || monotonic_ns() - binding->start <= PATIENCE)
+	if (binding->has_checked_conflicts || monotonic_ns() - binding->start <= PATIENCE)
 		return;
-	binding->has_checked_cpu_conflicts = true;
+	binding->has_checked_conflicts = true;
 	placement_warn_of_cpu_conflicts(binding->slot_table.table);
 }
 
@@ -267,9 +267,9 @@ void binding_destroy(struct binding *binding)
 {
 	if (!binding)
 		return;
-	if (binding->external_binder) {
+	if (binding->binder) {
 		explain(binding, "");
-		external_binder_destroy(binding->external_binder);
+		external_binder_destroy(binding->binder);
 	}
 	slot_table_deinit(&binding->slot_table);
 	g_free(binding);

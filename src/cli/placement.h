@@ -17,7 +17,7 @@ enum treadle_bind_type placement_parse_type(const char *name);
 CpuSet *placement_parse_cpus(const char *list);
 const struct placement *placement_read(const char *type);
 
-/* Warns when processes that have no seat are bound to the CPUs of those that have. */
+/* Warns when processes that have no slot are bound to the CPUs of those that have. */
 void placement_warn_of_cpu_conflicts(const struct bind_table *table);
 
 struct binding;
@@ -32,7 +32,8 @@ bool binding_create(struct launch *launch, json_t *facts, struct binding **bindi
  * milliseconds for which it has nothing to do. Both take NULL.
  */
 int binding_step(struct binding *binding, int pid);
-/* Once the program has settled, warns of rivals. It may take long enough to stall a recording. */
+/* Once the program has settled, warns of CPU conflicts. It may take long enough to stall a
+ * recording. */
 void binding_check_cpu_conflicts(struct binding *binding);
 /* Says so when nothing got bound. */
 void binding_destroy(struct binding *binding);

@@ -55,35 +55,35 @@ static GHashTable *read_all_times(int pid)
 	return all;
 }
 
-static void add_thread(struct binding_status *binding_status, int tid, const struct times *before,
+static void add_thread(struct binding_status *status, int tid, const struct times *before,
                        const struct times *after)
 {
 	struct thread_binding thread = { .tid = tid, .load = NAN, .queued = NAN };
 	struct task_stat stat;
 
-	if (!procfs_stat(binding_status->pid, tid, &stat) || !(thread.mask = affinity_get(tid)))
+	if (!procfs_stat(status->pid, tid, &stat) || !(thread.mask = affinity_get(tid)))
 		return;
 	g_strlcpy(thread.name, stat.name, sizeof(thread.name));
 	thread.last_cpu = stat.cpu;
 	if (before && after) {
 		/* The kernel adds to both only at ticks and switches, so they can overshoot. */
-		double duration = binding_status->duration_ns;
+		double duration = status->duration_ns;
 		thread.load = MIN((after->running - before->running) / duration, 1);
 		thread.queued = MIN((after->queued - before->queued) / duration, 1 - thread.load);
 	}
-	g_array_append_val(binding_status->threads, thread);
+	g_array_append_val(status->threads, thread);
 }
 
-static GArray *find_cpu_conflicts(const struct binding_status *binding_status)
+static GArray *find_cpu_conflicts(const struct binding_status *status)
 {
 	g_autoptr(CpuSet) ours = hwloc_bitmap_alloc();
 
-	for (guint i = 0; i < binding_status->threads->len; i++)
-		if (cpuset_only(binding_status_thread(binding_status, i)->mask) >= 0)
-			hwloc_bitmap_or(ours, ours, binding_status_thread(binding_status, i)->mask);
-	g_autoptr(GHashTable) friends = g_hash_table_new(NULL, NULL);
-	g_hash_table_add(friends, GINT_TO_POINTER(binding_status->pid));
-	return cpu_conflicts_find(ours, friends);
+	for (guint i = 0; i < status->threads->len; i++)
+		if (cpuset_only(binding_status_thread(status, i)->mask) >= 0)
+			hwloc_bitmap_or(ours, ours, binding_status_thread(status, i)->mask);
+	g_autoptr(GHashTable) own_pids = g_hash_table_new(NULL, NULL);
+	g_hash_table_add(own_pids, GINT_TO_POINTER(status->pid));
+	return cpu_conflicts_find(ours, own_pids);
 }
 
 /* erl hands +sbt to its emulator as -sbt, with the type in the same word or the next. */
@@ -111,27 +111,27 @@ static void clear_thread(void *thread)
 	hwloc_bitmap_free(((struct thread_binding *)thread)->mask);
 }
 
-static bool measure(struct binding_status *binding_status, uint64_t duration_ns, GError **error)
+static bool measure(struct binding_status *status, uint64_t duration_ns, GError **error)
 {
-	int pid = binding_status->pid;
+	int pid = status->pid;
 
-	binding_status->meter = load_meter_create();
+	status->meter = load_meter_create();
 	uint64_t start = monotonic_ns();
 	g_autoptr(GHashTable) before = read_all_times(pid);
 	g_usleep(duration_ns / NS_PER_US);
-	load_meter_read(binding_status->meter);
-	binding_status->duration_ns = monotonic_ns() - start;
+	load_meter_read(status->meter);
+	status->duration_ns = monotonic_ns() - start;
 	g_autoptr(GHashTable) after = read_all_times(pid);
 
 	g_autoptr(GArray) tids = procfs_threads(pid);
 	for (guint i = 0; i < tids->len; i++) {
 		int tid = g_array_index(tids, int, i);
-		add_thread(binding_status, tid, g_hash_table_lookup(before, GINT_TO_POINTER(tid)),
+		add_thread(status, tid, g_hash_table_lookup(before, GINT_TO_POINTER(tid)),
 		           g_hash_table_lookup(after, GINT_TO_POINTER(tid)));
 	}
 	if (!binding_status_check_process(pid, error))
 		return false;
-	return binding_status->threads->len ||
+	return status->threads->len ||
 	       error_set(error,
 	                 "cannot read the threads of process %d\n"
 	                 "Run treadle as its user, where sched_getaffinity is allowed.",
@@ -143,25 +143,25 @@ struct binding_status *binding_status_create(int pid, uint64_t duration_ns, GErr
 	if (!binding_status_check_process(pid, error))
 		return NULL;
 
-	struct binding_status *binding_status = g_new0(struct binding_status, 1);
-	binding_status->pid = pid;
-	binding_status->erl_binds = erl_binds(pid);
-	binding_status->threads = g_array_new(FALSE, FALSE, sizeof(struct thread_binding));
+	struct binding_status *status = g_new0(struct binding_status, 1);
+	status->pid = pid;
+	status->erl_binds = erl_binds(pid);
+	status->threads = g_array_new(FALSE, FALSE, sizeof(struct thread_binding));
 
-	g_array_set_clear_func(binding_status->threads, clear_thread);
+	g_array_set_clear_func(status->threads, clear_thread);
 
-	if (!measure(binding_status, duration_ns, error)) {
-		binding_status_destroy(binding_status);
+	if (!measure(status, duration_ns, error)) {
+		binding_status_destroy(status);
 		return NULL;
 	}
-	binding_status->cpu_conflicts = find_cpu_conflicts(binding_status);
-	return binding_status;
+	status->conflicts = find_cpu_conflicts(status);
+	return status;
 }
 
-void binding_status_destroy(struct binding_status *binding_status)
+void binding_status_destroy(struct binding_status *status)
 {
-	g_array_unref(binding_status->threads);
-	g_clear_pointer(&binding_status->cpu_conflicts, g_array_unref);
-	load_meter_destroy(binding_status->meter);
-	g_free(binding_status);
+	g_array_unref(status->threads);
+	g_clear_pointer(&status->conflicts, g_array_unref);
+	load_meter_destroy(status->meter);
+	g_free(status);
 }

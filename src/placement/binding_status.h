@@ -20,20 +20,20 @@ struct binding_status {
 	uint64_t duration_ns;
 	bool erl_binds;  /* its command line asks erl to bind its schedulers */
 	GArray *threads; /* in order of creation; never empty */
-	GArray *cpu_conflicts;
+	GArray *conflicts;
 	struct load_meter *meter;
 };
 
 /* Sleeps for `duration_ns` to measure the loads. */
 struct binding_status *binding_status_create(int pid, uint64_t duration_ns, GError **error);
-void binding_status_destroy(struct binding_status *binding_status);
+void binding_status_destroy(struct binding_status *status);
 typedef struct binding_status BindingStatus;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BindingStatus, binding_status_destroy)
 
-static inline struct thread_binding *
-binding_status_thread(const struct binding_status *binding_status, guint index)
+static inline struct thread_binding *binding_status_thread(const struct binding_status *status,
+                                                           guint index)
 {
-	return &g_array_index(binding_status->threads, struct thread_binding, index);
+	return &g_array_index(status->threads, struct thread_binding, index);
 }
 
 /* Fails unless the id is that of a live process, and not of one of its other threads. */

@@ -26,55 +26,54 @@ static bool is_program(int pid)
 	return procfs_read(command, sizeof(command), "/proc/%d/cmdline", pid) && *command;
 }
 
-static void clear_cpu_conflict(void *cpu_conflict)
+static void clear_conflict(void *conflict)
 {
-	hwloc_bitmap_free(((struct cpu_conflict *)cpu_conflict)->cpus);
+	hwloc_bitmap_free(((struct cpu_conflict *)conflict)->cpus);
 }
 
-GArray *cpu_conflicts_find(const CpuSet *ours, GHashTable *friends)
+GArray *cpu_conflicts_find(const CpuSet *ours, GHashTable *own_pids)
 {
-	GArray *cpu_conflicts = g_array_new(FALSE, FALSE, sizeof(struct cpu_conflict));
+	GArray *conflicts = g_array_new(FALSE, FALSE, sizeof(struct cpu_conflict));
 
-	g_array_set_clear_func(cpu_conflicts, clear_cpu_conflict);
+	g_array_set_clear_func(conflicts, clear_conflict);
 	if (hwloc_bitmap_iszero(ours) || sysconf(_SC_NPROCESSORS_ONLN) == 1)
-		return cpu_conflicts;
+		return conflicts;
 
 	g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
 	for (const char *entry; processes && (entry = g_dir_read_name(processes));) {
-		struct cpu_conflict cpu_conflict = { .pid = g_ascii_strtoll(entry, NULL, 10) };
-		if (!cpu_conflict.pid || cpu_conflict.pid == getpid() ||
-		    g_hash_table_contains(friends, GINT_TO_POINTER(cpu_conflict.pid)) ||
-		    !is_program(cpu_conflict.pid))
+		struct cpu_conflict conflict = { .pid = g_ascii_strtoll(entry, NULL, 10) };
+		if (!conflict.pid || conflict.pid == getpid() ||
+		    g_hash_table_contains(own_pids, GINT_TO_POINTER(conflict.pid)) ||
+		    !is_program(conflict.pid))
 			continue;
 
-		g_autoptr(CpuSet) shared = shared_cpus(cpu_conflict.pid, ours);
+		g_autoptr(CpuSet) shared = shared_cpus(conflict.pid, ours);
 		struct task_stat stat;
-		if (hwloc_bitmap_iszero(shared) ||
-		    !procfs_stat(cpu_conflict.pid, cpu_conflict.pid, &stat))
+		if (hwloc_bitmap_iszero(shared) || !procfs_stat(conflict.pid, conflict.pid, &stat))
 			continue;
-		g_strlcpy(cpu_conflict.name, stat.name, sizeof(cpu_conflict.name));
-		cpu_conflict.cpus = g_steal_pointer(&shared);
-		g_array_append_val(cpu_conflicts, cpu_conflict);
+		g_strlcpy(conflict.name, stat.name, sizeof(conflict.name));
+		conflict.cpus = g_steal_pointer(&shared);
+		g_array_append_val(conflicts, conflict);
 	}
-	return cpu_conflicts;
+	return conflicts;
 }
 
-char *cpu_conflicts_warning(const GArray *cpu_conflicts)
+char *cpu_conflicts_warning(const GArray *conflicts)
 {
 	const guint named_max = 8;
 
-	if (!cpu_conflicts->len)
+	if (!conflicts->len)
 		return NULL;
 	GString *text = g_string_new("warning: other processes are bound to the same CPUs\n");
-	for (guint i = 0; i < MIN(cpu_conflicts->len, named_max); i++) {
-		const struct cpu_conflict *cpu_conflict =
-			&g_array_index(cpu_conflicts, struct cpu_conflict, i);
-		g_autofree char *cpus = cpuset_text(cpu_conflict->cpus);
-		g_autofree char *name = text_printable(cpu_conflict->name);
-		g_string_append_printf(text, "%s (%d) on %s\n", name, cpu_conflict->pid, cpus);
+	for (guint i = 0; i < MIN(conflicts->len, named_max); i++) {
+		const struct cpu_conflict *conflict =
+			&g_array_index(conflicts, struct cpu_conflict, i);
+		g_autofree char *cpus = cpuset_text(conflict->cpus);
+		g_autofree char *name = text_printable(conflict->name);
+		g_string_append_printf(text, "%s (%d) on %s\n", name, conflict->pid, cpus);
 	}
-	if (cpu_conflicts->len > named_max)
-		g_string_append_printf(text, "and %u more\n", cpu_conflicts->len - named_max);
+	if (conflicts->len > named_max)
+		g_string_append_printf(text, "and %u more\n", conflicts->len - named_max);
 	g_string_append(text, "Give each program its own CPUs with --cpus, or unbind them.");
 	return g_string_free(text, FALSE);
 }

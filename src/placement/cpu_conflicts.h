@@ -10,7 +10,8 @@ struct cpu_conflict {
 	CpuSet *cpus;
 };
 
-/* An array of struct rival: every process bound to one of `ours`, but for the set of pids. */
-GArray *cpu_conflicts_find(const CpuSet *ours, GHashTable *friends);
+/* An array of struct cpu_conflict: every process bound to one of `ours`, but for the set of pids.
+ */
+GArray *cpu_conflicts_find(const CpuSet *ours, GHashTable *own_pids);
 /* A warning that names them, or NULL when there are none. */
-char *cpu_conflicts_warning(const GArray *cpu_conflicts);
+char *cpu_conflicts_warning(const GArray *conflicts);

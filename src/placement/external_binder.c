@@ -10,7 +10,7 @@
 enum {
 	/* Looking takes at most this share of one CPU, however many threads there are. */
 	DUTY_DIVISOR = 50,
-	/* Of a process with a guest, only so many threads are asked for their children. */
+	/* Of a process with the bind library, only so many threads are asked for their children. */
 	PARENTS_MAX = 64,
 	DEPTH_MAX = 64,
 };
@@ -55,67 +55,67 @@ static void free_process(void *process)
 
 static struct external_binder *create(struct slot_table *slot_table, int pid)
 {
-	struct external_binder *external_binder = g_new0(struct external_binder, 1);
+	struct external_binder *binder = g_new0(struct external_binder, 1);
 
-	external_binder->slot_table = slot_table;
-	external_binder->root = pid;
-	external_binder->processes = g_hash_table_new_full(NULL, NULL, NULL, free_process);
-	external_binder->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	return external_binder;
+	binder->slot_table = slot_table;
+	binder->root = pid;
+	binder->processes = g_hash_table_new_full(NULL, NULL, NULL, free_process);
+	binder->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	return binder;
 }
 
 struct external_binder *external_binder_create_for_pin(struct slot_table *slot_table, int pid,
                                                        bool children)
 {
-	struct external_binder *external_binder = create(slot_table, pid);
-	external_binder->children = children;
-	return external_binder;
+	struct external_binder *binder = create(slot_table, pid);
+	binder->children = children;
+	return binder;
 }
 
 struct external_binder *external_binder_create_for_run(struct slot_table *slot_table, int pid,
                                                        bool has_preload)
 {
-	struct external_binder *external_binder = create(slot_table, pid);
-	external_binder->for_run = true;
-	external_binder->root_has_preload = has_preload;
-	return external_binder;
+	struct external_binder *binder = create(slot_table, pid);
+	binder->for_run = true;
+	binder->root_has_preload = has_preload;
+	return binder;
 }
 
-void external_binder_destroy(struct external_binder *external_binder)
+void external_binder_destroy(struct external_binder *binder)
 {
-	g_hash_table_unref(external_binder->processes);
-	g_hash_table_unref(external_binder->threads);
-	g_free(external_binder);
+	g_hash_table_unref(binder->processes);
+	g_hash_table_unref(binder->threads);
+	g_free(binder);
 }
 
 /* Returns an errno value. */
-static int move(struct external_binder *external_binder, int tid, const CpuSet *mask)
+static int move(struct external_binder *binder, int tid, const CpuSet *mask)
 {
 	g_autoptr(CpuSet) before = affinity_get(tid);
 	bool moves = !before || !hwloc_bitmap_isequal(before, mask);
 	int code = before && affinity_set(tid, mask) ? 0 : errno;
 
-	if (external_binder->moves && !code && moves) {
+	if (binder->moves && !code && moves) {
 		struct move done = { tid, g_steal_pointer(&before) };
-		g_array_append_val(external_binder->moves, done);
-	} else if (code && code != ESRCH && !external_binder->refusal) {
-		external_binder->refusal = code;
-		external_binder->refused_tid = tid;
+		g_array_append_val(binder->moves, done);
+	} else if (code && code != ESRCH && !binder->refusal) {
+		binder->refusal = code;
+		binder->refused_tid = tid;
 	}
 	return code;
 }
 
-static int move_to_slot(struct external_binder *external_binder, int tid, int slot)
+static int move_to_slot(struct external_binder *binder, int tid, int slot)
 {
 	g_autoptr(CpuSet) mask = hwloc_bitmap_alloc();
-	hwloc_bitmap_only(mask, bind_slot_cpu(external_binder->slot_table->table, slot));
-	return move(external_binder, tid, mask);
+	hwloc_bitmap_only(mask, bind_slot_cpu(binder->slot_table->table, slot));
+	return move(binder, tid, mask);
 }
 
 /* Whether a mask is what a bound thread hands down. That thread may have ended since. */
-static bool is_inherited(const struct external_binder *external_binder, const CpuSet *mask)
+static bool is_inherited(const struct external_binder *binder, const CpuSet *mask)
 {
-	const struct bind_table *table = external_binder->slot_table->table;
+	const struct bind_table *table = binder->slot_table->table;
 	int cpu = mask ? cpuset_only(mask) : -1;
 
 	for (int slot = 0; slot < MIN(table->reach, table->cpu_count); slot++)
@@ -124,19 +124,19 @@ static bool is_inherited(const struct external_binder *external_binder, const Cp
 	return false;
 }
 
-/* The seat that `tid` has or now gets. Only pin's first pass overrides the program's own masks. */
-static int sit(struct external_binder *external_binder, const struct process *process, int tid)
+/* The slot that `tid` has or now gets. Only pin's first pass overrides the program's own masks. */
+static int take_slot(struct external_binder *binder, const struct process *process, int tid)
 {
-	struct bind_table *table = external_binder->slot_table->table;
+	struct bind_table *table = binder->slot_table->table;
 	uint64_t owner = bind_owner(process->pid, tid);
 	g_autoptr(CpuSet) mask = affinity_get(tid);
 	if (!mask)
 		return BIND_NO_SLOT;
 
-	/* A wrapper's guest may have taken it before its exec. */
+	/* A wrapper's bind library may have taken it before its exec. */
 	int slot = bind_find(table, owner);
 	if (slot == BIND_NO_SLOT) {
-		bool is_own = !external_binder->moves && !is_inherited(external_binder, mask);
+		bool is_own = !binder->moves && !is_inherited(binder, mask);
 		struct bind_mask within;
 		hwloc_bitmap_to_ulongs(is_own ? mask : process->original_mask, table->mask_words,
 		                       within.words);
@@ -144,121 +144,118 @@ static int sit(struct external_binder *external_binder, const struct process *pr
 	}
 	if (slot == BIND_NO_SLOT)
 		return slot;
-	int code = move_to_slot(external_binder, tid, slot);
+	int code = move_to_slot(binder, tid, slot);
 	bind_count(table, slot, owner, code);
 	return code ? BIND_NO_SLOT : slot;
 }
 
-static void unbind_if_inherited(struct external_binder *external_binder,
-                                const struct process *process, int tid)
+static void unbind_if_inherited(struct external_binder *binder, const struct process *process,
+                                int tid)
 {
 	g_autoptr(CpuSet) mask = affinity_get(tid);
 
-	/* The guest of a static program's child may have seated it. */
-	if (is_inherited(external_binder, mask) &&
-	    bind_find(external_binder->slot_table->table, bind_owner(process->pid, tid)) ==
-	            BIND_NO_SLOT)
-		move(external_binder, tid, process->original_mask);
+	/* The bind library in a static program's child may have given it a slot. */
+	if (is_inherited(binder, mask) &&
+	    bind_find(binder->slot_table->table, bind_owner(process->pid, tid)) == BIND_NO_SLOT)
+		move(binder, tid, process->original_mask);
 }
 
-static bool is_wanted(const struct external_binder *external_binder, int pid, int tid)
+static bool is_wanted(const struct external_binder *binder, int pid, int tid)
 {
-	const struct bind_table *table = external_binder->slot_table->table;
+	const struct bind_table *table = binder->slot_table->table;
 	struct task_stat stat;
 
 	if (tid == pid)
-		return table->main && pid == external_binder->root;
+		return table->main && pid == binder->root;
 	return !*table->pattern ||
 	       (procfs_stat(pid, tid, &stat) && bind_name_matches(table, stat.name));
 }
 
-static void place_thread(struct external_binder *external_binder, const struct process *process,
-                         int tid, struct task *task)
+static void place_thread(struct external_binder *binder, const struct process *process, int tid,
+                         struct task *task)
 {
-	struct bind_table *table = external_binder->slot_table->table;
-	bool is_new = !task->seen, wanted = is_wanted(external_binder, process->pid, tid);
+	struct bind_table *table = binder->slot_table->table;
+	bool is_new = !task->seen, wanted = is_wanted(binder, process->pid, tid);
 
 	if (!is_new && wanted == task->wanted)
 		return;
 	task->wanted = wanted;
-	if (wanted && sit(external_binder, process, tid) != BIND_NO_SLOT)
+	if (wanted && take_slot(binder, process, tid) != BIND_NO_SLOT)
 		return;
 
-	if (external_binder->moves) {
+	if (binder->moves) {
 		/* An earlier pin is undone, but for threads that its --threads may have chosen. */
 		if (wanted || !*table->pattern)
-			move(external_binder, tid, process->original_mask);
+			move(binder, tid, process->original_mask);
 		return;
 	}
 	uint64_t owner = bind_owner(process->pid, tid);
 	int slot = bind_find(table, owner);
 	if (slot != BIND_NO_SLOT)
 		bind_release(table, slot, owner);
-	unbind_if_inherited(external_binder, process, tid);
+	unbind_if_inherited(binder, process, tid);
 }
 
 enum role {
-	ROLE_THREADS,   /* each thread has a seat */
+	ROLE_THREADS,   /* each thread has a slot */
 	ROLE_WORKER,    /* the process has one */
 	ROLE_BYSTANDER, /* it only loses a mask that it inherited */
 };
 
-static enum role role_of(const struct external_binder *external_binder, int depth, int thread_count)
+static enum role role_of(const struct external_binder *binder, int depth, int thread_count)
 {
-	const struct bind_table *table = external_binder->slot_table->table;
-	bool in_scope =
-		external_binder->for_run || !depth || (external_binder->children && depth == 1);
+	const struct bind_table *table = binder->slot_table->table;
+	bool in_scope = binder->for_run || !depth || (binder->children && depth == 1);
 
 	if (!in_scope)
 		return ROLE_BYSTANDER;
 	if (!table->per_process)
 		return ROLE_THREADS;
-	bool works =
-		external_binder->for_run ? thread_count > 1 : depth || !external_binder->children;
+	bool works = binder->for_run ? thread_count > 1 : depth || !binder->children;
 	return works || (!depth && table->main) ? ROLE_WORKER : ROLE_BYSTANDER;
 }
 
-static struct task *find_thread(struct external_binder *external_binder, int tid)
+static struct task *find_thread(struct external_binder *binder, int tid)
 {
-	struct task *task = g_hash_table_lookup(external_binder->threads, GINT_TO_POINTER(tid));
+	struct task *task = g_hash_table_lookup(binder->threads, GINT_TO_POINTER(tid));
 
 	if (!task)
-		g_hash_table_insert(external_binder->threads, GINT_TO_POINTER(tid),
+		g_hash_table_insert(binder->threads, GINT_TO_POINTER(tid),
 		                    task = g_new0(struct task, 1));
 	return task;
 }
 
-static void place_threads(struct external_binder *external_binder, struct process *process,
-                          enum role role, const GArray *tids)
+static void place_threads(struct external_binder *binder, struct process *process, enum role role,
+                          const GArray *tids)
 {
-	struct bind_table *table = external_binder->slot_table->table;
+	struct bind_table *table = binder->slot_table->table;
 	bool becomes_worker = role == ROLE_WORKER && !process->task.wanted;
 	int slot = BIND_NO_SLOT;
 
 	if (becomes_worker)
-		slot = sit(external_binder, process, process->pid);
+		slot = take_slot(binder, process, process->pid);
 	else if (process->task.wanted)
 		slot = bind_find(table, bind_owner(process->pid, process->pid));
 	process->task.wanted |= becomes_worker;
 
 	for (guint i = 0; i < tids->len; i++) {
 		int tid = g_array_index(tids, int, i);
-		struct task *task = find_thread(external_binder, tid);
+		struct task *task = find_thread(binder, tid);
 
 		if (!task->seen && tid != process->pid)
 			table->started++;
 		if (role == ROLE_THREADS)
-			place_thread(external_binder, process, tid, task);
+			place_thread(binder, process, tid, task);
 		else if (task->seen && !becomes_worker)
 			; /* placed already */
 		else if (slot != BIND_NO_SLOT)
-			move_to_slot(external_binder, tid, slot);
-		else if (!external_binder->moves)
-			unbind_if_inherited(external_binder, process, tid);
-		else if (role == ROLE_WORKER || process->pid == external_binder->root)
-			move(external_binder, tid, process->original_mask);
-		task->seen = external_binder->pass;
-		external_binder->seen += role != ROLE_BYSTANDER;
+			move_to_slot(binder, tid, slot);
+		else if (!binder->moves)
+			unbind_if_inherited(binder, process, tid);
+		else if (role == ROLE_WORKER || process->pid == binder->root)
+			move(binder, tid, process->original_mask);
+		task->seen = binder->pass;
+		binder->seen += role != ROLE_BYSTANDER;
 	}
 }
 
@@ -280,124 +277,119 @@ static bool is_static(int pid)
 }
 
 /*
- * A process with one thread may still be in the loader, so its lack of a guest proves nothing.
- * An exec leaves one thread and may change the answer.
+ * A process with one thread may still be in the loader, so its lack of the bind library proves
+ * nothing. An exec leaves one thread and may change the answer.
  */
-static bool needs_following(struct external_binder *external_binder, struct process *process,
+static bool needs_following(struct external_binder *binder, struct process *process,
                             const GArray *tids)
 {
-	if (!external_binder->for_run)
+	if (!binder->for_run)
 		return true;
 	if (tids->len <= 1) {
 		process->has_preload = false;
 		/* A followed process's child is looked at once, for the mask that it inherited. */
 		if (process->followed)
 			return !process->original_mask || !has_preload(process);
-		return external_binder->slot_table->table->main &&
-		       process->pid == external_binder->root && is_static(process->pid);
+		return binder->slot_table->table->main && process->pid == binder->root &&
+		       is_static(process->pid);
 	}
 	void *newest = GINT_TO_POINTER(g_array_index(tids, int, tids->len - 1));
-	if (!process->has_preload && !g_hash_table_contains(external_binder->threads, newest))
+	if (!process->has_preload && !g_hash_table_contains(binder->threads, newest))
 		process->has_preload = has_preload(process);
 	return !process->has_preload;
 }
 
-static struct process *find_process(struct external_binder *external_binder, int pid,
+static struct process *find_process(struct external_binder *binder, int pid,
                                     const struct process *parent)
 {
-	struct process *process =
-		g_hash_table_lookup(external_binder->processes, GINT_TO_POINTER(pid));
+	struct process *process = g_hash_table_lookup(binder->processes, GINT_TO_POINTER(pid));
 
 	if (!process) {
 		process = g_new0(struct process, 1);
 		process->pid = pid;
-		process->followed = parent ? parent->followed : !external_binder->root_has_preload;
-		g_hash_table_insert(external_binder->processes, GINT_TO_POINTER(pid), process);
+		process->followed = parent ? parent->followed : !binder->root_has_preload;
+		g_hash_table_insert(binder->processes, GINT_TO_POINTER(pid), process);
 	}
-	process->task.seen = external_binder->pass;
+	process->task.seen = binder->pass;
 	return process;
 }
 
 /* A wrapper such as taskset may have given a process of a run a narrower mask than the run's. */
-static CpuSet *find_original_mask(const struct external_binder *external_binder, int pid,
+static CpuSet *find_original_mask(const struct external_binder *binder, int pid,
                                   const struct process *parent)
 {
-	CpuSet *mask = external_binder->for_run ? affinity_get(pid) : NULL;
+	CpuSet *mask = binder->for_run ? affinity_get(pid) : NULL;
 	const CpuSet *handed_down = parent ? parent->original_mask : NULL;
 
-	if (mask && !(handed_down && is_inherited(external_binder, mask)))
+	if (mask && !(handed_down && is_inherited(binder, mask)))
 		return mask;
 	hwloc_bitmap_free(mask);
-	return hwloc_bitmap_dup(handed_down ?: external_binder->slot_table->original_mask);
+	return hwloc_bitmap_dup(handed_down ?: binder->slot_table->original_mask);
 }
 
-static void visit(struct external_binder *external_binder, int pid, const struct process *parent,
-                  int depth)
+static void visit(struct external_binder *binder, int pid, const struct process *parent, int depth)
 {
 	g_autoptr(GArray) tids = procfs_threads(pid);
-	struct process *process = find_process(external_binder, pid, parent);
+	struct process *process = find_process(binder, pid, parent);
 
-	process->followed = needs_following(external_binder, process, tids);
+	process->followed = needs_following(binder, process, tids);
 	if (process->followed) {
-		external_binder->busy = true;
+		binder->busy = true;
 		process->original_mask =
-			process->original_mask ?: find_original_mask(external_binder, pid, parent);
-		place_threads(external_binder, process, role_of(external_binder, depth, tids->len),
-		              tids);
+			process->original_mask ?: find_original_mask(binder, pid, parent);
+		place_threads(binder, process, role_of(binder, depth, tids->len), tids);
 	}
 
 	guint parents = process->followed ? tids->len : MIN(tids->len, PARENTS_MAX);
 	for (guint i = 0; i < parents && depth < DEPTH_MAX; i++) {
 		g_autoptr(GArray) children = procfs_children(pid, g_array_index(tids, int, i));
 		for (guint child = 0; child < children->len; child++)
-			visit(external_binder, g_array_index(children, int, child), process,
-			      depth + 1);
+			visit(binder, g_array_index(children, int, child), process, depth + 1);
 	}
 }
 
-static gboolean has_ended(void *id, void *task, void *external_binder)
+static gboolean has_ended(void *id, void *task, void *binder)
 {
-	return ((struct task *)task)->seen != ((struct external_binder *)external_binder)->pass;
+	return ((struct task *)task)->seen != ((struct external_binder *)binder)->pass;
 }
 
-static void look(struct external_binder *external_binder)
+static void look(struct external_binder *binder)
 {
-	external_binder->pass++;
-	external_binder->busy = false;
-	slot_table_sweep(external_binder->slot_table);
-	visit(external_binder, external_binder->root, NULL, 0);
-	g_hash_table_foreach_remove(external_binder->threads, has_ended, external_binder);
-	g_hash_table_foreach_remove(external_binder->processes, has_ended, external_binder);
+	binder->pass++;
+	binder->busy = false;
+	slot_table_sweep(binder->slot_table);
+	visit(binder, binder->root, NULL, 0);
+	g_hash_table_foreach_remove(binder->threads, has_ended, binder);
+	g_hash_table_foreach_remove(binder->processes, has_ended, binder);
 }
 
-uint64_t external_binder_step(struct external_binder *external_binder)
+uint64_t external_binder_step(struct external_binder *binder)
 {
 	uint64_t start = monotonic_ns();
-	if (start < external_binder->due)
-		return external_binder->due - start;
+	if (start < binder->due)
+		return binder->due - start;
 
 	/* In CPU time, so that being descheduled once does not put the next look off. */
 	clock_t before = clock();
-	look(external_binder);
+	look(binder);
 	uint64_t cost = (clock() - before) * (NS_PER_S / CLOCKS_PER_SEC);
 	/* Wrappers give way to the real program in the first moments. */
-	uint64_t idle = MIN(external_binder->pass * FOLLOW_PERIOD, IDLE_PERIOD);
-	uint64_t period = MAX(external_binder->busy ? FOLLOW_PERIOD : idle, cost * DUTY_DIVISOR);
-	external_binder->due = start + period;
+	uint64_t idle = MIN(binder->pass * FOLLOW_PERIOD, IDLE_PERIOD);
+	uint64_t period = MAX(binder->busy ? FOLLOW_PERIOD : idle, cost * DUTY_DIVISOR);
+	binder->due = start + period;
 	return period;
 }
 
-static bool explain_refusal(const struct external_binder *external_binder, GError **error)
+static bool explain_refusal(const struct external_binder *binder, GError **error)
 {
-	const char *remedy = external_binder->refusal == EINVAL
+	const char *remedy = binder->refusal == EINVAL
 	                             ? "Its cpuset forbids that CPU: name others with --cpus."
 	                             : "Run treadle as the process's user, or with CAP_SYS_NICE.";
 	return error_set(error, "cannot move thread %d of process %d: %s\n%s\nNothing was changed.",
-	                 external_binder->refused_tid, external_binder->root,
-	                 g_strerror(external_binder->refusal), remedy);
+	                 binder->refused_tid, binder->root, g_strerror(binder->refusal), remedy);
 }
 
-bool external_binder_pin(struct external_binder *external_binder, GError **error)
+bool external_binder_pin(struct external_binder *binder, GError **error)
 {
 	g_autoptr(GArray) moves = g_array_new(FALSE, FALSE, sizeof(struct move));
 	sigset_t all, before;
@@ -405,26 +397,26 @@ bool external_binder_pin(struct external_binder *external_binder, GError **error
 	/* Ctrl-C waits until the process is wholly bound or wholly restored. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &before);
-	external_binder->moves = moves;
-	look(external_binder);
-	external_binder->moves = NULL;
-	external_binder->moved = moves->len;
+	binder->moves = moves;
+	look(binder);
+	binder->moves = NULL;
+	binder->moved = moves->len;
 	for (guint i = moves->len; i--;) {
 		struct move *done = &g_array_index(moves, struct move, i);
-		if (external_binder->refusal)
+		if (binder->refusal)
 			affinity_set(done->tid, done->before);
 		hwloc_bitmap_free(done->before);
 	}
 	sigprocmask(SIG_SETMASK, &before, NULL);
-	return !external_binder->refusal || explain_refusal(external_binder, error);
+	return !binder->refusal || explain_refusal(binder, error);
 }
 
-int external_binder_threads_seen(const struct external_binder *external_binder)
+int external_binder_threads_seen(const struct external_binder *binder)
 {
-	return external_binder->seen;
+	return binder->seen;
 }
 
-int external_binder_threads_moved(const struct external_binder *external_binder)
+int external_binder_threads_moved(const struct external_binder *binder)
 {
-	return external_binder->moved;
+	return binder->moved;
 }

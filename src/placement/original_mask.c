@@ -32,41 +32,42 @@ static CpuSet *read_note(int pid, bool *children)
 	return cpuset_parse(note, NULL);
 }
 
-bool origin_read(int pid, struct origin *origin, GError **error)
+bool original_mask_read(int pid, struct original_mask *original, GError **error)
 {
-	*origin = (struct origin){ .mask = affinity_get(pid) };
-	if (!origin->mask)
+	*original = (struct original_mask){ .cpus = affinity_get(pid) };
+	if (!original->cpus)
 		return error_set(error,
 		                 "cannot read the CPU mask of process %d: %s\n"
 		                 "Check that it still runs, and that sched_getaffinity is allowed.",
 		                 pid, g_strerror(errno));
 
 	g_autoptr(CpuSet) noted =
-		read_note(pid, &origin->children) ?: slot_table_announced_original_mask(pid);
-	if (noted && cpuset_only(origin->mask) >= 0 && hwloc_bitmap_isincluded(origin->mask, noted))
-		hwloc_bitmap_copy(origin->mask, noted);
+		read_note(pid, &original->children) ?: slot_table_announced_original_mask(pid);
+	if (noted && cpuset_only(original->cpus) >= 0 &&
+	    hwloc_bitmap_isincluded(original->cpus, noted))
+		hwloc_bitmap_copy(original->cpus, noted);
 
 	/* OpenMP, for one, binds the main thread too, and must not be crowded onto its CPU. */
 	g_autoptr(GArray) tids = procfs_threads(pid);
 	for (guint i = 0; i < tids->len; i++) {
 		g_autoptr(CpuSet) mask = affinity_get(g_array_index(tids, int, i));
 		if (mask)
-			hwloc_bitmap_or(origin->mask, origin->mask, mask);
+			hwloc_bitmap_or(original->cpus, original->cpus, mask);
 	}
 	return true;
 }
 
-void origin_deinit(struct origin *origin)
+void original_mask_deinit(struct original_mask *original)
 {
-	g_clear_pointer(&origin->mask, hwloc_bitmap_free);
+	g_clear_pointer(&original->cpus, hwloc_bitmap_free);
 }
 
-bool origin_save(int pid, const struct origin *origin, GError **error)
+bool original_mask_save(int pid, const struct original_mask *original, GError **error)
 {
 	g_autofree char *path = note_path(pid);
 	g_autofree char *folder = g_path_get_dirname(path);
-	g_autofree char *cpus = cpuset_text(origin->mask);
-	g_autofree char *note = g_strconcat(cpus, origin->children ? CHILDREN_MARK : "", NULL);
+	g_autofree char *cpus = cpuset_text(original->cpus);
+	g_autofree char *note = g_strconcat(cpus, original->children ? CHILDREN_MARK : "", NULL);
 
 	g_mkdir_with_parents(folder, 0700);
 	return g_file_set_contents_full(path, note, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0600,
@@ -77,7 +78,7 @@ bool origin_save(int pid, const struct origin *origin, GError **error)
 	                 folder);
 }
 
-void origin_forget(int pid)
+void original_mask_forget(int pid)
 {
 	g_autofree char *path = note_path(pid);
 	unlink(path);

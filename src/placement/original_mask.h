@@ -7,15 +7,15 @@
 
 #include "topology/cpuset.h"
 
-struct origin {
-	CpuSet *mask;
+struct original_mask {
+	CpuSet *cpus;
 	bool children; /* were bound too, by --per process */
 };
 
-bool origin_read(int pid, struct origin *origin, GError **error);
-void origin_deinit(struct origin *origin);
-typedef struct origin OriginalMask;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OriginalMask, origin_deinit)
+bool original_mask_read(int pid, struct original_mask *original, GError **error);
+void original_mask_deinit(struct original_mask *original);
+typedef struct original_mask OriginalMask;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OriginalMask, original_mask_deinit)
 
-bool origin_save(int pid, const struct origin *origin, GError **error);
-void origin_forget(int pid);
+bool original_mask_save(int pid, const struct original_mask *original, GError **error);
+void original_mask_forget(int pid);

@@ -1,4 +1,4 @@
-/* Making the seating plan (wire/bind.h) that binds a program's threads. */
+/* Making the slot table (wire/bind.h) that binds a program's threads. */
 #pragma once
 
 #include "topology/cpuset.h"
@@ -20,11 +20,11 @@ struct slot_table {
 	int segment;           /* -1 when the table is this process's alone */
 };
 
-/* Fails when the order has no CPU in `home`. */
+/* Fails when the order has no CPU in `original_mask`. */
 bool slot_table_init(struct slot_table *slot_table, const struct placement *placement,
                      const struct machine *machine, const CpuSet *original_mask, bool shared,
                      GError **error);
-/* Takes a seating that is all zeros. */
+/* Takes a table that is all zeros. */
 void slot_table_deinit(struct slot_table *slot_table);
 typedef struct slot_table SlotTable;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SlotTable, slot_table_deinit)
@@ -36,5 +36,5 @@ char *slot_table_announcement(const struct slot_table *slot_table);
 /* The mask that a process's run started with, or NULL when treadle is not binding it. */
 CpuSet *slot_table_announced_original_mask(int pid);
 
-/* Frees the seats of threads and processes that have ended. */
+/* Frees the slots of threads and processes that have ended. */
 void slot_table_sweep(struct slot_table *slot_table);

@@ -49,17 +49,17 @@ static bool hwloc_survives(const char *xml, bool details)
 {
 	const rlim_t seconds_max = 3;
 	int status = 0;
-	pid_t run_result = fork();
+	pid_t child = fork();
 
-	if (!run_result) {
+	if (!child) {
 		prctl(PR_SET_DUMPABLE, 0);
 		setrlimit(RLIMIT_CPU, &(struct rlimit){ seconds_max, seconds_max });
 		close(STDERR_FILENO);
 		topology_open_hwloc(xml, details, NULL);
 		_exit(0);
 	}
-	if (run_result > 0)
-		waitpid(run_result, &status, 0);
+	if (child > 0)
+		waitpid(child, &status, 0);
 	return !status;
 }
 

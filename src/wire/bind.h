@@ -1,9 +1,9 @@
 /*
- * The seating plan that all processes of one run share.
+ * The slot table that all processes of one run share.
  *
- * Seat k stands for the k-th CPU of the bind order; with --wrap there are more seats, which go
- * round the order again. A thread takes the first free seat with one compare-and-swap, so a
- * process that is killed at any point leaves no lock behind, only seats that the next thread frees.
+ * Slot k stands for the k-th CPU of the bind order; with --wrap there are more slots, which go
+ * round the order again. A thread takes the first free slot with one compare-and-swap, so a
+ * process that is killed at any point leaves no lock behind, only slots that the next thread frees.
  *
  * The table is a System V segment, already marked for removal: it needs no descriptor and no file,
  * can be found again after an exec, and goes when its last user does.
@@ -36,24 +36,24 @@ struct bind_mask {
 
 struct bind_table {
 	uint64_t token;         /* segment ids are reused */
-	char pid_namespace[64]; /* the ids in the seats mean nothing in another */
+	char pid_namespace[64]; /* the ids in the slots mean nothing in another */
 	char pattern[256];      /* empty for every thread */
 	bool per_process, main, local_memory;
 	int cpu_count, slot_count, mask_words;
 
 	_Atomic int root;  /* the process that treadle started */
-	_Atomic int reach; /* no seat from here on was ever taken */
+	_Atomic int reach; /* no slot from here on was ever taken */
 	/* Counts of threads, for treadle to explain a run in which little got bound. */
 	_Atomic uint64_t started, bound, without_slot, refused;
 	_Atomic int refusal; /* an errno value */
 
 	uint16_t order[BIND_CPUS_MAX];
 	_Atomic uint64_t slots[BIND_SLOTS_MAX]; /* an owner, or 0 */
-	/* For each seat, the `mask_words` of the mask that its thread would have had. */
-	unsigned long homes[];
+	/* For each slot, the `mask_words` of the mask that its thread would have had. */
+	unsigned long original_masks[];
 };
 
-/* A whole process sits down under the name of its main thread. */
+/* A whole process holds its slot under the id of its main thread. */
 static inline uint64_t bind_owner(int pid, int tid)
 {
 	return (uint64_t)pid << 32 | (uint32_t)tid;
@@ -76,7 +76,7 @@ static inline int bind_slot_cpu(const struct bind_table *table, int slot)
 
 static inline unsigned long *bind_slot_original_mask(struct bind_table *table, int slot)
 {
-	return table->homes + (size_t)slot * table->mask_words;
+	return table->original_masks + (size_t)slot * table->mask_words;
 }
 
 static inline int bind_find(struct bind_table *table, uint64_t owner)
@@ -101,7 +101,7 @@ static inline void bind_release_process(struct bind_table *table, int pid)
 	}
 }
 
-/* Takes the first free seat whose CPU is in `home`. Changes errno. */
+/* Takes the first free slot whose CPU is in `original_mask`. Changes errno. */
 static inline int bind_claim(struct bind_table *table, uint64_t owner,
                              const unsigned long *original_mask)
 {
@@ -134,7 +134,7 @@ static inline int bind_claim(struct bind_table *table, uint64_t owner,
 	return BIND_NO_SLOT;
 }
 
-/* Counts an attempt to bind a seat's owner, and frees the seat if it failed with `code`. */
+/* Counts an attempt to bind a slot's owner, and frees the slot if it failed with `code`. */
 static inline void bind_count(struct bind_table *table, int slot, uint64_t owner, int code)
 {
 	if (!code) {

@@ -48,21 +48,21 @@ int command_bindings(int argc, char **argv)
 
 	g_autoptr(GError) error = NULL;
 	g_autoptr(Machine) machine = machine_create(given.sct, NULL, false, &error);
-	g_autoptr(BindingStatus) binding_status =
+	g_autoptr(BindingStatus) status =
 		machine ? binding_status_create(pid, wants("erlang") ? 0 : duration, &error) : NULL;
-	if (!binding_status)
+	if (!status)
 		return cli_fail(error);
 
 	if (wants("erlang")) {
-		binding_status_print_erlang(stdout, binding_status);
+		binding_status_print_erlang(stdout, status);
 	} else if (wants("json")) {
-		json_auto_t *json = binding_status_json(binding_status, machine);
+		json_auto_t *json = binding_status_json(status, machine);
 		cli_print_json(json);
 	} else {
-		binding_status_print(stdout, binding_status, machine);
+		binding_status_print(stdout, status, machine);
 	}
 
-	g_autofree char *warning = cpu_conflicts_warning(binding_status->cpu_conflicts);
+	g_autofree char *warning = cpu_conflicts_warning(status->conflicts);
 	if (warning && !fflush(stdout))
 		cli_say("%s", warning);
 	return 0;

@@ -44,24 +44,22 @@ static bool has_children(int pid)
 	return false;
 }
 
-static bool unpin(int pid, const struct origin *origin, bool children, GError **error)
+static bool unpin(int pid, const struct original_mask *original, bool children, GError **error)
 {
 	g_autofree struct bind_table *no_slots = g_new0(struct bind_table, 1);
-	struct slot_table nowhere = { .table = no_slots, .original_mask = origin->mask };
-	g_autoptr(ExternalBinder) external_binder =
-		external_binder_create_for_pin(&nowhere, pid, children);
-	g_autofree char *cpus = cpuset_text(origin->mask);
+	struct slot_table nowhere = { .table = no_slots, .original_mask = original->cpus };
+	g_autoptr(ExternalBinder) binder = external_binder_create_for_pin(&nowhere, pid, children);
+	g_autofree char *cpus = cpuset_text(original->cpus);
 
-	if (!external_binder_pin(external_binder, error))
+	if (!external_binder_pin(binder, error))
 		return false;
-	origin_forget(pid);
+	original_mask_forget(pid);
 	cli_say("unbound %d of %d threads; all may use CPUs %s",
-	        external_binder_threads_moved(external_binder),
-	        external_binder_threads_seen(external_binder), cpus);
+	        external_binder_threads_moved(binder), external_binder_threads_seen(binder), cpus);
 	return true;
 }
 
-static void tell_outcome(int pid, const struct external_binder *external_binder,
+static void tell_outcome(int pid, const struct external_binder *binder,
                          const struct bind_table *table)
 {
 	const char *unit = table->per_process ? "processes" : "threads";
@@ -71,7 +69,7 @@ static void tell_outcome(int pid, const struct external_binder *external_binder,
 		        table->bound + table->without_slot);
 	else if (table->bound)
 		cli_say("bound %" PRIu64 " of %d threads", table->bound,
-		        external_binder_threads_seen(external_binder));
+		        external_binder_threads_seen(binder));
 	else if (table->started && *table->pattern)
 		cli_say("nothing was bound: no thread's name matches '%s'\n"
 		        "'treadle bindings -p %d' lists the names.",
@@ -87,7 +85,7 @@ static void tell_outcome(int pid, const struct external_binder *external_binder,
 	placement_warn_of_cpu_conflicts(table);
 }
 
-static bool follow(int pid, struct external_binder *external_binder, const struct bind_table *table,
+static bool follow(int pid, struct external_binder *binder, const struct bind_table *table,
                    GError **error)
 {
 	struct task_stat first, now;
@@ -96,7 +94,7 @@ static bool follow(int pid, struct external_binder *external_binder, const struc
 	if (procfs_stat(pid, pid, &first))
 		while (procfs_stat(pid, pid, &now) && now.start_ticks == first.start_ticks &&
 		       !(now.ending && now.threads <= 1) && !table->refused)
-			g_usleep(external_binder_step(external_binder) / NS_PER_US);
+			g_usleep(external_binder_step(binder) / NS_PER_US);
 	return !table->refused ||
 	       error_set(error,
 	                 "cannot bind a new thread of process %d: %s\n"
@@ -105,27 +103,28 @@ static bool follow(int pid, struct external_binder *external_binder, const struc
 }
 
 static bool pin(int pid, const struct placement *placement, const struct machine *machine,
-                struct origin *origin, GError **error)
+                struct original_mask *original, GError **error)
 {
 	g_auto(SlotTable) slot_table = { 0 };
-	if (!slot_table_init(&slot_table, placement, machine, origin->mask, false, error))
+	if (!slot_table_init(&slot_table, placement, machine, original->cpus, false, error))
 		return false;
 
 	bool children = placement->per_process && has_children(pid);
-	origin->children |= children;
-	if ((placement->main || placement->per_process) && !origin_save(pid, origin, error))
+	original->children |= children;
+	if ((placement->main || placement->per_process) &&
+	    !original_mask_save(pid, original, error))
 		return false;
-	g_autoptr(ExternalBinder) external_binder =
+	g_autoptr(ExternalBinder) binder =
 		external_binder_create_for_pin(&slot_table, pid, children);
-	if (!external_binder_pin(external_binder, error) ||
+	if (!external_binder_pin(binder, error) ||
 	    (!slot_table.table->bound && !binding_status_check_process(pid, error)))
 		return false;
 
-	tell_outcome(pid, external_binder, slot_table.table);
+	tell_outcome(pid, binder, slot_table.table);
 	if (placement->local_memory)
 		cli_say("--local-memory has no effect from outside\n"
 		        "Unless told otherwise, the kernel puts new pages on a thread's own node.");
-	return !given.follow || follow(pid, external_binder, slot_table.table, error);
+	return !given.follow || follow(pid, binder, slot_table.table, error);
 }
 
 int command_pin(int argc, char **argv)
@@ -138,14 +137,15 @@ int command_pin(int argc, char **argv)
 	int pid = cli_pid(given.pid);
 
 	g_autoptr(GError) error = NULL;
-	g_auto(OriginalMask) origin = { 0 };
+	g_auto(OriginalMask) original = { 0 };
 	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, false, &error);
 	if (!machine || !binding_status_check_process(pid, &error) ||
-	    !origin_read(pid, &origin, &error))
+	    !original_mask_read(pid, &original, &error))
 		return cli_fail(error);
 
-	bool done = placement->type == TREADLE_UNBOUND
-	                    ? unpin(pid, &origin, origin.children || placement->per_process, &error)
-	                    : pin(pid, placement, machine, &origin, &error);
+	bool done =
+		placement->type == TREADLE_UNBOUND
+			? unpin(pid, &original, original.children || placement->per_process, &error)
+			: pin(pid, placement, machine, &original, &error);
 	return done ? 0 : cli_fail(error);
 }

@@ -17,8 +17,8 @@ static const struct usage usage = {
 };
 
 /*
- * Binding needs treadle to stay: it keeps the seating plan alive across an exec, follows programs
- * that cannot load the guest, and says when nothing got bound.
+ * Binding needs treadle to stay: it keeps the slot table alive across an exec, follows programs
+ * that cannot load the bind library, and says when nothing got bound.
  */
 static bool supervise(struct launch *launch, struct binding *binding, int *wait_status,
                       GError **error)

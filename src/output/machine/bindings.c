@@ -29,14 +29,14 @@ static void add_place(struct libscols_line *row, const struct treadle_cpu *cpu)
 	grid_add_cell(row, "%s", cpu ? place->str : "unbound");
 }
 
-static void print_threads(FILE *out, const struct binding_status *binding_status,
+static void print_threads(FILE *out, const struct binding_status *status,
                           const struct machine *machine)
 {
 	g_autoptr(Grid) grid =
 		grid_create(">TID", "NAME", "CPUS", ">LOAD", ">QUEUED", "PLACE", NULL);
 
-	for (guint i = 0; i < binding_status->threads->len; i++) {
-		const struct thread_binding *thread = binding_status_thread(binding_status, i);
+	for (guint i = 0; i < status->threads->len; i++) {
+		const struct thread_binding *thread = binding_status_thread(status, i);
 		struct libscols_line *row = scols_table_new_line(grid, NULL);
 		g_autofree char *cpus = cpuset_text(thread->mask);
 		grid_add_cell(row, "%d", thread->tid);
@@ -49,22 +49,22 @@ static void print_threads(FILE *out, const struct binding_status *binding_status
 	grid_print(out, grid);
 }
 
-static int count_bound_to(const struct binding_status *binding_status, int cpu)
+static int count_bound_to(const struct binding_status *status, int cpu)
 {
 	int count = 0;
-	for (guint i = 0; i < binding_status->threads->len; i++)
-		count += cpuset_only(binding_status_thread(binding_status, i)->mask) == cpu;
+	for (guint i = 0; i < status->threads->len; i++)
+		count += cpuset_only(binding_status_thread(status, i)->mask) == cpu;
 	return count;
 }
 
-static struct cpu_load load_of(const struct binding_status *binding_status, int cpu)
+static struct cpu_load load_of(const struct binding_status *status, int cpu)
 {
 	struct cpu_load load = { NAN, NAN, NAN, NAN, NAN, NAN, NAN };
-	load_meter_get(binding_status->meter, cpu, &load);
+	load_meter_get(status->meter, cpu, &load);
 	return load;
 }
 
-static void print_cpus(FILE *out, const struct binding_status *binding_status,
+static void print_cpus(FILE *out, const struct binding_status *status,
                        const struct machine *machine)
 {
 	g_autoptr(Grid) grid = grid_create(">CPU", ">BOUND", ">USER", ">SYSTEM", ">IRQ", ">IOWAIT",
@@ -72,29 +72,29 @@ static void print_cpus(FILE *out, const struct binding_status *binding_status,
 
 	for (int i = 0; i < machine->topology->size; i++) {
 		int cpu = machine->topology->cpus[i].logical;
-		struct cpu_load load = load_of(binding_status, cpu);
+		struct cpu_load load = load_of(status, cpu);
 		double shares[] = { load.user,   load.system, load.interrupts,
 			            load.iowait, load.steal,  load.idle };
 		struct libscols_line *row = scols_table_new_line(grid, NULL);
 		grid_add_cell(row, "%d", cpu);
-		grid_add_cell(row, "%d", count_bound_to(binding_status, cpu));
+		grid_add_cell(row, "%d", count_bound_to(status, cpu));
 		for (size_t share = 0; share < G_N_ELEMENTS(shares); share++)
 			add_share(row, shares[share]);
 	}
 	grid_print(out, grid);
 }
 
-void binding_status_print(FILE *out, const struct binding_status *binding_status,
+void binding_status_print(FILE *out, const struct binding_status *status,
                           const struct machine *machine)
 {
-	g_autofree char *name = text_printable(binding_status_thread(binding_status, 0)->name);
-	int unbound = count_bound_to(binding_status, -1), count = binding_status->threads->len;
+	g_autofree char *name = text_printable(binding_status_thread(status, 0)->name);
+	int unbound = count_bound_to(status, -1), count = status->threads->len;
 
-	fprintf(out, "%s (%d): %d of %d thread%s bound; loads over %s\n", name, binding_status->pid,
+	fprintf(out, "%s (%d): %d of %d thread%s bound; loads over %s\n", name, status->pid,
 	        count - unbound, count, count == 1 ? "" : "s",
-	        format_duration(binding_status->duration_ns).text);
-	print_threads(out, binding_status, machine);
-	print_cpus(out, binding_status, machine);
+	        format_duration(status->duration_ns).text);
+	print_threads(out, status, machine);
+	print_cpus(out, status, machine);
 }
 
 static json_t *share_json(double share)
@@ -131,38 +131,35 @@ static json_t *thread_json(const struct thread_binding *thread, const struct mac
 	                 "queued", share_json(thread->queued));
 }
 
-static json_t *load_json(const struct binding_status *binding_status, int cpu)
+static json_t *load_json(const struct binding_status *status, int cpu)
 {
-	struct cpu_load load = load_of(binding_status, cpu);
+	struct cpu_load load = load_of(status, cpu);
 
 	return json_pack("{si si so so so so so so so}", "cpu", cpu, "bound_threads",
-	                 count_bound_to(binding_status, cpu), "busy", share_json(load.busy), "user",
+	                 count_bound_to(status, cpu), "busy", share_json(load.busy), "user",
 	                 share_json(load.user), "system", share_json(load.system), "irq",
 	                 share_json(load.interrupts), "iowait", share_json(load.iowait), "steal",
 	                 share_json(load.steal), "idle", share_json(load.idle));
 }
 
-json_t *binding_status_json(const struct binding_status *binding_status,
-                            const struct machine *machine)
+json_t *binding_status_json(const struct binding_status *status, const struct machine *machine)
 {
 	json_t *threads = json_array(), *cpus = json_array(), *overlaps = json_array();
 
-	for (guint i = 0; i < binding_status->threads->len; i++)
-		json_array_append_new(
-			threads, thread_json(binding_status_thread(binding_status, i), machine));
+	for (guint i = 0; i < status->threads->len; i++)
+		json_array_append_new(threads,
+		                      thread_json(binding_status_thread(status, i), machine));
 	for (int i = 0; i < machine->topology->size; i++)
-		json_array_append_new(
-			cpus, load_json(binding_status, machine->topology->cpus[i].logical));
-	for (guint i = 0; i < binding_status->cpu_conflicts->len; i++) {
-		const struct cpu_conflict *cpu_conflict =
-			&g_array_index(binding_status->cpu_conflicts, struct cpu_conflict, i);
-		json_array_append_new(overlaps,
-		                      json_pack("{si so so}", "pid", cpu_conflict->pid, "name",
-		                                name_json(cpu_conflict->name), "cpus",
-		                                cpu_list_json(cpu_conflict->cpus)));
+		json_array_append_new(cpus, load_json(status, machine->topology->cpus[i].logical));
+	for (guint i = 0; i < status->conflicts->len; i++) {
+		const struct cpu_conflict *conflict =
+			&g_array_index(status->conflicts, struct cpu_conflict, i);
+		json_array_append_new(overlaps, json_pack("{si so so}", "pid", conflict->pid,
+		                                          "name", name_json(conflict->name), "cpus",
+		                                          cpu_list_json(conflict->cpus)));
 	}
-	return json_pack("{si sI so so so}", "pid", binding_status->pid, "duration_ns",
-	                 (json_int_t)binding_status->duration_ns, "threads", threads, "cpus", cpus,
+	return json_pack("{si sI so so so}", "pid", status->pid, "duration_ns",
+	                 (json_int_t)status->duration_ns, "threads", threads, "cpus", cpus,
 	                 "overlaps", overlaps);
 }
 
@@ -172,28 +169,28 @@ static bool is_scheduler(const char *name)
 	return g_regex_match_simple("^([0-9]+_scheduler|erts_sched_[0-9]+)$", name, G_REGEX_RAW, 0);
 }
 
-void binding_status_print_erlang(FILE *out, const struct binding_status *binding_status)
+void binding_status_print_erlang(FILE *out, const struct binding_status *status)
 {
 	bool is_erl = false;
-	for (guint i = 0; i < binding_status->threads->len; i++)
-		is_erl |= is_scheduler(binding_status_thread(binding_status, i)->name);
+	for (guint i = 0; i < status->threads->len; i++)
+		is_erl |= is_scheduler(binding_status_thread(status, i)->name);
 
 	/*
 	 * When a whole process has one CPU, masks cannot tell bound from unbound. erl then calls
 	 * its first scheduler bound, if it was asked to bind, and the others unbound.
 	 */
-	int main_cpu = cpuset_only(binding_status_thread(binding_status, 0)->mask), shown = 0;
-	bool confined = main_cpu >= 0 && count_bound_to(binding_status, main_cpu) ==
-	                                         (int)binding_status->threads->len;
+	int main_cpu = cpuset_only(binding_status_thread(status, 0)->mask), shown = 0;
+	bool confined =
+		main_cpu >= 0 && count_bound_to(status, main_cpu) == (int)status->threads->len;
 
 	fputc('{', out);
-	for (guint i = 0; i < binding_status->threads->len; i++) {
-		const struct thread_binding *thread = binding_status_thread(binding_status, i);
+	for (guint i = 0; i < status->threads->len; i++) {
+		const struct thread_binding *thread = binding_status_thread(status, i);
 		int cpu = cpuset_only(thread->mask);
 		if (is_erl ? !is_scheduler(thread->name)
-		           : !i && cpu < 0 && binding_status->threads->len > 1)
+		           : !i && cpu < 0 && status->threads->len > 1)
 			continue;
-		if (is_erl && confined && (shown || !binding_status->erl_binds))
+		if (is_erl && confined && (shown || !status->erl_binds))
 			cpu = -1;
 		fputs(shown++ ? "," : "", out);
 		fprintf(out, cpu < 0 ? "unbound" : "%d", cpu);

@@ -20,9 +20,8 @@ json_t *machine_json(const struct machine *machine, const CpuSet *within);
 void machine_draw(FILE *out, const struct machine *machine, enum treadle_bind_type type,
                   const CpuSet *within);
 
-void binding_status_print(FILE *out, const struct binding_status *binding_status,
+void binding_status_print(FILE *out, const struct binding_status *status,
                           const struct machine *machine);
-json_t *binding_status_json(const struct binding_status *binding_status,
-                            const struct machine *machine);
+json_t *binding_status_json(const struct binding_status *status, const struct machine *machine);
 /* As erlang:system_info(scheduler_bindings). */
-void binding_status_print_erlang(FILE *out, const struct binding_status *binding_status);
+void binding_status_print_erlang(FILE *out, const struct binding_status *status);

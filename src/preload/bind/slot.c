@@ -26,7 +26,7 @@ static bool has_threads;
 static pthread_key_t exit_key;
 static struct memory_policy first_policy;
 
-/* The child of a vfork sees its parent's values, and so finds the seat whose mask it inherited. */
+/* The child of a vfork sees its parent's values, and so finds the slot whose mask it inherited. */
 static THREAD_LOCAL uint64_t self;
 static THREAD_LOCAL int slot_at_fork;
 
@@ -63,7 +63,7 @@ static int move_to_slot(int tid, int slot)
 }
 
 /* A thread that the program has moved since is the program's business. */
-static bool move_original_mask(int tid, int slot)
+static bool restore_original_mask(int tid, int slot)
 {
 	struct bind_mask ours, now;
 
@@ -90,8 +90,8 @@ static void prefer_local_memory(void)
 	}
 }
 
-/* The thread's present mask is what the program chose for it, so the seat lies within that. */
-static bool sit(int tid)
+/* The thread's present mask is what the program chose for it, so the slot lies within that. */
+static bool take_slot(int tid)
 {
 	uint64_t owner = bind_owner(pid, tid);
 	struct bind_mask original_mask;
@@ -106,9 +106,9 @@ static bool sit(int tid)
 	return !code;
 }
 
-static void sit_main_thread(void)
+static void bind_main_thread(void)
 {
-	if (sit(pid))
+	if (take_slot(pid))
 		prefer_local_memory();
 }
 
@@ -120,7 +120,7 @@ static void leave_thread(void *unused)
 		bind_release(table, slot, self);
 }
 
-/* With --per process, all threads share the main thread's seat. */
+/* With --per process, all threads share the main thread's slot. */
 static int own_slot(void)
 {
 	return bind_find(table, table->per_process ? bind_owner(pid, pid) : self);
@@ -131,7 +131,7 @@ int slot_step_out(void)
 	KEEP_ERRNO;
 	int slot = table ? own_slot() : BIND_NO_SLOT;
 
-	if (slot == BIND_NO_SLOT || !move_original_mask(0, slot))
+	if (slot == BIND_NO_SLOT || !restore_original_mask(0, slot))
 		return BIND_NO_SLOT;
 	set_policy(&first_policy);
 	return slot;
@@ -156,7 +156,7 @@ bool slot_expect_thread(void)
 	/* Only while it is alone can one call bind the whole process. */
 	if (table->per_process && !has_threads) {
 		has_threads = true;
-		sit_main_thread();
+		bind_main_thread();
 	}
 	return !table->per_process;
 }
@@ -193,10 +193,10 @@ void slot_place_thread(int tid, bool wanted)
 	if (tid <= 0 || tid == pid || getpid() != pid)
 		return;
 	if (wanted) {
-		if (sit(tid) && owner == self)
+		if (take_slot(tid) && owner == self)
 			prefer_local_memory();
 	} else if ((slot = bind_find(table, owner)) != BIND_NO_SLOT) {
-		if (move_original_mask(tid, slot) && owner == self)
+		if (restore_original_mask(tid, slot) && owner == self)
 			set_policy(&first_policy);
 		bind_release(table, slot, owner);
 	}
@@ -238,7 +238,7 @@ static void after_fork_in_child(void)
 		return;
 	begin_process();
 	if (table->per_process)
-		sit_main_thread();
+		bind_main_thread();
 }
 
 /* Not strtoull, whose symbol is newer than old C libraries. */
@@ -282,5 +282,5 @@ __attribute__((constructor)) void slot_start(void)
 		        NULL, 0);
 	begin_process();
 	if (table->main && pid == table->root)
-		sit_main_thread();
+		bind_main_thread();
 }

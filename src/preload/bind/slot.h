@@ -1,5 +1,5 @@
 /*
- * The bind guest's side of the seating plan. Every function keeps errno, takes no lock and does
+ * The bind library's side of the slot table. Every function keeps errno, takes no lock and does
  * nothing in a process that could not join a run.
  */
 #pragma once
@@ -9,7 +9,7 @@
 /* Joins the run named in the environment. Hooks call it too: they may run before constructors. */
 void slot_start(void);
 
-/* Called before a thread is made. False when it needs no seat of its own. */
+/* Called before a thread is made. False when it needs no slot of its own. */
 bool slot_expect_thread(void);
 /* By a new thread, before its first instruction. */
 void slot_enter_thread(void);
@@ -17,7 +17,7 @@ void slot_enter_thread(void);
 /* Whether the run has a --threads pattern, and whether a name passes it. */
 bool slot_goes_by_name(void);
 bool slot_is_for(const char *name);
-/* Binds a thread of this process if it is wanted and a seat is free, or unbinds it if it is not. */
+/* Binds a thread of this process if it is wanted and a slot is free, or unbinds it if it is not. */
 void slot_place_thread(int tid, bool wanted);
 
 /*

@@ -1,7 +1,7 @@
 /*
  * Hooks on making threads.
  *
- * A new thread waits at a gate while its creator binds it. So seats are taken in the order of
+ * A new thread waits at a gate while its creator binds it. So slots are taken in the order of
  * creation, the thread runs none of the program's code unbound, and a mask that the program sets
  * straight after pthread_create() is never overwritten. The creator does not wait for the thread.
  */
