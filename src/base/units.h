@@ -16,6 +16,8 @@ struct label {
 
 /* CLOCK_MONOTONIC. */
 uint64_t monotonic_ns(void);
+/* The CPU time that the calling thread has used. */
+uint64_t thread_cpu_ns(void);
 
 /* Reads "500us", "1.5 s", "5m" and the like. Only zero may go without a unit. */
 bool parse_duration(const char *text, uint64_t *ns, GError **error);

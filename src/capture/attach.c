@@ -155,7 +155,7 @@ struct attach *attach_create(int pid, struct session *session, struct catalog *c
                              GError **error)
 {
 	/* `top -H` and `ps -L` show the ids of threads. */
-	int leader = (int)process_status(pid, "Tgid", 10);
+	int leader = (int)procfs_status(pid, "Tgid", 10);
 	struct attach *attach = g_new(struct attach, 1);
 	*attach = (struct attach){
 		.pid = leader > 0 ? leader : pid,

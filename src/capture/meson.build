@@ -1,7 +1,9 @@
 sources += files(
   'attach.c',
   'doctor_checks.c',
+  'kernel/blocked_call.c',
   'kernel/counters.c',
+  'kernel/futex.c',
   'kernel/kernel.c',
   'kernel/native.c',
   'kernel/perf.c',

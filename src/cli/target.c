@@ -81,7 +81,7 @@ static void choose_process(struct target *target)
 			option);
 	target->pid = cli_pid(pid_text);
 
-	g_autofree char *line = process_file(target->pid, "cmdline", &size);
+	g_autofree char *line = procfs_file(target->pid, "cmdline", &size);
 	g_autoptr(GPtrArray) words = g_ptr_array_new();
 	for (size_t at = 0; at < size; at += strlen(line + at) + 1)
 		g_ptr_array_add(words, line + at);

@@ -1,7 +1,10 @@
 #include "linux/procfs.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 /* The kernel's PF_EXITING. */
@@ -23,6 +26,15 @@ bool procfs_read(char *text, size_t size, const char *path, ...)
 	close(fd);
 	text[MAX(length, 0)] = '\0';
 	return length >= 0;
+}
+
+char *procfs_file(int pid, const char *name, size_t *size)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+	char *contents = NULL;
+
+	g_file_get_contents(path, &contents, size, NULL);
+	return contents;
 }
 
 bool procfs_field(const char *text, const char *key, uint64_t *value)
@@ -93,4 +105,112 @@ GArray *procfs_children(int pid, int tid)
 			g_array_append_val(pids, child);
 	}
 	return pids;
+}
+
+/* What follows "KEY:" in the text of a status file, or NULL. */
+static char *status_value(char *status, const char *key)
+{
+	g_autofree char *label = g_strdup_printf("\n%s:", key);
+	char *line = status ? strstr(status, label) : NULL;
+
+	return line ? line + strlen(label) : NULL;
+}
+
+int64_t procfs_status(int id, const char *key, unsigned base)
+{
+	g_autofree char *status = procfs_file(id, "status", NULL);
+	const char *value = status_value(status, key);
+
+	return value ? (int64_t)g_ascii_strtoull(value, NULL, base) : -1;
+}
+
+int procfs_own_id(int id)
+{
+	g_autofree char *status = procfs_file(id, "status", NULL);
+
+	for (char *at = status_value(status, "NSpid"); at && *at == '\t';)
+		id = (int)g_ascii_strtoll(at, &at, 10);
+	return id;
+}
+
+int procfs_find_thread(int pid, int own_id)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/task/%d", pid, own_id);
+
+	if (!access(path, F_OK) && procfs_own_id(own_id) == own_id)
+		return own_id;
+	if (procfs_own_id(pid) == pid)
+		return 0;
+
+	g_autoptr(GArray) tids = procfs_threads(pid);
+	for (guint i = 0; i < tids->len; i++) {
+		if (procfs_own_id(g_array_index(tids, int, i)) == own_id)
+			return g_array_index(tids, int, i);
+	}
+	return 0;
+}
+
+/* "running", "-1 STACK PC" or "NUMBER ARGUMENT*6 STACK PC" */
+bool procfs_syscall(int pid, int tid, struct task_syscall *call)
+{
+	char text[256], *at = text;
+
+	if (!procfs_read(text, sizeof(text), "/proc/%d/task/%d/syscall", pid, tid))
+		return false;
+	*call = (struct task_syscall){ .number = strtol(text, &at, 10) };
+	errno = 0;
+	if (at == text)
+		return false;
+	for (size_t i = 0; call->number >= 0 && i < G_N_ELEMENTS(call->arguments); i++)
+		call->arguments[i] = strtoull(at, &at, 16);
+	call->stack_pointer = strtoull(at, &at, 16);
+	call->program_counter = strtoull(at, &at, 16);
+	return true;
+}
+
+static void mapping_clear(void *mapping)
+{
+	g_free((char *)((struct mapping *)mapping)->path);
+}
+
+/* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH" */
+GArray *procfs_maps(int pid)
+{
+	GArray *maps = g_array_new(false, false, sizeof(struct mapping));
+	g_autofree char *text = procfs_file(pid, "maps", NULL);
+
+	g_array_set_clear_func(maps, mapping_clear);
+	if (text && !*text)
+		errno = ESRCH;
+	for (char *rest = text, *at; (at = strsep(&rest, "\n")) && *at;) {
+		struct mapping mapping = { .start = strtoull(at, &at, 16) };
+
+		mapping.end = strtoull(at + 1, &at, 16);
+		mapping.protection = (at[1] == 'r' ? PROT_READ : 0) |
+		                     (at[2] == 'w' ? PROT_WRITE : 0) |
+		                     (at[3] == 'x' ? PROT_EXEC : 0);
+		mapping.offset = strtoull(at + 5, &at, 16);
+		unsigned major = strtoul(at, &at, 16);
+		mapping.device = makedev(major, strtoul(at + 1, &at, 16));
+		mapping.inode = strtoull(at, &at, 10);
+		mapping.path = g_strdup(at + strspn(at, " "));
+		g_array_append_val(maps, mapping);
+	}
+	return maps;
+}
+
+static int compare_address(const void *address, const void *element)
+{
+	const struct mapping *mapping = element;
+
+	return *(const uint64_t *)address < mapping->start
+	               ? -1
+	               : *(const uint64_t *)address >= mapping->end;
+}
+
+const struct mapping *mapping_at(const GArray *maps, uint64_t address)
+{
+	return maps->len ? bsearch(&address, maps->data, maps->len, sizeof(struct mapping),
+	                           compare_address)
+	                 : NULL;
 }

@@ -8,6 +8,9 @@
 /* Reads the start of the file at a printf-style path as a string; false sets errno. */
 G_GNUC_PRINTF(3, 4) bool procfs_read(char *text, size_t size, const char *path, ...);
 
+/* The whole of /proc/PID/NAME, or NULL. `size` may be NULL. The caller frees it. */
+char *procfs_file(int pid, const char *name, size_t *size);
+
 /* The number after `key` at the start of a line, as in "key 12" or "key : 12". */
 bool procfs_field(const char *text, const char *key, uint64_t *value);
 
@@ -24,3 +27,31 @@ bool procfs_stat(int pid, int tid, struct task_stat *stat);
 /* Arrays of int, empty when the task is gone. */
 GArray *procfs_threads(int pid);
 GArray *procfs_children(int pid, int tid);
+
+/* The number after "KEY:" in the status of a process or thread, or -1. */
+int64_t procfs_status(int id, const char *key, unsigned base);
+/* The id that a process or thread has in its own PID namespace. */
+int procfs_own_id(int id);
+/* The reverse: our id for the thread that the process knows as `own_id`, or 0 if it has none. */
+int procfs_find_thread(int pid, int own_id);
+
+struct task_syscall {
+	long number; /* -1 when it is blocked outside a call, as in a page fault */
+	uint64_t arguments[6];
+	uint64_t stack_pointer, program_counter;
+};
+
+/* False, with errno 0, for a thread that is running or wants to. It takes the right to ptrace. */
+bool procfs_syscall(int pid, int tid, struct task_syscall *call);
+
+struct mapping {
+	uint64_t start, end, offset, inode;
+	uint32_t device;
+	int protection;
+	const char *path; /* empty for anonymous memory */
+};
+
+/* An array of struct mapping, by address; empty, with errno set, when it cannot be read. */
+GArray *procfs_maps(int pid);
+/* NULL where nothing is mapped. */
+const struct mapping *mapping_at(const GArray *maps, uint64_t address);

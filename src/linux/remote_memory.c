@@ -23,6 +23,12 @@ struct remote_memory {
 	uint8_t data[REMOTE_MEMORY_BLOCKS][BLOCK_BYTES];
 };
 
+bool remote_read(int pid, uint64_t address, void *out, size_t size)
+{
+	struct iovec local = { out, size }, remote = { (void *)address, size };
+	return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
 struct remote_memory *remote_memory_create(void)
 {
 	return g_new0(struct remote_memory, 1);

@@ -8,6 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* One read, with nothing kept. False unless all of it was there. */
+bool remote_read(int pid, uint64_t address, void *out, size_t size);
+
 enum {
 	REMOTE_MEMORY_BLOCKS = 512,
 };

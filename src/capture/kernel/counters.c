@@ -246,14 +246,6 @@ static void relist(struct counters *counters, int pid, uint64_t now)
 	process->relist = false;
 }
 
-static int64_t spent_ns(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return time.tv_sec * (int64_t)NS_PER_S + time.tv_nsec;
-}
-
 /* Polls come at about the same pace, so insisting on the whole period would often skip one. */
 static bool is_due(const struct counters *counters, const struct task *task, uint64_t now)
 {
@@ -278,13 +270,13 @@ static void serve(struct counters *counters, GQueue *queue, int64_t *credit, uin
 
 		if (!listing && !is_due(counters, task, now))
 			break;
-		before = before ?: spent_ns();
+		before = before ?: (int64_t)thread_cpu_ns();
 		if (listing)
 			relist(counters, GPOINTER_TO_INT(g_queue_pop_head(&counters->relist)), now);
 		else
 			read_task(counters, task, reading_time(counters, now), false);
 
-		int64_t after = spent_ns();
+		int64_t after = (int64_t)thread_cpu_ns();
 		*credit -= after - before;
 		before = after;
 	}

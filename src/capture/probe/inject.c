@@ -18,7 +18,7 @@ enum {
 
 /* One visit to a process. Everything that can be worked out is, before a thread is stopped. */
 typedef struct visit {
-	struct process process;
+	struct remote_process process;
 	GArray *objects, *libraries;
 	enum linkage linkage;
 	const struct image *image;
@@ -88,7 +88,7 @@ static bool has_other_recorder(const struct visit *visit)
 	char name[WIRE_NAME_SIZE + 1];
 	if (!current_recorder(visit, name) || (!visit->preloaded && !is_patched(visit)))
 		return false;
-	g_autofree char *sockets = process_file(visit->process.pid, "net/unix", NULL);
+	g_autofree char *sockets = procfs_file(visit->process.pid, "net/unix", NULL);
 	return sockets && strstr(sockets, name);
 }
 

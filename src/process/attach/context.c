@@ -104,7 +104,7 @@ static void restart_interrupted_call(struct user_regs_struct *registers)
 }
 
 /* The kernel would abort a restartable sequence at this stop, but will not see it on return. */
-static void abort_sequence(struct user_regs_struct *registers, const struct process *process,
+static void abort_sequence(struct user_regs_struct *registers, const struct remote_process *process,
                            int tid)
 {
 	struct {
@@ -121,7 +121,7 @@ static void abort_sequence(struct user_regs_struct *registers, const struct proc
 		registers->rip = sequence.abort;
 }
 
-bool context_save(struct context *context, const struct process *process, int tid)
+bool context_save(struct context *context, const struct remote_process *process, int tid)
 {
 	struct iovec extended = { context->extended, sizeof(context->extended) };
 	if (ptrace(PTRACE_GETREGS, tid, 0, &context->registers) ||
@@ -182,7 +182,7 @@ static size_t fill_extended(uint8_t *out, const struct context *context)
 	return note.extended_size;
 }
 
-uint64_t context_push(const struct context *context, const struct process *process,
+uint64_t context_push(const struct context *context, const struct remote_process *process,
                       uint64_t return_address)
 {
 	uint8_t extended[sizeof(context->extended) + FP_XSTATE_MAGIC2_SIZE];
@@ -206,7 +206,7 @@ uint64_t context_push(const struct context *context, const struct process *proce
 	frame.registers.__fpstate_word = extended_at;
 	uint64_t frame_at = ((extended_at - sizeof(frame)) & ~UINT64_C(15)) - 8;
 
-	const struct mapping *stack = process_mapping(process, context->registers.rsp);
+	const struct mapping *stack = mapping_at(process->mappings, context->registers.rsp);
 	if (!stack || !(stack->protection & PROT_WRITE))
 		return 0;
 	/* The main thread's stack grows as it is touched. */

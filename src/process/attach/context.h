@@ -16,7 +16,7 @@ struct context {
 void context_prepare(void);
 
 /* Also arranges for the system call that the stop interrupted to start again. */
-bool context_save(struct context *context, const struct process *process, int tid);
+bool context_save(struct context *context, const struct remote_process *process, int tid);
 /* The thread must be in the stop that PTRACE_INTERRUPT gives. */
 bool context_restore(struct context *context, int tid);
 
@@ -24,7 +24,7 @@ bool context_restore(struct context *context, int tid);
  * Writes the frame below the thread's stack, with `return_address` on top, and returns the stack
  * pointer at which to enter a function. 0 when the stack has no room.
  */
-uint64_t context_push(const struct context *context, const struct process *process,
+uint64_t context_push(const struct context *context, const struct remote_process *process,
                       uint64_t return_address);
 
 /* Whether a thread asleep in this call can be stopped and restarted with no difference at all. */

@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "process/attach/process.h"
+#include "linux/procfs.h"
 
 // clang-format off
 #define FATAL(name) "its seccomp filter would kill it for calling " name "\n" \
@@ -114,7 +114,7 @@ static uint32_t run(const struct sock_filter *program, size_t length,
 
 static bool exceeds_ours(int tid, const char *key)
 {
-	return process_status(tid, key, 10) > process_status(getpid(), key, 10);
+	return procfs_status(tid, key, 10) > procfs_status(getpid(), key, 10);
 }
 
 static bool is_unknown(int tid)

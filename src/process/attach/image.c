@@ -153,7 +153,7 @@ void image_destroy(struct image *image)
 	g_free(image);
 }
 
-static bool is_probe(const struct process *process, const struct mapping *mapping)
+static bool is_probe(const struct remote_process *process, const struct mapping *mapping)
 {
 	char found[sizeof(mark)];
 	if (*mapping->path)
@@ -163,7 +163,8 @@ static bool is_probe(const struct process *process, const struct mapping *mappin
 	       !memcmp(found, mark, sizeof(mark));
 }
 
-uint64_t image_find(const struct image *image, const struct process *process, bool *preloaded)
+uint64_t image_find(const struct image *image, const struct remote_process *process,
+                    bool *preloaded)
 {
 	for (unsigned i = 0; i < process->mappings->len; i++) {
 		const struct mapping *mapping =
@@ -180,9 +181,9 @@ uint64_t image_find(const struct image *image, const struct process *process, bo
 	return 0;
 }
 
-bool image_any_holds(const struct process *process, uint64_t address)
+bool image_any_holds(const struct remote_process *process, uint64_t address)
 {
-	const struct mapping *mapping = process_mapping(process, address);
+	const struct mapping *mapping = mapping_at(process->mappings, address);
 	return mapping && is_probe(process, mapping);
 }
 
@@ -239,7 +240,7 @@ void linked_destroy(struct linked *linked)
 	g_free(linked);
 }
 
-bool linked_write(struct linked *linked, const struct process *process, uint64_t base)
+bool linked_write(struct linked *linked, const struct remote_process *process, uint64_t base)
 {
 	const struct image *image = linked->image;
 	for (unsigned i = 0; i < image->relocations->len; i++) {

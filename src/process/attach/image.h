@@ -20,9 +20,10 @@ struct image *image_create(enum linkage linkage, GError **error);
 void image_destroy(struct image *image);
 
 /* Where this very build of the probe already is in the process, or 0. */
-uint64_t image_find(const struct image *image, const struct process *process, bool *preloaded);
+uint64_t image_find(const struct image *image, const struct remote_process *process,
+                    bool *preloaded);
 /* Whether the address lies in any build of the probe. */
-bool image_any_holds(const struct process *process, uint64_t address);
+bool image_any_holds(const struct remote_process *process, uint64_t address);
 
 /* The probe linked for one process, at an address still to be chosen. */
 struct linked;
@@ -33,4 +34,4 @@ struct linked *image_link(const struct image *image, const GArray *libraries, co
 void linked_destroy(struct linked *linked);
 
 /* Writes it into `image->size` bytes of fresh memory. */
-bool linked_write(struct linked *linked, const struct process *process, uint64_t base);
+bool linked_write(struct linked *linked, const struct remote_process *process, uint64_t base);

@@ -66,7 +66,7 @@ static bool find_slots(const struct object *python, struct attach_request *reque
 		struct attach_slot *slot = &request->slots[i];
 		if (!object_holds(python, slot->address))
 			return false;
-		slot->protection = process_mapping(python->process, slot->address)->protection;
+		slot->protection = mapping_at(python->process->mappings, slot->address)->protection;
 		found |= 1U << slot->hook;
 	}
 	return found == (1U << HOOK_COUNT) - 1;
@@ -87,7 +87,8 @@ static void find_extent(const struct object *python, struct symbol runtime,
 		    mapping->start <= python->dynamic)
 			request->start = MIN(request->start, mapping->start);
 	}
-	request->end = MAX(request->end, process_mapping(python->process, python->dynamic)->end);
+	request->end =
+		MAX(request->end, mapping_at(python->process->mappings, python->dynamic)->end);
 }
 
 /* The ids that the process knows its threads by, which a PID namespace changes. */
@@ -95,15 +96,15 @@ static GHashTable *own_thread_ids(int pid)
 {
 	GHashTable *ids = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) threads = procfs_threads(pid);
-	bool nested = process_own_id(pid) != pid;
+	bool nested = procfs_own_id(pid) != pid;
 	for (unsigned i = 0; i < threads->len; i++) {
 		int tid = g_array_index(threads, int, i);
-		g_hash_table_add(ids, GINT_TO_POINTER(nested ? process_own_id(tid) : tid));
+		g_hash_table_add(ids, GINT_TO_POINTER(nested ? procfs_own_id(tid) : tid));
 	}
 	return ids;
 }
 
-static void find_threads(const struct process *process, const struct cpy *python,
+static void find_threads(const struct remote_process *process, const struct cpy *python,
                          enum linkage linkage, uint64_t interpreter, struct attach_request *request)
 {
 	g_autoptr(GHashTable) ids = own_thread_ids(process->pid);
@@ -125,7 +126,7 @@ static void find_threads(const struct process *process, const struct cpy *python
 	}
 }
 
-static bool find_gils(const struct process *process, const struct cpy_layout *layout,
+static bool find_gils(const struct remote_process *process, const struct cpy_layout *layout,
                       enum linkage linkage, struct symbol runtime, struct attach_request *request)
 {
 	struct remote_memory *remote_memory = remote_memory_create();
@@ -165,7 +166,7 @@ static enum survey survey_object(const struct object *python, enum linkage linka
 	                                                                     : SURVEY_STARTING;
 }
 
-enum survey interpreter_survey(const struct process *process, const GArray *objects,
+enum survey interpreter_survey(const struct remote_process *process, const GArray *objects,
                                enum linkage linkage, struct attach_request *request, GError **error)
 {
 	/* Some builds carry a second copy, which never starts. */
@@ -180,7 +181,7 @@ enum survey interpreter_survey(const struct process *process, const GArray *obje
 	}
 
 	int pid = process->pid;
-	g_autofree char *name = process_file(pid, "comm", NULL);
+	g_autofree char *name = procfs_file(pid, "comm", NULL);
 	g_autofree char *shown = text_printable(name ? g_strchomp(name) : "");
 	if (best == SURVEY_NO_PYTHON)
 		(void)refuse(error, pid,

@@ -19,6 +19,6 @@ enum survey {
  * Fills in the request's image, slots, GILs and threads; a slot's `hook` is left as an attach_hook.
  * Sets the error unless it finds one.
  */
-enum survey interpreter_survey(const struct process *process, const GArray *objects,
+enum survey interpreter_survey(const struct remote_process *process, const GArray *objects,
                                enum linkage linkage, struct attach_request *request,
                                GError **error);

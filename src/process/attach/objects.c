@@ -62,10 +62,10 @@ static uint64_t read_dynamic(struct object *object)
 }
 
 /* The loader's `struct r_debug`, by way of the program's own headers. */
-static uint64_t find_debug(const struct process *process)
+static uint64_t find_debug(const struct remote_process *process)
 {
 	size_t size = 0;
-	g_autofree Elf64_auxv_t *vector = (void *)process_file(process->pid, "auxv", &size);
+	g_autofree Elf64_auxv_t *vector = (void *)procfs_file(process->pid, "auxv", &size);
 	uint64_t headers = 0, count = 0;
 	for (size_t i = 0; i < size / sizeof(*vector); i++) {
 		if (vector[i].a_type == AT_PHDR)
@@ -87,7 +87,7 @@ static uint64_t find_debug(const struct process *process)
 	return read_dynamic(&program) ?: object_symbol(&program, "_r_debug").address;
 }
 
-GArray *objects_list(const struct process *process)
+GArray *objects_list(const struct remote_process *process)
 {
 	GArray *objects = g_array_new(false, false, sizeof(struct object));
 	uint64_t at = process_word(process, find_debug(process) + offsetof(struct r_debug, r_map));
@@ -96,7 +96,7 @@ GArray *objects_list(const struct process *process)
 		struct object object = { .process = process,
 			                 .bias = link.l_addr,
 			                 .dynamic = (uint64_t)link.l_ld };
-		const struct mapping *mapping = process_mapping(process, object.dynamic);
+		const struct mapping *mapping = mapping_at(process->mappings, object.dynamic);
 		if (mapping && *mapping->path == '/') {
 			object.path = mapping->path;
 			read_dynamic(&object);
@@ -195,7 +195,7 @@ struct symbol objects_symbol(const GArray *objects, const char *name)
 
 bool object_holds(const struct object *object, uint64_t address)
 {
-	const struct mapping *mapping = process_mapping(object->process, address);
+	const struct mapping *mapping = mapping_at(object->process->mappings, address);
 	return mapping && !strcmp(mapping->path, object->path);
 }
 

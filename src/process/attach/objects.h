@@ -7,7 +7,7 @@
 #include "process/attach/process.h"
 
 struct object {
-	const struct process *process;
+	const struct remote_process *process;
 	uint64_t bias, dynamic;
 	const char *path;
 	uint64_t symbols, strings, versions, gnu_hash, hash;
@@ -23,7 +23,7 @@ struct symbol {
 };
 
 /* In the loader's order of search. Empty for a static or foreign program. */
-GArray *objects_list(const struct process *process);
+GArray *objects_list(const struct remote_process *process);
 
 /* The symbol's default version. */
 struct symbol object_symbol(const struct object *object, const char *name);

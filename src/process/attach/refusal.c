@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "process/attach/process.h"
+#include "linux/procfs.h"
 
 #define ADD_CAPABILITY                                                                             \
 	"In a container, add the capability: docker run --cap-add SYS_PTRACE, or SYS_PTRACE in "   \
@@ -23,7 +23,7 @@ int ptrace_scope(void)
 
 static bool refuse_traced(int pid, int tracer, GError **error)
 {
-	g_autofree char *name = process_file(tracer, "comm", NULL);
+	g_autofree char *name = procfs_file(tracer, "comm", NULL);
 	g_autofree char *shown = text_printable(name ? g_strchomp(name) : "unknown");
 	return refuse(error, pid,
 	              "it is already traced by process %d (%s)\n"
@@ -33,7 +33,7 @@ static bool refuse_traced(int pid, int tracer, GError **error)
 
 static bool refuse_without_capability(int pid, int scope, GError **error)
 {
-	uid_t owner = process_status(pid, "Uid", 10);
+	uid_t owner = procfs_status(pid, "Uid", 10);
 	const char *remedy = geteuid() ? "Run treadle with sudo." : ADD_CAPABILITY;
 	if (owner != geteuid()) {
 		const struct passwd *user = getpwuid(owner);
@@ -58,17 +58,17 @@ static bool refuse_without_capability(int pid, int scope, GError **error)
 
 bool refusal_explain(int pid, int tid, int errno_value, GError **error)
 {
-	if (process_status(pid, "Tgid", 10) < 0)
+	if (procfs_status(pid, "Tgid", 10) < 0)
 		return refuse(error, pid,
 		              "there is no such process\nFind its id with: pgrep -a python");
-	if (errno_value == ESRCH || process_status(pid, "VmSize", 10) < 0)
+	if (errno_value == ESRCH || procfs_status(pid, "VmSize", 10) < 0)
 		return refuse(
 			error, pid,
 			"it has ended, or is a kernel thread\nFind another with: pgrep -a python");
 	if (errno_value != EPERM && errno_value != EACCES && errno_value != ENOSYS)
 		return refuse(error, pid, "%s\n" START_IT_INSTEAD, g_strerror(errno_value));
 
-	int tracer = (int)process_status(tid, "TracerPid", 10), scope = ptrace_scope();
+	int tracer = (int)procfs_status(tid, "TracerPid", 10), scope = ptrace_scope();
 	if (tracer > 0)
 		return refuse_traced(pid, tracer, error);
 	if (scope >= 3)
@@ -76,9 +76,9 @@ bool refusal_explain(int pid, int tid, int errno_value, GError **error)
 		              "kernel.yama.ptrace_scope is 3, which forbids it until the next "
 		              "boot\n" START_IT_INSTEAD);
 	/* Opening its memory takes the same rights as tracing it, but another system call. */
-	if (errno_value != EACCES && process_status(getpid(), "Seccomp", 10) > 0)
+	if (errno_value != EACCES && procfs_status(getpid(), "Seccomp", 10) > 0)
 		return refuse(error, pid, "a seccomp filter forbids ptrace\n" ADD_CAPABILITY);
-	if (!(process_status(getpid(), "CapEff", 16) >> CAP_SYS_PTRACE & 1))
+	if (!(procfs_status(getpid(), "CapEff", 16) >> CAP_SYS_PTRACE & 1))
 		return refuse_without_capability(pid, scope, error);
 	return refuse(error, pid,
 	              "a security module or a user namespace forbids ptrace\n"

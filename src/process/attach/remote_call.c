@@ -27,7 +27,7 @@ enum {
 };
 
 struct remote_thread {
-	const struct process *process;
+	const struct remote_process *process;
 	const GArray *libraries;
 	remote_work *errand;
 	void *errand_context;
@@ -231,7 +231,7 @@ static bool trace_in_time(struct remote_thread *thread)
 /* /proc/TID/syscall is "NUMBER ARGUMENT*6 STACK PC" for a thread that is asleep in a call. */
 static bool sleeps_harmlessly(const struct remote_thread *thread, int tid)
 {
-	g_autofree char *text = process_file(tid, "syscall", NULL);
+	g_autofree char *text = procfs_file(tid, "syscall", NULL);
 	if (!text || !g_ascii_isdigit(*text))
 		return false;
 	uint64_t fields[9];
@@ -270,17 +270,17 @@ static uint64_t find_code(const GArray *libraries, const char *bytes, size_t siz
 
 static bool can_be_remote_thread(int pid, GError **error)
 {
-	g_autofree char *status = process_file(pid, "status", NULL);
-	if (process_status(pid, "TracerPid", 10) > 0)
+	g_autofree char *status = procfs_file(pid, "status", NULL);
+	if (procfs_status(pid, "TracerPid", 10) > 0)
 		return refusal_explain(pid, pid, EPERM, error);
-	if (process_status(pid, "Seccomp", 10) == SECCOMP_MODE_STRICT)
+	if (procfs_status(pid, "Seccomp", 10) == SECCOMP_MODE_STRICT)
 		return refuse(error, pid, "it runs under strict seccomp\nRecord it without that.");
 	if (status && strstr(status, "\nx86_Thread_features:\tshstk"))
 		return refuse(error, pid, "it runs with a shadow stack\n" START_IT_INSTEAD);
 	return true;
 }
 
-bool remote_run(const struct process *process, const GArray *libraries, remote_work *errand,
+bool remote_run(const struct remote_process *process, const GArray *libraries, remote_work *errand,
                 void *context, GError **error)
 {
 	/* `syscall; ret`, and `mov $SYS_rt_sigreturn, %rax; syscall`. */
@@ -323,7 +323,7 @@ bool remote_run(const struct process *process, const GArray *libraries, remote_w
 
 #else
 
-bool remote_run(const struct process *process, const GArray *libraries, remote_work *errand,
+bool remote_run(const struct remote_process *process, const GArray *libraries, remote_work *errand,
                 void *context, GError **error)
 {
 	g_return_val_if_reached(false);

@@ -22,7 +22,7 @@ struct remote_thread;
 typedef void remote_work(struct remote_thread *thread, void *context);
 
 /* Only threads that were in the code of `libraries` (struct object) or the main one are used. */
-bool remote_run(const struct process *process, const GArray *libraries, remote_work *errand,
+bool remote_run(const struct remote_process *process, const GArray *libraries, remote_work *errand,
                 void *context, GError **error);
 
 /* The call's result, with errors negative. */
