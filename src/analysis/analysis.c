@@ -1,4 +1,21 @@
-#include "analysis/state.h"
+#include "analysis/analysis.h"
+
+#include "analysis/blame.h"
+#include "analysis/cpu.h"
+#include "analysis/rules/table.h"
+
+struct analysis_state {
+	struct analysis_options options;
+	GPatternSpec *pattern;
+	struct tracker *tracker;
+	struct rules rules;
+	GArray *gils;                /* of gil_notes */
+	GArray *gaps;                /* of span */
+	GArray *foreign;             /* of foreign_spans, by thread */
+	const struct event *tracked; /* in the batch being fed */
+	uint32_t known_gil;          /* in that batch; it saves asking the catalog each time */
+	bool started;
+};
 
 struct gil_notes {
 	bool ended, has_ticks;
@@ -23,6 +40,16 @@ bool analysis_counts_thread(const struct analysis *analysis, uint32_t thread)
 static bool counts_thread(void *analysis, uint32_t thread)
 {
 	return analysis_counts_thread(analysis, thread);
+}
+
+static inline bool is_gil(struct analysis *analysis, uint32_t resource)
+{
+	if (G_LIKELY(resource == analysis->state->known_gil))
+		return resource;
+	if (!catalog_is_gil(analysis->catalog, resource))
+		return false;
+	analysis->state->known_gil = resource;
+	return true;
 }
 
 /*
@@ -51,43 +78,66 @@ static inline void add_span(struct analysis *analysis, struct thread_figures *th
 		add_foreign_span(analysis, span);
 }
 
+static inline void count_gil_span(struct analysis *analysis, const struct span *span)
+{
+	struct thread_figures *thread = THREAD_FIGURES(span->thread);
+	uint64_t length = span->end - span->start;
+
+	if (span->kind == SPAN_HOLD) {
+		add_span(analysis, thread, &thread->holds, span);
+		if (span->flags & SPAN_CONTENDED) {
+			struct gil_figures *gil = GIL_FIGURES(span->resource);
+
+			if (span->flags & SPAN_REQUESTED) {
+				thread->requested_drops++;
+				gil->last_forced_drop = span->end;
+			}
+			gil->contended_ns += span->weight;
+			thread->contended_ns += span->weight;
+			blame_hold(analysis, span);
+			if (span->weight >= ACCOUNTED_HOLD)
+				cpu_hold(analysis, span);
+		}
+		thread->last_drop = span->end;
+	} else if (span->kind == SPAN_WAIT) {
+		/* One of no length only carries the weight of earlier waits. */
+		if (!length && span->flags & SPAN_CUT)
+			return;
+		add_span(analysis, thread, &thread->waits, span);
+		analysis->wait_ns += length;
+		blame_wait(analysis, span);
+	} else if (span->kind == SPAN_BLAME || span->kind == SPAN_COLLECT) {
+		blame_piece(analysis, span);
+	}
+	if (span->kind == SPAN_COLLECT || span->kind == SPAN_HELD_OFF_CPU)
+		cpu_span(analysis, span);
+}
+
+static void count_gap(struct analysis *analysis, const struct span *gap)
+{
+	if (!gap->resource || is_gil(analysis, gap->resource))
+		GIL_FIGURES(gap->resource)->lost_ns += gap->end - gap->start;
+	g_array_append_vals(analysis->state->gaps, gap, 1);
+}
+
+static void on_account(struct analysis *analysis, const struct hold_account *account)
+{
+	rules_account(&analysis->state->rules, analysis, account);
+}
+
 static void on_spans(void *context, const struct span *spans, size_t count)
 {
 	struct analysis *analysis = context;
 
 	for (const struct span *span = spans; span < spans + count; span++) {
-		struct thread_figures *thread = THREAD_FIGURES(span->thread);
-		uint64_t length = span->end - span->start;
-
-		if (span->kind == SPAN_HOLD) {
-			add_span(analysis, thread, &thread->holds, span);
-			if (span->flags & SPAN_CONTENDED) {
-				thread->requested_drops += span->flags & SPAN_REQUESTED;
-				GIL_FIGURES(span->resource)->contended_ns += span->weight;
-				thread->contended_ns += span->weight;
-				blame_hold(analysis, span);
-				findings_hold(analysis, span);
-			}
-			thread->last_drop = span->end;
-		} else if (span->kind == SPAN_WAIT) {
-			/* One of no length only carries the weight of earlier waits. */
-			if (!length && span->flags & SPAN_CUT)
-				continue;
-			add_span(analysis, thread, &thread->waits, span);
-			analysis->wait_ns += length;
-			blame_wait(analysis, span);
-			findings_wait(analysis, span);
-		} else if (span->kind == SPAN_GAP) {
-			GIL_FIGURES(span->resource)->lost_ns += length;
-			g_array_append_vals(analysis->state->gaps, span, 1);
-		} else {
-			if (span->kind == SPAN_BLAME || span->kind == SPAN_COLLECT)
-				blame_piece(analysis, span);
-			else
-				cpu_span(analysis, span);
-			if (span->kind == SPAN_COLLECT || span->kind == SPAN_HELD_OFF_CPU)
-				findings_part_of_hold(analysis, span);
-		}
+		if (span->kind == SPAN_GAP)
+			count_gap(analysis, span);
+		else if (span->kind == SPAN_RUN || span->kind == SPAN_RUNNABLE)
+			cpu_span(analysis, span);
+		else if (is_gil(analysis, span->resource))
+			count_gil_span(analysis, span);
+		if (G_UNLIKELY(rules_want_span(&analysis->state->rules, span)))
+			rules_span(&analysis->state->rules, analysis, span);
 	}
 	if (analysis->state->options.spans)
 		analysis->state->options.spans(analysis->state->options.context, spans, count);
@@ -119,8 +169,8 @@ struct analysis *analysis_create(const struct catalog *catalog,
 	if (state->pattern)
 		tracker_filter(state->tracker, counts_thread);
 	blame_create(analysis);
-	findings_create(analysis);
-	cpu_create(analysis);
+	cpu_create(analysis, state->tracker, on_account);
+	rules_init(&state->rules);
 	return analysis;
 }
 
@@ -142,8 +192,8 @@ void analysis_destroy(struct analysis *analysis)
 		g_free(g_array_index(analysis->findings, struct finding, i).advice);
 	}
 	blame_destroy(analysis);
-	findings_destroy(analysis);
 	cpu_destroy(analysis);
+	rules_deinit(&state->rules);
 	tracker_destroy(state->tracker);
 	g_clear_pointer(&state->pattern, g_pattern_spec_free);
 	GArray *arrays[] = { analysis->gils,   analysis->threads,  analysis->blame,
@@ -199,14 +249,15 @@ static void track_until(struct analysis_state *state, const struct event *end)
 }
 
 /* Everything but takes and drops. Events before the window only set the scene. */
-static void count_other(struct analysis *analysis, const struct event *event, bool inside)
+static void count_other(struct analysis *analysis, const struct event *event, uint32_t gil_id,
+                        bool inside)
 {
 	struct thread_figures *thread = THREAD_FIGURES(event->thread);
-	struct gil_figures *gil = GIL_FIGURES(event->resource);
+	struct gil_figures *gil = GIL_FIGURES(gil_id);
 
 	switch (event->kind) {
 	case EVENT_HOLDING:
-		GIL_NOTES(event->resource)->holder = event->thread;
+		GIL_NOTES(gil_id)->holder = event->thread;
 		break;
 	case EVENT_RETRY:
 		gil->retries += inside ? 1 + event->value : 0;
@@ -218,13 +269,14 @@ static void count_other(struct analysis *analysis, const struct event *event, bo
 		count_interval(gil, MIN(event->value, UINT32_MAX), inside);
 		break;
 	case EVENT_TICKS:
-		count_ticks(analysis, event, inside);
+		if (gil_id)
+			count_ticks(analysis, event, inside);
 		break;
 	case EVENT_FOUND:
 		gil->lost_events += inside ? event->value : 0;
 		break;
 	case EVENT_RESOURCE_END:
-		GIL_NOTES(event->resource)->ended = true;
+		GIL_NOTES(gil_id)->ended = true;
 		gil->end = event->time;
 		break;
 	case EVENT_THREAD_END:
@@ -247,10 +299,10 @@ static void count_other(struct analysis *analysis, const struct event *event, bo
 	}
 }
 
-static void note_seen(struct analysis *analysis, const struct event *event)
+static void note_seen(struct analysis *analysis, const struct event *event, uint32_t gil_id)
 {
 	struct thread_figures *thread = THREAD_FIGURES(event->thread);
-	struct gil_figures *gil = GIL_FIGURES(event->resource);
+	struct gil_figures *gil = GIL_FIGURES(gil_id);
 
 	if (G_UNLIKELY(!thread->seen)) {
 		thread->seen = true;
@@ -262,23 +314,30 @@ static void note_seen(struct analysis *analysis, const struct event *event)
 	}
 }
 
-/* Counts the run of events that one thread has with one GIL, and returns its end. */
+/* Counts the run of events that one thread has with one resource, and returns its end. */
 static const struct event *count_run(struct analysis *analysis, const struct event *first,
                                      const struct event *end, bool inside)
 {
 	const struct event *event = first;
-	uint32_t thread = first->thread, gil = first->resource;
+	uint32_t thread = first->thread, resource = first->resource;
+	/* Entry 0 of the GILs, which is never shown, takes what concerns other resources. */
+	uint32_t gil = is_gil(analysis, resource) ? resource : 0;
 	uint64_t takes = 0;
 
-	note_seen(analysis, first);
-	for (; event < end && event->thread == thread && event->resource == gil; event++) {
-		takes += event->kind == EVENT_TAKE;
-		if (event->kind <= EVENT_DROP && !event->value)
+	note_seen(analysis, first, gil);
+	for (; event < end && event->thread == thread && event->resource == resource; event++) {
+		if (gil && event->kind <= EVENT_DROP) {
+			takes += event->kind == EVENT_TAKE;
+			if (event->value && event->kind == EVENT_TAKE && inside)
+				count_take(analysis, event);
 			continue;
-		if (event->kind == EVENT_TAKE && inside)
-			count_take(analysis, event);
-		else if (event->kind >= EVENT_RETRY)
-			count_other(analysis, event, inside);
+		}
+		if (event->kind >= EVENT_RETRY)
+			count_other(analysis, event, gil, inside);
+		if (G_UNLIKELY(rules_want_event(&analysis->state->rules, event))) {
+			track_until(analysis->state, event);
+			rules_event(&analysis->state->rules, analysis, event, inside);
+		}
 	}
 	if (takes)
 		GIL_NOTES(gil)->holder = thread;
@@ -300,6 +359,7 @@ void analysis_feed(void *context, const struct event *events, size_t count)
 	}
 	analysis->events += inside;
 	state->tracked = events;
+	state->known_gil = 0;
 	while (event < first)
 		event = count_run(analysis, event, first, false);
 	while (event < first + inside)
@@ -361,12 +421,13 @@ void analysis_finish(struct analysis *analysis, uint64_t end)
 	analysis->start =
 		MIN(state->started ? analysis->start : state->options.window.from, analysis->end);
 	for (guint id = 0; id < analysis->gils->len; id++)
-		finish_gil(analysis, id);
+		if (GIL_FIGURES(id)->seen)
+			finish_gil(analysis, id);
 	for (guint id = 0; id < analysis->threads->len; id++)
 		finish_thread(analysis, id);
 	blame_finish(analysis);
 	cpu_finish(analysis);
-	findings_finish(analysis);
+	rules_finish(&state->rules, analysis);
 }
 
 struct analysis *analyse_trace(struct trace *trace, const struct analysis_options *options)

@@ -1,5 +1,6 @@
-/* Who caused the waiting: in total by site, and for each of the longest waits. */
-#include "analysis/state.h"
+#include "analysis/blame.h"
+
+#include "analysis/sums.h"
 #include "base/units.h"
 
 enum {
@@ -17,10 +18,17 @@ struct piece {
 	bool collecting;
 };
 
+/* The waiting that one thread caused in one stack; its key is those two. */
 struct share {
-	uint64_t key; /* thread and stack, or thread and site */
-	uint64_t ns, longest;
-	uint32_t gil, stack;
+	struct sum sum;
+	uint64_t longest_hold;
+	uint32_t gil;
+};
+
+/* Waiting by site, with the thread and stack that had the largest part in it. */
+struct site_share {
+	struct sum sum;
+	struct blame blame;
 };
 
 struct candidate {
@@ -29,37 +37,13 @@ struct candidate {
 };
 
 struct blame_state {
-	GHashTable *shares;
+	struct sums *shares;
 	struct share *recent[RECENT_SHARES];
 	GPtrArray *histories; /* arrays of piece, by GIL */
 	GArray *samples;      /* of EVENT_NATIVE */
 	struct candidate stalls[STALLS_KEPT + 1];
 	struct candidate *shortest;
 };
-
-static GHashTable *shares_create(void)
-{
-	return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-}
-
-static uint32_t share_thread(const struct share *share)
-{
-	return share->key >> 32;
-}
-
-static struct share *share_for(GHashTable *shares, uint32_t thread, uint32_t place)
-{
-	/* Scrambled, since the hash keeps little more than the key's low half. */
-	uint64_t key = (uint64_t)thread << 32 | (uint32_t)(place + thread * 0x9e3779b1U);
-	struct share *share = g_hash_table_lookup(shares, &key);
-
-	if (!share) {
-		share = g_new(struct share, 1);
-		*share = (struct share){ .key = key, .stack = place };
-		g_hash_table_add(shares, share);
-	}
-	return share;
-}
 
 static void free_history(gpointer history)
 {
@@ -69,9 +53,9 @@ static void free_history(gpointer history)
 
 void blame_create(struct analysis *analysis)
 {
-	struct blame_state *state = analysis->state->blame = g_new0(struct blame_state, 1);
+	struct blame_state *state = analysis->blame_state = g_new0(struct blame_state, 1);
 
-	state->shares = shares_create();
+	state->shares = sums_create(sizeof(struct share));
 	state->histories = g_ptr_array_new_with_free_func(free_history);
 	state->samples = g_array_new(FALSE, FALSE, sizeof(struct event));
 	state->shortest = state->stalls;
@@ -79,9 +63,9 @@ void blame_create(struct analysis *analysis)
 
 void blame_destroy(struct analysis *analysis)
 {
-	struct blame_state *state = analysis->state->blame;
+	struct blame_state *state = analysis->blame_state;
 
-	g_hash_table_unref(state->shares);
+	sums_destroy(state->shares);
 	g_ptr_array_unref(state->histories);
 	g_array_unref(state->samples);
 	g_free(state);
@@ -98,25 +82,23 @@ static GArray *history_of(struct blame_state *state, uint32_t gil)
 
 uint32_t blame_native_frame(const struct analysis *analysis, uint32_t thread, struct window when)
 {
-	GArray *samples = analysis->state->blame->samples;
-	g_autoptr(GHashTable) counts = shares_create();
-	struct share *most = NULL;
+	GArray *samples = analysis->blame_state->samples;
+	g_autoptr(sums_t) counts = sums_create(sizeof(struct sum));
 
 	for (guint i = samples->len;
 	     i-- && g_array_index(samples, struct event, i).time >= when.from;) {
 		const struct event *sample = &g_array_index(samples, struct event, i);
-		if (sample->thread != thread || sample->time > when.to)
-			continue;
-		struct share *count = share_for(counts, 0, sample->value);
-		if (++count->ns > (most ? most->ns : 0))
-			most = count;
+		if (sample->thread == thread && sample->time <= when.to)
+			sum_add(sums_at(counts, SUM_KEY(sample->value)), 1);
 	}
+
+	const struct sum *most = sums_top(counts);
 	/* One sample proves nothing, and the bytecode loop is no native call. */
-	if (!most || most->ns < 2 ||
-	    g_str_has_prefix(catalog_frame(analysis->catalog, most->stack)->function,
+	if (!most || most->total < 2 ||
+	    g_str_has_prefix(catalog_frame(analysis->catalog, most->key.ids[0])->function,
 	                     "_PyEval_EvalFrame"))
 		return 0;
-	return most->stack;
+	return most->key.ids[0];
 }
 
 static uint64_t overlap(const struct piece *piece, const struct stall *stall)
@@ -130,9 +112,8 @@ static uint64_t overlap(const struct piece *piece, const struct stall *stall)
 static void find_culprit(struct analysis *analysis, struct candidate *candidate)
 {
 	struct stall *stall = &candidate->stall;
-	GArray *history = history_of(analysis->state->blame, stall->gil);
-	g_autoptr(GHashTable) sites = shares_create();
-	struct share *most = NULL;
+	GArray *history = history_of(analysis->blame_state, stall->gil);
+	g_autoptr(sums_t) sites = sums_create(sizeof(struct site_share));
 	uint64_t collecting = 0;
 
 	for (guint i = 0; i < history->len; i++) {
@@ -142,24 +123,21 @@ static void find_culprit(struct analysis *analysis, struct candidate *candidate)
 			collecting += ns;
 		if (!ns || piece->collecting)
 			continue;
-		struct share *site = share_for(sites, piece->thread,
-		                               catalog_site(analysis->catalog, piece->stack));
-		site->ns += ns;
-		if (ns > site->longest) {
-			site->longest = ns;
-			site->stack = piece->stack;
-		}
-		if (!most || site->ns > most->ns)
-			most = site;
+		uint32_t frame = catalog_site(analysis->catalog, piece->stack);
+		struct site_share *site = sums_at(sites, SUM_KEY(piece->thread, frame));
+		if (sum_add(&site->sum, ns))
+			site->blame = (struct blame){ frame, piece->stack, piece->thread, 0, 0 };
 	}
+
+	const struct site_share *most = sums_top(sites);
 	if (!most)
 		return;
-	stall->culprit_thread = share_thread(most);
-	stall->culprit_stack = most->stack;
-	stall->culprit_ns = MIN(most->ns, stall->wait_ns);
+	stall->culprit_thread = most->blame.thread;
+	stall->culprit_stack = most->blame.stack;
+	stall->culprit_ns = MIN(most->sum.total, stall->wait_ns);
 	stall->collecting = collecting > stall->wait_ns / 3;
 	/* Samples name a call only when the culprit's time was one long hold. */
-	if (most->longest >= 15 * NS_PER_MS && !candidate->retaken)
+	if (most->sum.largest >= 15 * NS_PER_MS && !candidate->retaken)
 		stall->culprit_native = blame_native_frame(
 			analysis, stall->culprit_thread,
 			(struct window){ stall->start, stall->start + stall->wait_ns });
@@ -168,7 +146,7 @@ static void find_culprit(struct analysis *analysis, struct candidate *candidate)
 /* Put off until history is about to be dropped, since most stalls are soon outdone. */
 static void find_culprits(struct analysis *analysis)
 {
-	struct blame_state *state = analysis->state->blame;
+	struct blame_state *state = analysis->blame_state;
 
 	for (struct candidate *each = state->stalls; each <= state->stalls + STARVED; each++) {
 		if (each->stall.wait_ns && !each->resolved)
@@ -187,7 +165,7 @@ static void make_room(struct analysis *analysis, GArray *array, guint max)
 
 static void remember(struct analysis *analysis, const struct span *span)
 {
-	GArray *history = history_of(analysis->state->blame, span->resource);
+	GArray *history = history_of(analysis->blame_state, span->resource);
 	struct piece piece = { span->start,  span->end,   span->end - span->start,
 		               span->thread, span->stack, span->kind == SPAN_COLLECT };
 	struct piece *last =
@@ -205,7 +183,7 @@ static void remember(struct analysis *analysis, const struct span *span)
 
 void blame_wait(struct analysis *analysis, const struct span *wait)
 {
-	struct blame_state *state = analysis->state->blame;
+	struct blame_state *state = analysis->blame_state;
 
 	if (wait->end - wait->start <= state->shortest->stall.wait_ns &&
 	    !(wait->flags & SPAN_RETAKEN))
@@ -232,8 +210,9 @@ static struct share *share_of(struct blame_state *state, const struct span *span
 {
 	struct share **recent = &state->recent[(span->stack + span->thread * 251) % RECENT_SHARES];
 
-	if (!*recent || (*recent)->stack != span->stack || share_thread(*recent) != span->thread)
-		*recent = share_for(state->shares, span->thread, span->stack);
+	if (!*recent || (*recent)->sum.key.ids[0] != span->thread ||
+	    (*recent)->sum.key.ids[1] != span->stack)
+		*recent = sums_at(state->shares, SUM_KEY(span->thread, span->stack));
 	(*recent)->gil = span->resource;
 	return *recent;
 }
@@ -241,29 +220,22 @@ static struct share *share_of(struct blame_state *state, const struct span *span
 void blame_piece(struct analysis *analysis, const struct span *span)
 {
 	if (span->kind == SPAN_BLAME)
-		share_of(analysis->state->blame, span)->ns += span->weight;
+		sum_add(&share_of(analysis->blame_state, span)->sum, span->weight);
 	remember(analysis, span);
 }
 
 void blame_hold(struct analysis *analysis, const struct span *hold)
 {
 	if (hold->stack) {
-		struct share *share = share_of(analysis->state->blame, hold);
-		share->longest = MAX(share->longest, hold->weight);
+		struct share *share = share_of(analysis->blame_state, hold);
+		share->longest_hold = MAX(share->longest_hold, hold->weight);
 	}
 }
 
 void blame_native(struct analysis *analysis, const struct event *event)
 {
-	make_room(analysis, analysis->state->blame->samples, SAMPLES_MAX);
-	g_array_append_vals(analysis->state->blame->samples, event, 1);
-}
-
-static int by_wait(gconstpointer left, gconstpointer right)
-{
-	const struct blame *a = left, *b = right;
-	return a->wait_ns != b->wait_ns ? (a->wait_ns < b->wait_ns ? 1 : -1)
-	                                : (int)(a->site - b->site);
+	make_room(analysis, analysis->blame_state->samples, SAMPLES_MAX);
+	g_array_append_vals(analysis->blame_state->samples, event, 1);
 }
 
 static int by_length(gconstpointer left, gconstpointer right)
@@ -276,38 +248,32 @@ static int by_length(gconstpointer left, gconstpointer right)
 static void rank_sites(const struct analysis *analysis, uint32_t gil, uint32_t except_thread,
                        GArray *ranked)
 {
-	g_autoptr(GHashTable) sites = shares_create();
-	GHashTableIter iterator;
-	struct share *share;
+	g_autoptr(sums_t) sites = sums_create(sizeof(struct site_share));
+	g_autoptr(GPtrArray) shares = sums_ranked(analysis->blame_state->shares);
 
-	g_hash_table_iter_init(&iterator, analysis->state->blame->shares);
-	while (g_hash_table_iter_next(&iterator, (gpointer *)&share, NULL)) {
-		if (!share->ns ||
-		    (gil && (share->gil != gil || share_thread(share) == except_thread)))
+	for (guint i = 0; i < shares->len; i++) {
+		const struct share *share = shares->pdata[i];
+		uint32_t thread = share->sum.key.ids[0], stack = share->sum.key.ids[1];
+
+		if (!share->sum.total || (gil && (share->gil != gil || thread == except_thread)))
 			continue;
-		uint32_t frame = catalog_site(analysis->catalog, share->stack);
-		struct share *site = share_for(sites, 0, frame);
-		/* Here `ns` is the site's place in the list plus one, and `longest` its best share.
-		 */
-		if (!site->ns) {
-			g_array_append_vals(ranked, &(struct blame){ .site = frame }, 1);
-			site->ns = ranked->len;
-		}
-		struct blame *blame = &g_array_index(ranked, struct blame, site->ns - 1);
-		blame->wait_ns += share->ns;
-		blame->max_hold_ns = MAX(blame->max_hold_ns, share->longest);
-		if (share->ns > site->longest) {
-			site->longest = share->ns;
-			blame->stack = share->stack;
-			blame->thread = share_thread(share);
-		}
+		uint32_t frame = catalog_site(analysis->catalog, stack);
+		struct site_share *site = sums_at(sites, SUM_KEY(frame));
+		/* The shares come largest first. */
+		if (sum_add(&site->sum, share->sum.total))
+			site->blame = (struct blame){ frame, stack, thread, 0, 0 };
+		site->blame.wait_ns = site->sum.total;
+		site->blame.max_hold_ns = MAX(site->blame.max_hold_ns, share->longest_hold);
 	}
-	g_array_sort(ranked, by_wait);
+
+	g_autoptr(GPtrArray) order = sums_ranked(sites);
+	for (guint i = 0; i < order->len; i++)
+		g_array_append_val(ranked, ((struct site_share *)order->pdata[i])->blame);
 }
 
 void blame_finish(struct analysis *analysis)
 {
-	struct blame_state *state = analysis->state->blame;
+	struct blame_state *state = analysis->blame_state;
 
 	find_culprits(analysis);
 	for (int i = 0; i < STALLS_KEPT; i++)
@@ -327,6 +293,6 @@ GArray *blame_sites(const struct analysis *analysis, uint32_t gil, uint32_t exce
 
 const struct stall *blame_worst_starved(const struct analysis *analysis)
 {
-	const struct stall *stall = &analysis->state->blame->stalls[STARVED].stall;
+	const struct stall *stall = &analysis->blame_state->stalls[STARVED].stall;
 	return stall->wait_ns ? stall : NULL;
 }

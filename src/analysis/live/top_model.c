@@ -1,6 +1,7 @@
 #include "analysis/live/top_model.h"
 
 #include "analysis/live/live_spans.h"
+#include "analysis/sums.h"
 #include "base/array.h"
 
 enum {
@@ -42,8 +43,8 @@ struct top_model {
 	const struct catalog *catalog;
 	struct live_spans *live_spans;
 	struct live_findings *live_findings;
-	GArray *threads;                 /* of thread_state, by id */
-	GHashTable *blame[SECOND_SLOTS]; /* site to nanoseconds, a table a second */
+	GArray *threads;                  /* of thread_state, by id */
+	struct sums *blame[SECOND_SLOTS]; /* by site, a table a second */
 	uint64_t blame_second;
 	uint64_t kernel_period, previous, lost_events;
 };
@@ -81,21 +82,7 @@ static void history_add(struct history *history, const struct span *span, uint64
 static void blame_reach(struct top_model *top_model, uint64_t time)
 {
 	while (top_model->blame_second < time / NS_PER_S)
-		g_hash_table_remove_all(top_model->blame[++top_model->blame_second % SECOND_SLOTS]);
-}
-
-static void blame_add(GHashTable *table, void *site, uint64_t ns)
-{
-	uint64_t *sum = g_hash_table_lookup(table, site);
-
-	if (!sum)
-		g_hash_table_insert(table, site, sum = g_new0(uint64_t, 1));
-	*sum += ns;
-}
-
-static GHashTable *blame_table_new(void)
-{
-	return g_hash_table_new_full(NULL, NULL, NULL, g_free);
+		sums_clear(top_model->blame[++top_model->blame_second % SECOND_SLOTS]);
 }
 
 static void count_portion(void *context, const struct span *span, uint64_t from, bool over)
@@ -104,9 +91,9 @@ static void count_portion(void *context, const struct span *span, uint64_t from,
 
 	if (span->kind == SPAN_BLAME) {
 		blame_reach(top_model, span->end);
-		blame_add(top_model->blame[top_model->blame_second % SECOND_SLOTS],
-		          GUINT_TO_POINTER(catalog_site(top_model->catalog, span->stack)),
-		          span->weight);
+		sum_add(sums_at(top_model->blame[top_model->blame_second % SECOND_SLOTS],
+		                SUM_KEY(catalog_site(top_model->catalog, span->stack))),
+		        span->weight);
 	}
 	if (span->kind != SPAN_HOLD && span->kind != SPAN_WAIT)
 		return;
@@ -144,14 +131,14 @@ struct top_model *top_model_create(const struct catalog *catalog, const struct f
 	top_model->threads = id_array_new(struct thread_now);
 	g_array_set_clear_func(top_model->threads, thread_clear);
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
-		top_model->blame[i] = blame_table_new();
+		top_model->blame[i] = sums_create(sizeof(struct sum));
 	return top_model;
 }
 
 void top_model_destroy(struct top_model *top_model)
 {
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
-		g_hash_table_unref(top_model->blame[i]);
+		sums_destroy(top_model->blame[i]);
 	g_array_unref(top_model->threads);
 	live_findings_destroy(top_model->live_findings);
 	live_spans_destroy(top_model->live_spans);
@@ -316,29 +303,20 @@ static void read_stacks(struct top_model *top_model, struct session *session, GA
 	}
 }
 
-static int largest_first(const void *left, const void *right)
-{
-	const struct top_blame *a = left, *b = right;
-	return compare(b->wait_ns, a->wait_ns) ?: compare(a->site, b->site);
-}
-
 static GArray *recent_blame(struct top_model *top_model, uint64_t now)
 {
-	g_autoptr(GHashTable) sums = blame_table_new();
+	g_autoptr(sums_t) sites = sums_create(sizeof(struct sum));
 	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct top_blame));
-	GHashTableIter each;
-	void *site, *ns;
 
 	blame_reach(top_model, now);
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
-		for (g_hash_table_iter_init(&each, top_model->blame[i]);
-		     g_hash_table_iter_next(&each, &site, &ns);)
-			blame_add(sums, site, *(uint64_t *)ns);
-	for (g_hash_table_iter_init(&each, sums); g_hash_table_iter_next(&each, &site, &ns);) {
-		struct top_blame blame = { GPOINTER_TO_UINT(site), *(uint64_t *)ns };
-		g_array_append_val(list, blame);
+		sums_merge(sites, top_model->blame[i]);
+
+	g_autoptr(GPtrArray) ranked = sums_ranked(sites);
+	for (guint i = 0; i < ranked->len; i++) {
+		const struct sum *site = ranked->pdata[i];
+		g_array_append_vals(list, &(struct top_blame){ site->key.ids[0], site->total }, 1);
 	}
-	g_array_sort(list, largest_first);
 	return list;
 }
 

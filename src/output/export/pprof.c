@@ -5,6 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "analysis/sums.h"
 #include "base/text.h"
 #include "output/export/export.h"
 #include "src/output/export/pprof.pb-c.h"
@@ -17,15 +18,16 @@ enum {
 	MAPPING = 1,
 };
 
-struct sum {
-	uint64_t key; /* thread and stack */
+struct stack_sum {
+	struct sum by; /* its key is the thread and the stack */
 	int64_t values[VALUES];
 };
 
 struct profile {
 	const struct export_job *job;
 	z_stream zip;
-	GHashTable *strings, *functions, *sums;
+	GHashTable *strings, *functions;
+	struct sums *sums;
 	bool *located;            /* by frame; a frame's location has the same id */
 	uint64_t unknown, nobody; /* the ids of two locations that are no frame */
 };
@@ -119,16 +121,16 @@ static void list_locations(struct profile *profile, uint32_t stack, GArray *loca
 	}
 }
 
-static void write_sample(struct profile *profile, struct sum *sum)
+static void write_sample(struct profile *profile, struct stack_sum *sum)
 {
 	const struct catalog *catalog = profile->job->catalog;
-	uint32_t thread = sum->key >> 32;
+	uint32_t thread = sum->by.key.ids[0];
 	g_autoptr(GArray) locations = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	Pprof__Label name = PPROF__LABEL__INIT, process = PPROF__LABEL__INIT;
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 	Pprof__Label *labels[] = { &name, &process };
 
-	list_locations(profile, (uint32_t)sum->key, locations);
+	list_locations(profile, sum->by.key.ids[1], locations);
 	if (!locations->len)
 		g_array_append_vals(locations, thread ? &profile->unknown : &profile->nobody, 1);
 	if (thread) {
@@ -149,10 +151,13 @@ static void write_sample(struct profile *profile, struct sum *sum)
 	WRITE_ELEMENT(profile, samples, &sample);
 }
 
-static gboolean write_sum(void *sum, void *unused, void *profile)
+static void write_sums(struct profile *profile)
 {
-	write_sample(profile, sum);
-	return TRUE;
+	g_autoptr(GPtrArray) sums = sums_ranked(profile->sums);
+
+	for (guint i = 0; i < sums->len; i++)
+		write_sample(profile, sums->pdata[i]);
+	sums_clear(profile->sums);
 }
 
 static void add_spans(void *context, const struct span *spans, size_t count)
@@ -162,17 +167,11 @@ static void add_spans(void *context, const struct span *spans, size_t count)
 	for (const struct span *span = spans; span < spans + count; span++) {
 		if (!span->weight || (span->kind != SPAN_WAIT && span->kind != SPAN_BLAME))
 			continue;
-		uint64_t key = (uint64_t)span->thread << 32 | span->stack;
-		struct sum *sum = g_hash_table_lookup(profile->sums, &key);
-		if (!sum) {
-			sum = g_new0(struct sum, 1);
-			sum->key = key;
-			g_hash_table_add(profile->sums, sum);
-		}
+		struct stack_sum *sum = sums_at(profile->sums, SUM_KEY(span->thread, span->stack));
 		sum->values[span->kind == SPAN_WAIT ? SUFFERED : CAUSED] += span->weight;
 	}
-	if (g_hash_table_size(profile->sums) > SUMS_MAX)
-		g_hash_table_foreach_remove(profile->sums, write_sum, profile);
+	if (sums_size(profile->sums) > SUMS_MAX)
+		write_sums(profile);
 }
 
 static void write_heading(struct profile *profile)
@@ -224,7 +223,7 @@ void export_pprof(const struct export_job *job)
 		.job = job,
 		.strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.functions = g_hash_table_new_full(hash_pair, g_int64_equal, g_free, NULL),
-		.sums = g_hash_table_new_full(hash_pair, g_int64_equal, g_free, NULL),
+		.sums = sums_create(sizeof(struct stack_sum)),
 		.located = g_new0(bool, frames),
 		.unknown = frames,
 		.nobody = frames + 1,
@@ -236,15 +235,15 @@ void export_pprof(const struct export_job *job)
 		g_error("out of memory");
 	write_heading(&profile);
 	export_replay(job, add_spans, NULL, &profile);
-	g_hash_table_foreach_remove(profile.sums, write_sum, &profile);
+	write_sums(&profile);
 	if (job->analysis->handover_ns)
 		write_sample(&profile,
-		             &(struct sum){ .values[CAUSED] = job->analysis->handover_ns });
+		             &(struct stack_sum){ .values[CAUSED] = job->analysis->handover_ns });
 	write_zipped(&profile, NULL, 0, Z_FINISH);
 
 	deflateEnd(&profile.zip);
 	g_hash_table_destroy(profile.strings);
 	g_hash_table_destroy(profile.functions);
-	g_hash_table_destroy(profile.sums);
+	sums_destroy(profile.sums);
 	g_free(profile.located);
 }

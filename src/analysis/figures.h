@@ -1,0 +1,105 @@
+/*
+ * What an analysis adds up. An event travels one way: the tracker makes spans of it, analysis.c,
+ * blame.c and cpu.c add those to these figures, and the rules read the figures.
+ */
+#pragma once
+
+#include "analysis/histogram.h"
+#include "base/array.h"
+#include "trace/catalog.h"
+
+struct gil_figures {
+	bool seen;
+	uint32_t interval_us; /* the last one */
+	uint32_t min_interval_us, max_interval_us;
+	uint64_t start, end;
+	uint64_t takes, requests;
+	uint64_t retries; /* wake-ups that found it taken again */
+	uint64_t switches, interpreter_switches;
+	uint64_t handover_ns, lost_events, lost_ns;
+	uint64_t idle_ns; /* free while somebody waited */
+	struct histogram holds, waits;
+	uint64_t contended_ns;     /* held while somebody waited */
+	uint64_t moved_takes;      /* after a wait, on another CPU than the one before */
+	uint64_t last_forced_drop; /* the end of the latest hold that ended on request */
+	uint64_t ticks;
+};
+
+struct thread_figures {
+	bool seen;
+	bool ended;
+	bool has_cpu_time, has_runqueue, has_switches;
+	uint32_t gil; /* the first that it used; 0 for a thread that runs no Python */
+	uint64_t start, end;
+	uint64_t takes, requested_drops, ticks;
+	uint64_t last_drop;
+	uint64_t low_cpus; /* the first 64 of `cpus` as bits, which saves a search at each take */
+	uint64_t contended_ns;         /* held while somebody waited */
+	uint64_t lost_ns;              /* of its life, inside a gap in its GIL's events */
+	struct histogram holds, waits; /* their sums are the time held and waiting */
+	uint64_t cpu_ns, runqueue_ns, migrations;
+	/* Exact with switch records. Without them, the least that the counters prove. */
+	uint64_t held_off_cpu_ns;
+	uint64_t held_preempted_ns, held_throttled_ns, held_blocked_ns; /* its three causes */
+	GArray *cpus;      /* of uint32_t, sorted; NULL when none is known */
+	uint32_t affinity; /* its last, as a text in the catalog */
+};
+
+/* Neither holding nor waiting. */
+static inline uint64_t thread_released_ns(const struct thread_figures *thread)
+{
+	uint64_t life = thread->end - thread->start;
+	return life - MIN(life, thread->holds.sum + thread->waits.sum + thread->lost_ns);
+}
+
+struct blame {
+	uint32_t site;   /* a frame; 0 when the holder's stack is unknown */
+	uint32_t stack;  /* the one through that site that caused most */
+	uint32_t thread; /* likewise */
+	uint64_t wait_ns;
+	uint64_t max_hold_ns; /* the longest hold there that somebody waited for */
+};
+
+struct stall {
+	uint32_t thread, gil, stack;
+	uint64_t start, wait_ns;
+	/* Who held the GIL for most of it, and where; 0 when unknown. */
+	uint32_t culprit_thread, culprit_stack;
+	uint32_t culprit_native; /* the native frame most often sampled */
+	uint64_t culprit_ns;
+	bool collecting;
+};
+
+struct finding {
+	const char *kind;
+	char *text, *advice;
+	uint64_t cost_ns;       /* the waiting behind it */
+	uint32_t thread, stack; /* at fault; 0 when it has none */
+	uint64_t start, end;    /* its worst instance; both 0 when it is spread out */
+	uint32_t victim;        /* a thread that waited then; 0 when none is known */
+};
+
+enum {
+	STALLS_KEPT = 20
+};
+
+struct analysis {
+	const struct catalog *catalog;
+	uint64_t start, end;
+	uint64_t events, lost_events, lost_switches;
+	uint64_t faults; /* takes and drops that did not alternate */
+	uint64_t wait_ns, handover_ns, throttled_ns;
+	GArray *gils;     /* of gil_figures, by resource; only GILs are `seen` */
+	GArray *threads;  /* of thread_figures, by id */
+	GArray *blame;    /* of blame, largest first */
+	GArray *stalls;   /* of stall, longest first */
+	GArray *findings; /* of finding, most serious first */
+	/* The finer totals that rules may ask about, through blame.h and cpu.h. */
+	struct blame_state *blame_state;
+	struct cpu_state *cpu_state;
+	struct analysis_state *state; /* analysis.c's own */
+};
+
+/* For code with an `analysis` in scope. Asking for a new id moves the other entries. */
+#define GIL_FIGURES(id) id_array_at(analysis->gils, struct gil_figures, id)
+#define THREAD_FIGURES(id) id_array_at(analysis->threads, struct thread_figures, id)
