@@ -3,3 +3,5 @@ cmocka = dependency('cmocka')
 foreach name : ['blocked_call', 'cgroup', 'search', 'trace', 'trigger', 'zoom']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [core_dep, cmocka]))
 endforeach
+
+executable('write_trace', 'write_trace.c', dependencies: core_dep)
