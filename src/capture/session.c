@@ -26,7 +26,7 @@ enum {
 	QUICK_STEPS_MAX = 32 * QUICK_STEPS_A_PERIOD,
 };
 
-struct ring {
+struct gil_source {
 	struct ring_reader reader;
 	struct stream stream;
 	int fd;
@@ -64,7 +64,7 @@ static size_t read_kernel(void *context, struct event *events, size_t max)
 
 static void ring_destroy(gpointer data)
 {
-	struct ring *ring = data;
+	struct gil_source *ring = data;
 
 	__atomic_store_n(&ring->reader.header->stop, 1, __ATOMIC_RELAXED);
 	ring_reader_deinit(&ring->reader);
@@ -189,7 +189,7 @@ static void adopt(struct session *session, int pid, int ring_fd)
 			close(fd);
 		return;
 	}
-	struct ring *ring = g_new0(struct ring, 1);
+	struct gil_source *ring = g_new0(struct gil_source, 1);
 	ring->fd = keep_if_plentiful(fd);
 	ring->size = size;
 	ring->stream.read = read_ring;
@@ -208,7 +208,7 @@ uint64_t session_now(const struct session *session)
 }
 
 /* An open hold lasts as long as its program is seen alive, so those are checked most often. */
-static void check_alive(struct ring *ring, uint64_t now, bool always)
+static void check_alive(struct gil_source *ring, uint64_t now, bool always)
 {
 	struct task_stat task;
 	bool due = always || ring->reader.held || ring->reader.in_gap || !ring->checked_at ||
@@ -265,14 +265,14 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 bool session_records(const struct session *session, int pid)
 {
 	for (guint i = 0; i < session->rings->len; i++)
-		if (((struct ring *)session->rings->pdata[i])->reader.pid == pid)
+		if (((struct gil_source *)session->rings->pdata[i])->reader.pid == pid)
 			return true;
 	return false;
 }
 
 static void tidy_ring(struct session *session, guint index)
 {
-	struct ring *ring = session->rings->pdata[index];
+	struct gil_source *ring = session->rings->pdata[index];
 	uint32_t forks = ring->reader.header->forks;
 	int pid = ring->reader.pid;
 
@@ -306,7 +306,7 @@ static uint64_t step(struct session *session, bool last)
 
 	g_autofree struct stream **streams = g_new(struct stream *, rings->len + 1);
 	for (guint i = 0; i < rings->len; i++) {
-		struct ring *ring = rings->pdata[i];
+		struct gil_source *ring = rings->pdata[i];
 		if (!ring->gone)
 			ring_reader_seen_alive(&ring->reader, ring->checked_at);
 		if (ring->gone || last)
@@ -317,7 +317,7 @@ static uint64_t step(struct session *session, bool last)
 	merge_streams(streams, rings->len + 1, clock->from, session->sink, session->context);
 
 	for (guint i = rings->len; i--;) {
-		sample_holder(session, &((struct ring *)rings->pdata[i])->reader, clock->to);
+		sample_holder(session, &((struct gil_source *)rings->pdata[i])->reader, clock->to);
 		tidy_ring(session, i);
 	}
 	if (session->children_due < 0 || clock->to - session->forked_at > FORK_GRACE)
@@ -354,7 +354,7 @@ size_t session_pythons(const struct session *session)
 void session_recheck(struct session *session)
 {
 	for (guint i = 0; i < session->rings->len; i++)
-		((struct ring *)session->rings->pdata[i])->checked_at = 0;
+		((struct gil_source *)session->rings->pdata[i])->checked_at = 0;
 }
 
 uint64_t session_finish(struct session *session)
@@ -388,7 +388,7 @@ uint32_t session_stack(struct session *session, uint32_t thread)
 
 	for (guint i = 0; i < session->rings->len; i++) {
 		const struct ring_reader *reader =
-			&((struct ring *)session->rings->pdata[i])->reader;
+			&((struct gil_source *)session->rings->pdata[i])->reader;
 		if (catalog_resource(session->catalog, reader->gil)->process == process)
 			return sample_stack(session, reader, thread);
 	}

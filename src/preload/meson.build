@@ -9,7 +9,7 @@ probe_sources = files(
   'gil/hooks.c',
   'gil/inspect.c',
   'common/python.c',
-  'gil/real.c',
+  'common/real.c',
   'gil/record.c',
   'gil/ring.c',
   'common/sanitizer.c',

@@ -100,7 +100,7 @@ static void stop_locked(struct gil *gil)
 void attach_review(struct gil *gil)
 {
 	KEEP_ERRNO;
-	const struct ring *ring = &gil->ring;
+	const struct ring_writer *ring = &gil->ring;
 	bool suspect = ring->blocks_begun - ring->blocks_freed >= BLOCKS_BEHIND &&
 	               gil->lost % LOST_BETWEEN_CHECKS == 0;
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "preload/gil/real.h"
+#include "preload/common/real.h"
 #include "preload/gil/record.h"
 
 enum {

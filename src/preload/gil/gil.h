@@ -62,7 +62,7 @@ struct gil {
 	void *thread;      /* the thread pointer at the latest take that had a record */
 	int holder;        /* the latest; 0 when not known */
 	bool held;
-	struct ring ring;
+	struct ring_writer ring;
 
 	_Alignas(64) bool started; /* these three last as long as the GIL does */
 	struct python_gil *lock;

@@ -1,6 +1,6 @@
 #include "preload/gil/inspect.h"
 
-#include "preload/gil/real.h"
+#include "preload/common/real.h"
 
 enum {
 	/*
@@ -37,7 +37,7 @@ uintptr_t inspect_sound_state(const struct gil *gil)
 
 static bool send_stack(struct gil *gil, int count, bool deeper, unsigned slot)
 {
-	struct ring *ring = &gil->ring;
+	struct ring_writer *ring = &gil->ring;
 	struct cpy_place *place = &gil->place;
 	bool sent = ring_put_text(ring, RECORD_STACK_BEGIN, 0, deeper, NULL, NULL);
 

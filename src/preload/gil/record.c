@@ -81,7 +81,7 @@ static void end_gap(struct gil *gil, uint64_t now)
 /* Returns the time, or 0 when this hook's event cannot be recorded. */
 static uint64_t begin(struct gil *gil)
 {
-	struct ring *ring = &gil->ring;
+	struct ring_writer *ring = &gil->ring;
 
 	gil->quick_limit = 0;
 	if (ring->open && __atomic_load_n(&ring->header->stop, __ATOMIC_RELAXED))

@@ -1,8 +1,8 @@
 /* Writing what the hooks see to a GIL's ring. Every call is made under that GIL's mutex. */
 #pragma once
 
+#include "preload/common/real.h"
 #include "preload/gil/gil.h"
-#include "preload/gil/real.h"
 
 /* After this long a full record comes, which bounds a one-word item's time and refreshes names. */
 #define QUICK_SPAN (UINT64_C(1) << 25)
@@ -24,7 +24,7 @@ void record_wake(struct gil *gil, struct waiter *waiter, bool requests_drop);
  */
 static inline bool record_quickly(struct gil *gil, enum ring_tag tag, bool cycles, uint64_t pause)
 {
-	struct ring *ring = &gil->ring;
+	struct ring_writer *ring = &gil->ring;
 
 	if (ring->head >= gil->quick_limit)
 		return false;

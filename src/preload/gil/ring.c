@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "preload/common/libc.h"
-#include "preload/gil/real.h"
+#include "preload/common/real.h"
 #include "runtimes/cpython/cpython.h"
 
 enum {
@@ -90,7 +90,7 @@ static unsigned blocks_allowed(void)
 	               : (limit.rlim_cur - RING_HEADER_BYTES) / RING_BLOCK_BYTES;
 }
 
-static bool map_file(struct ring *ring, int file)
+static bool map_file(struct ring_writer *ring, int file)
 {
 	if (ring->blocks < 2 ||
 	    ftruncate(file, RING_HEADER_BYTES + (off_t)ring->blocks * RING_BLOCK_BYTES) ||
@@ -108,12 +108,12 @@ static bool map_file(struct ring *ring, int file)
 	return back(memory, sizeof(struct ring_header));
 }
 
-bool ring_open(struct ring *ring, const struct ring_header *header)
+bool ring_open(struct ring_writer *ring, const struct ring_header *header)
 {
 	int saved = errno;
 	int file = syscall(SYS_memfd_create, "treadle", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	*ring = (struct ring){ .header = ring->header, .blocks = blocks_allowed() };
+	*ring = (struct ring_writer){ .header = ring->header, .blocks = blocks_allowed() };
 	if (file >= 0 && map_file(ring, file)) {
 		*ring->header = *header;
 		ring->open = true;
@@ -127,7 +127,7 @@ bool ring_open(struct ring *ring, const struct ring_header *header)
 	return ring->open;
 }
 
-void ring_close(struct ring *ring)
+void ring_close(struct ring_writer *ring)
 {
 	int saved = errno;
 
@@ -136,11 +136,11 @@ void ring_close(struct ring *ring)
 	    mmap(ring->header, RING_BYTES, PROT_READ | PROT_WRITE,
 	         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
 		ring->header = NULL;
-	*ring = (struct ring){ .header = ring->header };
+	*ring = (struct ring_writer){ .header = ring->header };
 	errno = saved;
 }
 
-bool ring_next_block(struct ring *ring)
+bool ring_next_block(struct ring_writer *ring)
 {
 	uint64_t read = __atomic_load_n(&ring->header->blocks_read, __ATOMIC_ACQUIRE);
 
@@ -174,7 +174,7 @@ bool ring_next_block(struct ring *ring)
 	return true;
 }
 
-bool ring_put_text(struct ring *ring, enum record_kind kind, int tid, uint64_t value,
+bool ring_put_text(struct ring_writer *ring, enum record_kind kind, int tid, uint64_t value,
                    const char *first, const char *second)
 {
 	if (!ring_has_room(ring))

@@ -8,7 +8,7 @@
 
 #include "wire/ring.h"
 
-struct ring {
+struct ring_writer {
 	uint64_t head;
 	uint32_t *words;            /* placed so that words[head] is the next one */
 	struct ring_header *header; /* once set, always safe to touch */
@@ -22,28 +22,28 @@ struct ring {
 };
 
 /* Makes a ring with this header and sends it to the recorder. */
-bool ring_open(struct ring *ring, const struct ring_header *header);
+bool ring_open(struct ring_writer *ring, const struct ring_header *header);
 /* Gives its memory back. */
-void ring_close(struct ring *ring);
+void ring_close(struct ring_writer *ring);
 
 /* Asks the kernel, so it is for when the ring has stopped draining. */
 bool ring_recorder_is_gone(void);
 
-bool ring_next_block(struct ring *ring);
+bool ring_next_block(struct ring_writer *ring);
 
 /* True when one hook's records without text will fit, and after them one that starts a gap. */
-static inline bool ring_has_room(struct ring *ring)
+static inline bool ring_has_room(struct ring_writer *ring)
 {
 	return ring->head < ring->limit || ring_next_block(ring);
 }
 
-static inline void ring_advance(struct ring *ring, unsigned words)
+static inline void ring_advance(struct ring_writer *ring, unsigned words)
 {
 	ring->head += words;
 	__atomic_store_n(&ring->header->head, ring->head, __ATOMIC_RELEASE);
 }
 
-static inline void ring_put(struct ring *ring, enum record_kind kind, int tid, uint64_t time,
+static inline void ring_put(struct ring_writer *ring, enum record_kind kind, int tid, uint64_t time,
                             uint64_t value)
 {
 	*(struct ring_record *)&ring->words[ring->head] =
@@ -53,5 +53,5 @@ static inline void ring_put(struct ring *ring, enum record_kind kind, int tid, u
 }
 
 /* At the latest record's time; either string may be NULL. False when the ring is full. */
-bool ring_put_text(struct ring *ring, enum record_kind kind, int tid, uint64_t value,
+bool ring_put_text(struct ring_writer *ring, enum record_kind kind, int tid, uint64_t value,
                    const char *first, const char *second);

@@ -1,8 +1,8 @@
 /* Counting, and the two ways of doing it before sys.monitoring. */
 #include "preload/gil/ticks.h"
 
+#include "preload/common/real.h"
 #include "preload/gil/inspect.h"
-#include "preload/gil/real.h"
 
 enum {
 	STATE_INTERPRETER = 16,

@@ -1,4 +1,4 @@
-#include "preload/gil/real.h"
+#include "preload/common/real.h"
 
 #include <dlfcn.h>
 #include <errno.h>
