@@ -20,5 +20,6 @@ sources += files(
   'stacks/source_lines.c',
   'stacks/stack_inference.c',
   'stacks/stacks.c',
+  'stacks/wait_objects.c',
   'task_ids.c',
 )

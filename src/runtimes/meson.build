@@ -1,7 +1,11 @@
 sources += files(
+  'cpython/awaited.c',
   'cpython/describe.c',
   'cpython/layouts.c',
+  'cpython/locks.c',
   'cpython/names.c',
+  'cpython/objects.c',
   'cpython/runtime.c',
+  'cpython/variables.c',
   'cpython/walk.c',
 )

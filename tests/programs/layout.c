@@ -79,11 +79,16 @@ static void frames(const struct cpy_layout *layout)
 	FIELD(frame_back, PyFrameObject, f_back);
 	FIELD(frame_code, PyFrameObject, f_code);
 	FIELD(frame_builtins, PyFrameObject, f_builtins);
+	FIELD(frame_globals, PyFrameObject, f_globals);
 	FIELD(frame_locals, PyFrameObject, f_localsplus);
+	FIELD(frame_values, PyFrameObject, f_valuestack);
+	FIELD(frame_block_count, PyFrameObject, f_iblock);
+	FIELD(frame_blocks, PyFrameObject, f_blockstack);
 	FIELD(frame_position, PyFrameObject, f_lasti);
 #else
 	FIELD(frame_back, _PyInterpreterFrame, previous);
 	FIELD(frame_builtins, _PyInterpreterFrame, f_builtins);
+	FIELD(frame_globals, _PyInterpreterFrame, f_globals);
 	FIELD(frame_locals, _PyInterpreterFrame, localsplus);
 	FIELD(frame_owner, _PyInterpreterFrame, owner);
 	FIXED(OWNER_GENERATOR, FRAME_OWNED_BY_GENERATOR);
@@ -114,7 +119,17 @@ static void code(const struct cpy_layout *layout)
 #else
 	FIELD(code_lines, PyCodeObject, co_linetable);
 #endif
-#if MINOR >= 11
+	FIELD(code_names, PyCodeObject, co_names);
+#if MINOR <= 10
+	FIELD(code_bytecode, PyCodeObject, co_code);
+	FIELD(code_variables, PyCodeObject, co_varnames);
+	SAME("FREEVARS", offsetof(PyCodeObject, co_freevars),
+	     offsetof(PyCodeObject, co_varnames) + 8);
+	SAME("CELLVARS", offsetof(PyCodeObject, co_cellvars),
+	     offsetof(PyCodeObject, co_varnames) + 16);
+#else
+	FIELD(code_variables, PyCodeObject, co_localsplusnames);
+	FIELD(code_handlers, PyCodeObject, co_exceptiontable);
 	FIELD(code_bytecode, PyCodeObject, co_code_adaptive);
 	FIELD(code_first_traceable, PyCodeObject, _co_firsttraceable);
 #endif
@@ -128,8 +143,20 @@ static void objects(const struct cpy_layout *layout)
 	FIELD(object_type, PyObject, ob_type);
 	SAME("HEADER", sizeof(PyObject), offsetof(PyObject, ob_type) + 8);
 	FIXED(OBJECT_SIZE, offsetof(PyVarObject, ob_size) - sizeof(PyObject));
+#ifdef Py_GIL_DISABLED
+	FIXED(OBJECT_MUTEX, offsetof(PyObject, ob_mutex));
+#endif
 	FIELD(type_basicsize, PyTypeObject, tp_basicsize);
 	FIELD(type_flags, PyTypeObject, tp_flags);
+	FIXED(TYPE_NAME, offsetof(PyTypeObject, tp_name) - sizeof(PyObject));
+	FIXED(CELL_CONTENTS, offsetof(PyCellObject, ob_ref) - sizeof(PyObject));
+	FIXED(METHOD_SELF, offsetof(PyMethodObject, im_self) - sizeof(PyObject));
+	FIXED(METHOD_SELF, offsetof(PyCFunctionObject, m_self) - sizeof(PyObject));
+	FIXED(TYPE_READY, Py_TPFLAGS_READY);
+	FIXED(TYPE_IS_TUPLE, Py_TPFLAGS_TUPLE_SUBCLASS);
+	FIXED(TYPE_IS_TYPE, Py_TPFLAGS_TYPE_SUBCLASS);
+	FIELD(tuple_items, PyTupleObject, ob_item);
+	FIELD(type_dict, PyTypeObject, tp_dict);
 	FIELD(type_dictoffset, PyTypeObject, tp_dictoffset);
 	FIXED(TYPE_IS_BYTES, Py_TPFLAGS_BYTES_SUBCLASS);
 	FIXED(TYPE_IS_TEXT, Py_TPFLAGS_UNICODE_SUBCLASS);

@@ -15,6 +15,7 @@ struct stacks {
 	struct catalog *catalog;
 	struct source_lines *source_lines;
 	struct remote_memory *remote_memory;
+	struct read_plan no_plan;
 	/* Both are caches in which a newcomer evicts whatever had its place. */
 	struct plans {
 		int pid;
@@ -42,6 +43,18 @@ void stacks_destroy(struct stacks *stacks)
 	source_lines_destroy(stacks->source_lines);
 	remote_memory_destroy(stacks->remote_memory);
 	g_free(stacks);
+}
+
+struct catalog *stacks_catalog(const struct stacks *stacks)
+{
+	return stacks->catalog;
+}
+
+struct cpy stacks_reader(struct stacks *stacks, int pid, const struct cpy_layout *layout)
+{
+	stacks->no_plan.count = 0;
+	remote_memory_begin(stacks->remote_memory, pid, &stacks->no_plan);
+	return (struct cpy){ layout, remote_memory_read, stacks->remote_memory };
 }
 
 void stacks_watch(struct stacks *stacks, int pid)

@@ -8,6 +8,10 @@ struct stacks;
 
 struct stacks *stacks_create(struct catalog *catalog);
 void stacks_destroy(struct stacks *stacks);
+struct catalog *stacks_catalog(const struct stacks *stacks);
+
+/* Reads process `pid` as it is now, until the next call that takes `stacks`. */
+struct cpy stacks_reader(struct stacks *stacks, int pid, const struct cpy_layout *layout);
 
 /* Call when a process is first met, so that its source can be read even if it ends at once. */
 void stacks_watch(struct stacks *stacks, int pid);

@@ -2,6 +2,7 @@ bind_sources = files(
   '../../runtimes/cpython/describe.c',
   '../../runtimes/cpython/layouts.c',
   '../../runtimes/cpython/names.c',
+  '../../runtimes/cpython/objects.c',
   '../../runtimes/cpython/walk.c',
   '../common/python.c',
   '../common/sanitizer.c',

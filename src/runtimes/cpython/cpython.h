@@ -33,6 +33,7 @@ enum {
 	CPY_FRAMES_MAX = 2048, /* that are kept of a stack */
 	CPY_FILE_MAX = 1024,
 	CPY_NAME_MAX = 256,
+	CPY_TYPE_MAX = 64,
 };
 
 /* Text is UTF-8, cut at a character when it does not fit. */

@@ -25,18 +25,22 @@ struct cpy_layout {
 	int16_t interp_builtins; /* `sysdict` is the field before it */
 	int16_t gc_collecting;   /* in the interpreter; on 3.8, in the runtime */
 
-	int16_t frame_back, frame_code, frame_builtins, frame_locals;
+	int16_t frame_back, frame_code, frame_builtins, frame_globals, frame_locals;
 	int16_t frame_position; /* f_lasti, or from 3.11 a pointer into the bytecode */
 	int16_t frame_owner, frame_tlbc_index;
+	int16_t frame_values, frame_block_count, frame_blocks; /* up to 3.10 */
 
 	int16_t code_file, code_name, code_first_line, code_lines, code_argument_count;
-	int16_t code_bytecode, code_first_traceable, code_version, code_tlbc;
+	int16_t code_bytecode; /* up to 3.10, a pointer to a bytes */
+	int16_t code_first_traceable, code_version, code_tlbc, code_handlers;
+	int16_t code_names;
+	int16_t code_variables; /* up to 3.10, `co_freevars` and `co_cellvars` follow */
 
 	int16_t object_type; /* the last field of the header that every object starts with */
-	int16_t type_basicsize, type_flags, type_dictoffset, type_cached_keys;
+	int16_t type_basicsize, type_flags, type_dict, type_dictoffset, type_cached_keys;
 	int16_t managed_dict; /* negative: it lies before the object */
 	int16_t dict_keys;    /* `ma_values` is the field after it */
-	int16_t bytes_data;
+	int16_t bytes_data, tuple_items;
 
 	int16_t text_state, text_kind_shift; /* the `compact` and `ascii` bits follow the kind */
 	int16_t text_ascii_data, text_data;
@@ -47,6 +51,11 @@ enum {
 	/* From the end of the object header. */
 	OBJECT_SIZE = 0, /* ob_size, and a string's length */
 	TEXT_HASH = 8,
+	TYPE_NAME = 8,
+	CELL_CONTENTS = 0,
+	METHOD_SELF = 8, /* of a bound method, in C or in Python */
+
+	OBJECT_MUTEX = 10, /* from the start of an object, in a free-threaded build */
 
 	STATE_NEXT = 8,
 	/* From the GIL's `interval`. */
@@ -60,6 +69,8 @@ enum {
 
 	TYPE_INLINE_VALUES = 1 << 2,
 	TYPE_MANAGED_DICT = 1 << 4,
+	TYPE_READY = 1 << 12,
+	TYPE_IS_TUPLE = 1 << 26,
 	TYPE_IS_BYTES = 1 << 27,
 	TYPE_IS_TEXT = 1 << 28,
 	TYPE_IS_DICT = 1 << 29,
@@ -77,3 +88,6 @@ enum {
 	VALUES_VALID = 3,
 	VALUES_ITEMS = 8,
 };
+
+/* Too large for an enum. */
+#define TYPE_IS_TYPE (UINT64_C(1) << 31)

@@ -46,17 +46,28 @@ INLINE uint64_t peek_reference(struct memory *memory, uint64_t address)
 	return peek_word(memory, address) & ~(uint64_t)REFERENCE_TAG_BITS;
 }
 
+/* The object in one of a frame's variables or on its value stack; 0 for a tagged number. */
+INLINE uint64_t peek_slot(struct memory *memory, uint64_t address)
+{
+	uint64_t slot = peek_word(memory, address);
+	bool number = (slot & REFERENCE_TAG_BITS) == REFERENCE_TAG_BITS;
+	return number ? 0 : slot & ~(uint64_t)REFERENCE_TAG_BITS;
+}
+
 /* A word at `offset` from the end of an object's header. */
 INLINE uint64_t peek_body(struct memory *memory, uint64_t object, int offset)
 {
 	return peek_word(memory, object + memory->python.layout->object_type + 8 + offset);
 }
 
+INLINE uint64_t type_of(struct memory *memory, uint64_t object)
+{
+	return peek_word(memory, object + memory->python.layout->object_type);
+}
+
 INLINE uint64_t type_flags(struct memory *memory, uint64_t object)
 {
-	const struct cpy_layout *layout = memory->python.layout;
-	uint64_t type = peek_word(memory, object + layout->object_type);
-	return peek_word(memory, type + layout->type_flags);
+	return peek_word(memory, type_of(memory, object) + memory->python.layout->type_flags);
 }
 
 /* The innermost frame, which may be one that Python would not show; 0 for none. */
@@ -74,6 +85,31 @@ INLINE int frame_owner(struct memory *memory, uint64_t frame)
 {
 	const struct cpy_layout *layout = memory->python.layout;
 	return layout->frame_owner ? peek_byte(memory, frame + layout->frame_owner) : 0;
+}
+
+/* The first frame with code, from `frame` outwards; 0 for none. */
+INLINE uint64_t frame_with_code(struct memory *memory, uint64_t frame)
+{
+	enum {
+		INTERNAL_FRAMES_MAX = 4
+	};
+	for (int i = 0; frame && i < INTERNAL_FRAMES_MAX; i++) {
+		if (frame_owner(memory, frame) < OWNER_FIRST_INTERNAL)
+			return memory->failed ? 0 : frame;
+		frame = peek_word(memory, frame + memory->python.layout->frame_back);
+	}
+	return 0;
+}
+
+INLINE uint64_t innermost_frame(struct memory *memory, uint64_t state)
+{
+	return frame_with_code(memory, top_frame(memory, state));
+}
+
+INLINE uint64_t calling_frame(struct memory *memory, uint64_t frame)
+{
+	return frame_with_code(memory,
+	                       peek_word(memory, frame + memory->python.layout->frame_back));
 }
 
 /* The characters of a str. */

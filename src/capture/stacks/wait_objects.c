@@ -1,0 +1,344 @@
+#include "capture/stacks/wait_objects.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "runtimes/cpython/awaited.h"
+
+/* A search takes some tens of microseconds. They are rationed, after a first supply. */
+#define SEARCH_EVERY (10 * NS_PER_MS)
+/* After a pause this long, another object may have taken the address. */
+#define DOUBT_AFTER (100 * NS_PER_MS)
+
+enum {
+	SEARCHES_AT_ONCE = 2000,
+	/* The thread may have moved on before its frames are searched, so it gets more chances. */
+	SEARCHES_AN_OBJECT = 16,
+	KNOWN_STACKS = 1 << 10,
+};
+
+/* What a stack alone says. */
+struct wait_kind {
+	enum resource_kind kind;
+	const char *type;
+	bool bare; /* the wait is for the lock itself, whatever object is further out */
+};
+
+struct object_key {
+	uint64_t address; /* for a semaphore that processes share, its file's inode */
+	int pid;          /* 0 for such a semaphore */
+	enum resource_kind kind;
+};
+
+struct object {
+	struct object_key key;
+	uint32_t resource, frame;
+	uint32_t waiters, searches;
+	uint64_t changed_at; /* when the first waiter came, or any left */
+};
+
+struct wait_objects {
+	struct stacks *stacks;
+	struct catalog *catalog;
+	GHashTable *by_key, *by_resource; /* the second owns the objects */
+	GHashTable *inodes;               /* object_key to object_key */
+	uint64_t searched_until;
+	/* For kinds that share entries. A newcomer evicts whatever had its place. */
+	struct known_stack {
+		uint32_t process, stack, resource, searches;
+	} known[KNOWN_STACKS];
+};
+
+static guint hash_key(gconstpointer data)
+{
+	const struct object_key *key = data;
+	return (key->address + key->pid + key->kind) * 0x9e3779b97f4a7c15 >> 32;
+}
+
+static gboolean keys_equal(gconstpointer a, gconstpointer b)
+{
+	return !memcmp(a, b, sizeof(struct object_key));
+}
+
+struct wait_objects *wait_objects_create(struct stacks *stacks)
+{
+	struct wait_objects *objects = g_new0(struct wait_objects, 1);
+	objects->stacks = stacks;
+	objects->catalog = stacks_catalog(stacks);
+	objects->by_key = g_hash_table_new(hash_key, keys_equal);
+	objects->by_resource = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	objects->inodes = g_hash_table_new_full(hash_key, keys_equal, g_free, g_free);
+	return objects;
+}
+
+void wait_objects_destroy(struct wait_objects *objects)
+{
+	g_hash_table_unref(objects->by_key);
+	g_hash_table_unref(objects->by_resource);
+	g_hash_table_unref(objects->inodes);
+	g_free(objects);
+}
+
+static const struct frame_entry *innermost(const struct catalog *catalog, uint32_t stack)
+{
+	return catalog_frame(catalog, catalog_stack(catalog, stack)->frame);
+}
+
+/* SimpleQueue is written in C, so only the line that calls it tells it from a lock. */
+static bool gets_an_item(const char *source)
+{
+	if (g_str_has_prefix(source, "with ") || strstr(source, "acquire"))
+		return false;
+	return strstr(source, ".get(") || strstr(source, ".get,") || strstr(source, "= get(");
+}
+
+static struct wait_kind kind_of(const struct catalog *catalog, const struct python_wait *wait)
+{
+	static const enum resource_kind kinds[] = {
+		[CPY_AWAITS_UNSEEN] = RESOURCE_LOCK,
+		[CPY_AWAITS_LOCK] = RESOURCE_LOCK,
+		[CPY_AWAITS_IMPORT] = RESOURCE_LOCK,
+		[CPY_AWAITS_CONDITION] = RESOURCE_CONDITION,
+		[CPY_AWAITS_EVENT] = RESOURCE_EVENT,
+		[CPY_AWAITS_SEMAPHORE] = RESOURCE_POOL,
+		[CPY_AWAITS_BARRIER] = RESOURCE_BARRIER,
+		[CPY_AWAITS_ITEM] = RESOURCE_QUEUE,
+		[CPY_AWAITS_ROOM] = RESOURCE_FULL_QUEUE,
+		[CPY_AWAITS_FUTURE] = RESOURCE_FUTURE,
+		[CPY_AWAITS_END] = RESOURCE_JOIN,
+		[CPY_AWAITS_POOL] = RESOURCE_POOL,
+	};
+	if (cpy_locked_object(wait->layout, wait->lock))
+		return (struct wait_kind){ RESOURCE_OBJECT_LOCK, "object", true };
+	/* Condition.wait() ends by taking its lock back, which for an RLock adds no frame. */
+	const char *source = innermost(catalog, wait->stack)->source;
+	if (strstr(source, "._acquire_restore("))
+		return (struct wait_kind){ RESOURCE_LOCK, "RLock", true };
+
+	enum cpy_awaited awaited = CPY_AWAITS_UNSEEN;
+	const char *type = NULL;
+	for (uint32_t stack = wait->stack; stack; stack = catalog_stack(catalog, stack)->caller) {
+		const struct frame_entry *frame = innermost(catalog, stack);
+		const struct cpy_wait_step *step =
+			cpy_wait_step(awaited, frame->file, frame->function);
+		if (!step)
+			break;
+		awaited = step->outer;
+		type = step->type ?: type;
+	}
+	if (awaited == CPY_AWAITS_UNSEEN && gets_an_item(source))
+		awaited = CPY_AWAITS_ITEM;
+	const char *bare_type = awaited == CPY_AWAITS_ITEM  ? "SimpleQueue"
+	                        : awaited == CPY_AWAITS_END ? "Thread"
+	                                                    : "lock";
+	return (struct wait_kind){ kinds[awaited], type ?: bare_type, !type };
+}
+
+static struct cpy_blocker blocker_of(const struct python_wait *wait, struct wait_kind kind)
+{
+	return (struct cpy_blocker){ wait->lock,
+		                     kind.bare ? cpy_locked_object(wait->layout, wait->lock)
+		                               : wait->object };
+}
+
+struct cpy_blocker wait_objects_blocker(const struct wait_objects *objects,
+                                        const struct python_wait *wait)
+{
+	return blocker_of(wait, kind_of(objects->catalog, wait));
+}
+
+static bool may_search(struct wait_objects *objects, const struct python_wait *wait, uint64_t now)
+{
+	if (!wait->layout || objects->searched_until > now + SEARCHES_AT_ONCE * SEARCH_EVERY)
+		return false;
+	objects->searched_until = MAX(objects->searched_until, now) + SEARCH_EVERY;
+	return true;
+}
+
+/* The entry's strings point into `variable`. False when the process did not show the object. */
+static bool describe(struct wait_objects *objects, const struct python_wait *wait,
+                     struct wait_kind kind, struct cpy_variable *variable,
+                     struct resource_entry *entry)
+{
+	static const struct {
+		enum resource_kind kind;
+		const char *type;
+	} forms[] = {
+		[CPY_LOCK] = { RESOURCE_LOCK, "Lock" },
+		[CPY_RLOCK] = { RESOURCE_LOCK, "RLock" },
+		[CPY_SIMPLE_QUEUE] = { RESOURCE_QUEUE, "SimpleQueue" },
+		[CPY_PROCESS_LOCK] = { RESOURCE_LOCK, "multiprocessing.Lock" },
+		[CPY_PROCESS_SEMAPHORE] = { RESOURCE_POOL, "multiprocessing.Semaphore" },
+	};
+	struct cpy python = stacks_reader(objects->stacks, wait->pid, wait->layout);
+	cpy_find_variable(&python, wait->state, blocker_of(wait, kind), variable);
+	if (!variable->object)
+		return false;
+	/* The wait may be over, and the object freed: it must look like what the stack promised. */
+	if (!kind.bare && !strstr(variable->type, kind.type) &&
+	    (!wait->state || cpy_awaited_object(&python, wait->state) != wait->object))
+		return false;
+	entry->name = variable->name;
+	if (!variable->form) {
+		entry->type = variable->type;
+	} else if (kind.kind != RESOURCE_JOIN) {
+		entry->kind = forms[variable->form].kind;
+		entry->type = forms[variable->form].type;
+	}
+	return true;
+}
+
+static uint32_t shared_entry(struct wait_objects *objects, const struct python_wait *wait,
+                             struct wait_kind kind, uint64_t now)
+{
+	struct known_stack *known =
+		&objects->known[(wait->stack + wait->process * 31) % KNOWN_STACKS];
+	const struct resource_entry *was = catalog_resource(objects->catalog, known->resource);
+	if (known->stack != wait->stack || known->process != wait->process ||
+	    was->kind != kind.kind)
+		*known = (struct known_stack){ .process = wait->process, .stack = wait->stack };
+	else if (*was->name || known->searches == SEARCHES_AN_OBJECT)
+		return known->resource;
+
+	struct resource_entry entry = { wait->process, 0, kind.kind, { kind.type }, "" };
+	struct cpy_variable variable;
+	bool found =
+		may_search(objects, wait, now) && describe(objects, wait, kind, &variable, &entry);
+	known->searches++;
+	if (found || !known->resource)
+		known->resource = catalog_intern(objects->catalog, TABLE_RESOURCE, &entry);
+	return known->resource;
+}
+
+/* A semaphore that processes share is a file, which each may map at another address. */
+static struct object_key shared_key(struct wait_objects *objects, struct object_key own)
+{
+	const struct object_key *known = g_hash_table_lookup(objects->inodes, &own);
+	if (known)
+		return *known;
+
+	g_autofree char *path = g_strdup_printf("/proc/%d/maps", own.pid);
+	g_autofree char *maps = NULL, *start = g_strdup_printf("\n%08" PRIx64 "-", own.address);
+	const char *line =
+		g_file_get_contents(path, &maps, NULL, NULL) ? strstr(maps, start) : NULL;
+	struct object_key key = { .kind = own.kind };
+	/* NOLINTNEXTLINE(cert-err34-c) */
+	if (!line || sscanf(line, "%*s %*s %*s %*s %" SCNu64, &key.address) != 1 || !key.address)
+		key = own;
+	g_hash_table_insert(objects->inodes, g_memdup2(&own, sizeof(own)),
+	                    g_memdup2(&key, sizeof(key)));
+	return key;
+}
+
+static struct object *add_object(struct wait_objects *objects, struct object_key key,
+                                 const struct resource_entry *entry)
+{
+	uint32_t resource = catalog_add(objects->catalog, TABLE_RESOURCE, entry);
+	if (!resource)
+		return NULL;
+	struct object *object = g_new(struct object, 1);
+	*object = (struct object){ .key = key, .resource = resource };
+	g_hash_table_replace(objects->by_key, &object->key, object);
+	g_hash_table_insert(objects->by_resource, GUINT_TO_POINTER(resource), object);
+	return object;
+}
+
+static struct object *find_object(struct wait_objects *objects, const struct python_wait *wait,
+                                  struct wait_kind kind, struct object_key key, uint64_t now)
+{
+	struct object *object = g_hash_table_lookup(objects->by_key, &key);
+	struct resource_entry was =
+		*catalog_resource(objects->catalog, object ? object->resource : 0);
+	uint32_t frame = catalog_site(objects->catalog, wait->stack);
+	if (object) {
+		bool doubted = !object->waiters && frame != object->frame &&
+		               now > object->changed_at + DOUBT_AFTER;
+		if (!doubted && (*was.name || object->searches >= SEARCHES_AN_OBJECT))
+			return object;
+	}
+
+	struct resource_entry entry = { wait->process, 0, kind.kind, { kind.type }, "" };
+	struct cpy_variable variable;
+	bool found =
+		may_search(objects, wait, now) && describe(objects, wait, kind, &variable, &entry);
+	bool another = found && (entry.kind != was.kind ||
+	                         (*was.name && *entry.name && strcmp(entry.name, was.name) != 0));
+	if (!object || another) {
+		object = add_object(objects, key, &entry);
+	} else if (found && !*was.name) {
+		entry.process = was.process;
+		catalog_replace(objects->catalog, TABLE_RESOURCE, object->resource, &entry);
+	}
+	if (object) {
+		object->searches++;
+		object->frame = frame;
+	}
+	return object;
+}
+
+uint32_t wait_objects_resource(struct wait_objects *objects, const struct python_wait *wait,
+                               uint64_t now)
+{
+	struct wait_kind kind = kind_of(objects->catalog, wait);
+	bool is_queue = kind.kind == RESOURCE_QUEUE || kind.kind == RESOURCE_FULL_QUEUE;
+	if (resource_traits(kind.kind)->shape != SHAPE_OWNED && !is_queue)
+		return shared_entry(objects, wait, kind, now);
+
+	/* Which of the two a bare lock is may be learned only later. */
+	struct object_key key = { wait->lock, wait->pid, kind.bare ? RESOURCE_LOCK : kind.kind };
+	if (wait->shared)
+		key = shared_key(objects, key);
+	else if (!kind.bare && wait->object)
+		key.address = wait->object;
+	struct object *object = find_object(objects, wait, kind, key, now);
+	if (!object)
+		return 0;
+	if (!object->waiters++)
+		object->changed_at = now;
+	return object->resource;
+}
+
+void wait_objects_done(struct wait_objects *objects, uint32_t resource, uint64_t now)
+{
+	struct object *object =
+		g_hash_table_lookup(objects->by_resource, GUINT_TO_POINTER(resource));
+	if (object && object->waiters) {
+		object->waiters--;
+		object->changed_at = now;
+	}
+}
+
+size_t wait_objects_retire(struct wait_objects *objects, int pid, uint64_t before, uint32_t *ids,
+                           size_t max)
+{
+	size_t count = 0;
+	GHashTableIter each;
+	g_hash_table_iter_init(&each, objects->by_resource);
+	for (struct object *object;
+	     count < max && g_hash_table_iter_next(&each, NULL, (gpointer *)&object);) {
+		if (pid ? object->key.pid != pid : object->waiters || object->changed_at >= before)
+			continue;
+		ids[count++] = object->resource;
+		if (g_hash_table_lookup(objects->by_key, &object->key) == object)
+			g_hash_table_remove(objects->by_key, &object->key);
+		g_hash_table_iter_remove(&each);
+	}
+	if (count || pid)
+		g_hash_table_remove_all(objects->inodes);
+	return count;
+}
+
+bool wait_objects_overdue(const struct wait_objects *objects, int pid, uint64_t before)
+{
+	GHashTableIter each;
+	g_hash_table_iter_init(&each, objects->by_resource);
+	for (struct object *object; g_hash_table_iter_next(&each, NULL, (gpointer *)&object);) {
+		if (object->waiters && object->changed_at < before &&
+		    (object->key.pid == pid || !object->key.pid) &&
+		    catalog_traits(objects->catalog, object->resource)->shape == SHAPE_OWNED)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,43 @@
+/*
+ * What a blocked thread is really waiting for. Every wait in Python ends on some lock, and
+ * Condition.wait() makes a new one each time. The frames further out tell a queue from a semaphore
+ * or a pool of connections, and their `self` is the object that the program knows.
+ */
+#pragma once
+
+#include "runtimes/cpython/cpython.h"
+
+enum cpy_awaited {
+	CPY_AWAITS_UNSEEN, /* no frame has told: a bare lock, or a SimpleQueue */
+	CPY_AWAITS_LOCK,
+	CPY_AWAITS_IMPORT,
+	CPY_AWAITS_CONDITION,
+	CPY_AWAITS_EVENT,
+	CPY_AWAITS_SEMAPHORE,
+	CPY_AWAITS_BARRIER,
+	CPY_AWAITS_ITEM,
+	CPY_AWAITS_ROOM,
+	CPY_AWAITS_FUTURE,
+	CPY_AWAITS_END,
+	CPY_AWAITS_POOL,
+};
+
+/* One frame's part: called from `function`, a wait for `inner` is a wait for `outer`. */
+struct cpy_wait_step {
+	enum cpy_awaited inner;
+	const char *file; /* how its path ends */
+	const char *function;
+	enum cpy_awaited outer;
+	/* When not NULL, the frame's `self` is the object, and this is its usual type. */
+	const char *type;
+};
+
+/* Start with CPY_AWAITS_UNSEEN at the innermost frame, and go outwards until this gives NULL. */
+const struct cpy_wait_step *cpy_wait_step(enum cpy_awaited inner, const char *file,
+                                          const char *function);
+
+/*
+ * The object, or 0 where the lock is all there is. It reads only the thread's frames and their
+ * code, so a blocked thread may call it on itself while others run.
+ */
+uint64_t cpy_awaited_object(const struct cpy *python, uint64_t state);
