@@ -55,6 +55,19 @@ char *treadle_topology_sct(const struct treadle_topology *topology);
 /* What erlang:system_info(cpu_topology) would be, as "~w" prints it. */
 char *treadle_topology_term(const struct treadle_topology *topology);
 
+/*
+ * Writes the CPUs that share the data cache of a level (1, 2, 3...) with `cpu` to `cpus`, which
+ * has room for treadle_topology_size() numbers. Returns how many, or -ENOENT for no such cache.
+ */
+int treadle_cache_cpus(const struct treadle_topology *topology, int cpu, int level, int *cpus);
+/* That cache's size in bytes, or 0. */
+size_t treadle_cache_size(const struct treadle_topology *topology, int cpu, int level);
+
+/* How many kinds of core there are: 1 when all are alike, or nothing is known. */
+int treadle_core_kind_count(const struct treadle_topology *topology);
+/* The kind of a CPU's core, from 0 for the fastest. */
+int treadle_core_kind(const struct treadle_topology *topology, int cpu);
+
 enum treadle_bind_type {
 	TREADLE_UNBOUND,
 	TREADLE_NO_SPREAD,
@@ -65,6 +78,7 @@ enum treadle_bind_type {
 	TREADLE_NO_NODE_PROCESSOR_SPREAD,
 	TREADLE_THREAD_NO_NODE_PROCESSOR_SPREAD,
 	TREADLE_DEFAULT_BIND,
+	TREADLE_CACHE_SPREAD, /* not one of erl's: it goes round the L3 caches */
 };
 
 /* The type for a short or long name in any letter case, or -1. */
@@ -82,8 +96,11 @@ int treadle_order(const struct treadle_topology *topology, enum treadle_bind_typ
 int treadle_order_allowed(const struct treadle_topology *topology, enum treadle_bind_type type,
                           int *cpus);
 
-/* Binds a thread (0 for the caller) to one CPU. Returns 0 or a negative errno value. */
+/* Each moves a thread (0 for the caller), and returns 0 or a negative errno value. */
 int treadle_bind_thread(pid_t tid, int cpu);
+int treadle_bind_thread_to_set(pid_t tid, const int *cpus, int count);
+/* Gives it the mask that the thread which made the topology had at that time. */
+int treadle_unbind_thread(const struct treadle_topology *topology, pid_t tid);
 
 #ifdef __cplusplus
 }

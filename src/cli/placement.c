@@ -139,7 +139,7 @@ static json_t *describe(const struct placement *placement, const struct bind_tab
 static bool prepare(struct binding *binding, const struct placement *placement,
                     struct launch *launch, GError **error)
 {
-	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, false, error);
+	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, DETAIL_CORES, error);
 	if (!machine || !slot_table_check_permission(placement, error))
 		return false;
 
@@ -175,7 +175,7 @@ static const char *chosen_type(void)
 /* As erl, which takes +sct alone but never a bad one. */
 static bool check_unused_sct(GError **error)
 {
-	g_autoptr(Machine) machine = machine_create(given.sct, NULL, false, error);
+	g_autoptr(Machine) machine = machine_create(given.sct, NULL, DETAIL_CORES, error);
 
 	if (machine && !given.bind && !given.try_bind)
 		cli_say("--sct binds nothing by itself\nAdd --bind db.");

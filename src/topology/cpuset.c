@@ -33,24 +33,46 @@ static bool skip(const char **at, char sign)
 	return **at == sign && (!sign || ++*at);
 }
 
-CpuSet *cpuset_parse(const char *text, GError **error)
+GArray *cpu_list_parse(const char *text)
 {
-	g_autoptr(CpuSet) set = hwloc_bitmap_alloc();
+	g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(int));
+	g_autoptr(CpuSet) listed = hwloc_bitmap_alloc();
 
 	for (const char *at = text;;) {
 		int first, last, stride = 1;
 		if (!read_number(&at, &first))
-			break;
+			return NULL;
 		last = first;
 		if (skip(&at, '-') && (!read_number(&at, &last) ||
 		                       (skip(&at, ':') && (!read_number(&at, &stride) || !stride))))
-			break;
-		for (int cpu = MIN(first, last); cpu <= MAX(first, last); cpu += stride)
-			hwloc_bitmap_set(set, cpu);
+			return NULL;
+		for (int i = 0, steps = ABS(last - first) / stride; i <= steps; i++) {
+			int cpu = MIN(first, last) + (first <= last ? i : steps - i) * stride;
+			if (!hwloc_bitmap_isset(listed, cpu))
+				g_array_append_val(list, cpu);
+			hwloc_bitmap_set(listed, cpu);
+		}
 		skip(&at, ',');
 		if (skip(&at, '\0'))
-			return g_steal_pointer(&set);
+			return g_steal_pointer(&list);
 	}
+}
+
+CpuSet *cpuset_of_order(const GArray *order)
+{
+	CpuSet *set = hwloc_bitmap_alloc();
+
+	for (guint i = 0; i < order->len; i++)
+		hwloc_bitmap_set(set, g_array_index(order, int, i));
+	return set;
+}
+
+CpuSet *cpuset_parse(const char *text, GError **error)
+{
+	g_autoptr(GArray) list = cpu_list_parse(text);
+
+	if (list)
+		return cpuset_of_order(list);
 	g_set_error(error, TREADLE_ERROR, ERROR_USAGE,
 	            "'%s' is not a list of CPUs\nWrite numbers and ranges up to %d, such as 0-3,8.",
 	            text, TREADLE_ID_MAX);
@@ -69,6 +91,14 @@ char *cpuset_text(const CpuSet *set)
 int cpuset_only(const CpuSet *set)
 {
 	return hwloc_bitmap_weight(set) == 1 ? hwloc_bitmap_first(set) : -1;
+}
+
+CpuSet *cpuset_isolated(void)
+{
+	g_autofree char *list = NULL;
+
+	g_file_get_contents("/sys/devices/system/cpu/isolated", &list, NULL, NULL);
+	return cpuset_parse(list ?: "", NULL) ?: hwloc_bitmap_alloc();
 }
 
 CpuSet *affinity_get(int tid)
@@ -91,4 +121,15 @@ bool affinity_set(int tid, const CpuSet *set)
 
 	hwloc_bitmap_to_ulongs(set, MASK_WORDS, words);
 	return !sched_setaffinity(tid, sizeof(words), (cpu_set_t *)words);
+}
+
+CpuSet *affinity_try(const CpuSet *set)
+{
+	g_autoptr(CpuSet) before = affinity_get(0);
+
+	if (!before || !affinity_set(0, set))
+		return hwloc_bitmap_alloc();
+	CpuSet *granted = affinity_get(0);
+	affinity_set(0, before);
+	return granted ?: hwloc_bitmap_alloc();
 }

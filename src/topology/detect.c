@@ -38,12 +38,14 @@ char *topology_read_xml(const char *path, struct treadle_error *error)
 	return text;
 }
 
-static bool load(hwloc_topology_t machine, const char *xml, bool details)
+static bool load(hwloc_topology_t machine, const char *xml, enum detail detail)
 {
 	/* The x86 back end learns nothing that Linux did not say, and moves the caller about. */
 	hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
 	hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-	if (details)
+	if (detail >= DETAIL_DEVICES)
+		hwloc_topology_set_io_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_ALL);
+	if (detail >= DETAIL_CACHES)
 		hwloc_topology_set_icache_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_ALL);
 	else
 		hwloc_topology_set_cache_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_NONE);
@@ -53,7 +55,8 @@ static bool load(hwloc_topology_t machine, const char *xml, bool details)
 	return !hwloc_topology_load(machine);
 }
 
-hwloc_topology_t topology_open_hwloc(const char *xml, bool details, struct treadle_error *error)
+hwloc_topology_t topology_open_hwloc(const char *xml, enum detail detail,
+                                     struct treadle_error *error)
 {
 	hwloc_topology_t machine;
 
@@ -61,7 +64,7 @@ hwloc_topology_t topology_open_hwloc(const char *xml, bool details, struct tread
 		topology_fail(error, ENOMEM, 0, "out of memory");
 		return NULL;
 	}
-	if (load(machine, xml, details))
+	if (load(machine, xml, detail))
 		return machine;
 
 	if (xml)
@@ -141,13 +144,19 @@ static void finish(struct treadle_topology *topology)
 
 struct treadle_topology *topology_from_hwloc(hwloc_topology_t machine, struct treadle_error *error)
 {
+	if (!machine)
+		return NULL;
+
 	int count = hwloc_get_nbobjs_by_type(machine, HWLOC_OBJ_PU);
 	bool package_ids = has_usable_ids(machine, HWLOC_OBJ_PACKAGE);
 	bool core_ids = has_usable_ids(machine, HWLOC_OBJ_CORE);
 	struct treadle_topology *topology = topology_create(count, error);
 
-	if (!topology)
+	if (!topology) {
+		hwloc_topology_destroy(machine);
 		return NULL;
+	}
+	topology->hwloc = machine;
 	for (int i = 0; i < count; i++) {
 		hwloc_obj_t unit = hwloc_get_obj_by_type(machine, HWLOC_OBJ_PU, i);
 		int package = ancestor_id(machine, unit, HWLOC_OBJ_PACKAGE, package_ids);
@@ -175,13 +184,7 @@ struct treadle_topology *topology_from_hwloc(hwloc_topology_t machine, struct tr
 
 static struct treadle_topology *from_xml_or_machine(const char *xml, struct treadle_error *error)
 {
-	hwloc_topology_t machine = topology_open_hwloc(xml, false, error);
-
-	if (!machine)
-		return NULL;
-	struct treadle_topology *topology = topology_from_hwloc(machine, error);
-	hwloc_topology_destroy(machine);
-	return topology;
+	return topology_from_hwloc(topology_open_hwloc(xml, DETAIL_CACHES, error), error);
 }
 
 struct treadle_topology *treadle_topology_load(const char *path, struct treadle_error *error)

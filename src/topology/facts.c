@@ -21,6 +21,6 @@ json_t *machine_facts(const struct machine *machine)
 
 json_t *topology_facts(void)
 {
-	g_autoptr(Machine) machine = machine_create(NULL, NULL, false, NULL);
+	g_autoptr(Machine) machine = machine_create(NULL, NULL, DETAIL_CORES, NULL);
 	return machine ? machine_facts(machine) : NULL;
 }

@@ -9,7 +9,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "topology/cpuset.h"
 
 /* Shows the string around the fault, with a caret under it. */
 static bool explain_sct(const char *sct, const struct treadle_error *fault, GError **error)
@@ -32,20 +31,20 @@ static bool explain_sct(const char *sct, const struct treadle_error *fault, GErr
  * hwloc's plugins find GPUs and parse XML. Loading them takes several times as long as reading the
  * CPUs, and only the environment can turn them off, which the library must not touch.
  */
-static hwloc_topology_t open_without_plugins(bool details, struct treadle_error *fault)
+static hwloc_topology_t open_without_plugins(enum detail detail, struct treadle_error *fault)
 {
 	const char *variable = "HWLOC_PLUGINS_PATH";
 	bool set_by_user = g_getenv(variable);
 
 	g_setenv(variable, "", FALSE);
-	hwloc_topology_t hwloc = topology_open_hwloc(NULL, details, fault);
+	hwloc_topology_t hwloc = topology_open_hwloc(NULL, detail, fault);
 	if (!set_by_user)
 		g_unsetenv(variable);
 	return hwloc;
 }
 
 /* hwloc crashes or stalls on some damaged files, such as one with an attribute missing. */
-static bool hwloc_survives(const char *xml, bool details)
+static bool hwloc_survives(const char *xml, enum detail detail)
 {
 	const rlim_t seconds_max = 3;
 	int status = 0;
@@ -55,7 +54,7 @@ static bool hwloc_survives(const char *xml, bool details)
 		prctl(PR_SET_DUMPABLE, 0);
 		setrlimit(RLIMIT_CPU, &(struct rlimit){ seconds_max, seconds_max });
 		close(STDERR_FILENO);
-		topology_open_hwloc(xml, details, NULL);
+		topology_open_hwloc(xml, detail, NULL);
 		_exit(0);
 	}
 	if (child > 0)
@@ -63,21 +62,37 @@ static bool hwloc_survives(const char *xml, bool details)
 	return !status;
 }
 
-static hwloc_topology_t open_file(const char *path, bool details, struct treadle_error *fault)
+static hwloc_topology_t open_file(const char *path, enum detail detail, struct treadle_error *fault)
 {
 	g_autofree char *xml =
 		topology_read_xml(g_str_equal(path, "-") ? "/dev/stdin" : path, fault);
 
 	if (!xml)
 		return NULL;
-	if (hwloc_survives(xml, details))
-		return topology_open_hwloc(xml, details, fault);
+	if (hwloc_survives(xml, detail))
+		return topology_open_hwloc(xml, detail, fault);
 	topology_fail(fault, EINVAL, 0, "it is so damaged that hwloc crashes or stalls on it");
 	return NULL;
 }
 
-static bool read_machine(struct machine *machine, const char *sct, const char *path, bool details,
-                         GError **error)
+static hwloc_topology_t without_forbidden_parts(hwloc_topology_t whole)
+{
+	hwloc_const_cpuset_t cpus = hwloc_topology_get_allowed_cpuset(whole);
+	hwloc_const_nodeset_t nodes = hwloc_topology_get_allowed_nodeset(whole);
+	hwloc_obj_t root = hwloc_get_root_obj(whole);
+	hwloc_topology_t copy;
+
+	if ((hwloc_bitmap_isequal(cpus, root->cpuset) &&
+	     hwloc_bitmap_isequal(nodes, root->nodeset)) ||
+	    hwloc_topology_dup(&copy, whole))
+		return whole;
+	hwloc_topology_restrict(copy, cpus, 0);
+	hwloc_topology_restrict(copy, nodes, HWLOC_RESTRICT_FLAG_BYNODESET);
+	return copy;
+}
+
+static bool read_machine(struct machine *machine, const char *sct, const char *path,
+                         enum detail detail, GError **error)
 {
 	struct treadle_error fault;
 
@@ -92,10 +107,9 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 		return machine->topology || explain_sct(bare, &fault, error);
 	}
 
-	machine->hwloc =
-		path ? open_file(path, details, &fault) : open_without_plugins(details, &fault);
-	if (machine->hwloc)
-		machine->topology = topology_from_hwloc(machine->hwloc, &fault);
+	machine->topology = topology_from_hwloc(path ? open_file(path, detail, &fault)
+	                                             : open_without_plugins(detail, &fault),
+	                                        &fault);
 	if (!machine->topology && path)
 		return error_set(error,
 		                 "cannot read %s: %s\n"
@@ -107,6 +121,8 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 		                 "Describe the machine with --sct.",
 		                 fault.message);
 
+	machine->hwloc = machine->topology->hwloc;
+	machine->allowed_hwloc = without_forbidden_parts(machine->hwloc);
 	machine->is_local = !path;
 	machine->allowed =
 		path ? hwloc_bitmap_dup(hwloc_topology_get_allowed_cpuset(machine->hwloc))
@@ -118,18 +134,19 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 	                 g_strerror(errno));
 }
 
-struct machine *machine_create(const char *sct, const char *path, bool details, GError **error)
+struct machine *machine_create(const char *sct, const char *path, enum detail detail,
+                               GError **error)
 {
 	g_autoptr(Machine) machine = g_new0(struct machine, 1);
 	/* NOLINTNEXTLINE(*.Malloc): the analyser ignores g_autoptr */
-	return read_machine(machine, sct, path, details, error) ? g_steal_pointer(&machine) : NULL;
+	return read_machine(machine, sct, path, detail, error) ? g_steal_pointer(&machine) : NULL;
 }
 
 void machine_destroy(struct machine *machine)
 {
+	if (machine->allowed_hwloc != machine->hwloc)
+		hwloc_topology_destroy(machine->allowed_hwloc);
 	treadle_topology_destroy(machine->topology);
-	if (machine->hwloc)
-		hwloc_topology_destroy(machine->hwloc);
 	hwloc_bitmap_free(machine->allowed);
 	g_free(machine);
 }
@@ -147,6 +164,33 @@ GArray *machine_order(const struct machine *machine, enum treadle_bind_type type
 		if (!within || hwloc_bitmap_isset(within, cpus[i]))
 			g_array_append_val(order, cpus[i]);
 	return order;
+}
+
+CpuSet *machine_cpus(const struct machine *machine)
+{
+	CpuSet *cpus = hwloc_bitmap_alloc();
+
+	for (int i = 0; i < machine->topology->size; i++)
+		hwloc_bitmap_set(cpus, machine->topology->cpus[i].logical);
+	return cpus;
+}
+
+CpuSet *machine_isolated(const struct machine *machine)
+{
+	return machine->hwloc && !machine->is_local ? hwloc_bitmap_alloc() : cpuset_isolated();
+}
+
+struct treadle_topology *machine_subset(const struct machine *machine, const CpuSet *cpus)
+{
+	const struct treadle_topology *whole = machine->topology;
+	struct treadle_topology *subset = topology_create(whole->size, NULL);
+
+	if (!subset)
+		g_error("out of memory");
+	for (int i = 0; i < whole->size; i++)
+		if (hwloc_bitmap_isset(cpus, whole->cpus[i].logical))
+			subset->cpus[subset->size++] = whole->cpus[i];
+	return subset;
 }
 
 const struct treadle_cpu *machine_cpu(const struct machine *machine, int logical)

@@ -1,18 +1,26 @@
-sources += files(
-  'cpuset.c',
+# The public library needs hwloc alone. The other files here serve the commands.
+libtreadle_sources = files(
+  'bind.c',
+  'caches.c',
+  'core_kinds.c',
   'detect.c',
-  'facts.c',
-  'load.c',
-  'machine.c',
   'order.c',
   'print.c',
   'sct.c',
   'topology.c',
 )
+sources += libtreadle_sources + files(
+  'cpu_names.c',
+  'cpuset.c',
+  'devices.c',
+  'facts.c',
+  'load.c',
+  'machine.c',
+  'parts.c',
+)
 
-# The public library needs hwloc alone. The other files here serve the commands.
 libtreadle = library(
-  'treadle', 'detect.c', 'order.c', 'print.c', 'sct.c', 'topology.c',
+  'treadle', libtreadle_sources,
   include_directories: includes,
   dependencies: dependency('hwloc'),
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libtreadle.sym',

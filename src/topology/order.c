@@ -1,6 +1,5 @@
 /* The bind types. Each is a stable sort of the base order by some of a CPU's ranks. */
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -10,16 +9,18 @@
 /* Positions from 0 in base order, so that gaps in ids do not matter. */
 enum rank {
 	NONE,
-	THREAD,    /* in its core */
-	CORE,      /* in its inside node, or else its processor */
-	INSIDE,    /* the inside node's, in its processor */
-	PROCESSOR, /* in its run of processors with one outside node */
-	GROUP,     /* counts the nodes of either kind as they are met */
+	THREAD,     /* in its core */
+	CORE,       /* in its inside node, or else its processor */
+	INSIDE,     /* the inside node's, in its processor */
+	PROCESSOR,  /* in its run of processors with one outside node */
+	GROUP,      /* counts the nodes of either kind as they are met */
+	CACHE,      /* its L3 cache's, in its inside node or else its processor */
+	CACHE_CORE, /* the core's, among those of that node or processor with that cache */
 	RANK_COUNT,
 };
 
 enum {
-	KEYS_MAX = 4
+	KEYS_MAX = 5
 };
 
 static const struct {
@@ -35,6 +36,7 @@ static const struct {
 	{ "nnps", "no_node_processor_spread", { GROUP, THREAD, CORE } },
 	{ "tnnps", "thread_no_node_processor_spread", { THREAD, GROUP, CORE } },
 	{ "db", "default_bind", { THREAD, GROUP, CORE } },
+	{ "cs", "cache_spread", { THREAD, CACHE_CORE, CACHE, INSIDE, PROCESSOR } },
 };
 
 static bool is_type(enum treadle_bind_type type)
@@ -94,6 +96,29 @@ static void advance(int ranks[RANK_COUNT], const struct treadle_cpu *cpu, int *l
 		ranks[GROUP]++;
 }
 
+/* An L3 cache of the present node or processor, and how many of its cores have been met. */
+struct cache_tally {
+	hwloc_obj_t cache;
+	int cores;
+};
+
+/* Cores that share a cache need not have neighbouring ids. Returns the new length of `met`. */
+static int rank_by_cache(int ranks[RANK_COUNT], hwloc_obj_t cache, struct cache_tally *met,
+                         int count)
+{
+	int at = 0;
+
+	if (!ranks[CORE])
+		count = 0;
+	while (at < count && met[at].cache != cache)
+		at++;
+	if (at == count)
+		met[count++] = (struct cache_tally){ cache, 0 };
+	ranks[CACHE] = at;
+	ranks[CACHE_CORE] = met[at].cores++;
+	return count;
+}
+
 int treadle_order(const struct treadle_topology *topology, enum treadle_bind_type type, int *cpus)
 {
 	if (!is_type(type))
@@ -101,13 +126,22 @@ int treadle_order(const struct treadle_topology *topology, enum treadle_bind_typ
 	if (type == TREADLE_UNBOUND)
 		return 0;
 	struct ranked *ranked = malloc(topology->size * sizeof(*ranked));
-	if (!ranked)
+	struct cache_tally *met = malloc(topology->size * sizeof(*met));
+	if (!ranked || !met) {
+		free(ranked);
+		free(met);
 		return -ENOMEM;
+	}
 
 	int ranks[RANK_COUNT] = { 0 }, last_outside = topology->cpus[0].outside_node;
+	int caches = 0;
 	for (int i = 0; i < topology->size; i++) {
 		if (i)
 			advance(ranks, &topology->cpus[i], &last_outside);
+		if (type == TREADLE_CACHE_SPREAD && !ranks[THREAD])
+			caches = rank_by_cache(
+				ranks, topology_cache(topology, topology->cpus[i].logical, 3), met,
+				caches);
 		for (int key = 0; key < KEYS_MAX; key++)
 			ranked[i].keys[key] = ranks[types[type].keys[key]];
 		ranked[i].position = i;
@@ -116,11 +150,9 @@ int treadle_order(const struct treadle_topology *topology, enum treadle_bind_typ
 	for (int i = 0; i < topology->size; i++)
 		cpus[i] = topology->cpus[ranked[i].position].logical;
 	free(ranked);
+	free(met);
 	return topology->size;
 }
-
-/* Wide enough for any id, which a cpu_set_t is not. */
-typedef cpu_set_t wide_set[TOPOLOGY_CPUS_MAX / CPU_SETSIZE];
 
 int treadle_order_allowed(const struct treadle_topology *topology, enum treadle_bind_type type,
                           int *cpus)
@@ -134,16 +166,4 @@ int treadle_order_allowed(const struct treadle_topology *topology, enum treadle_
 		if (CPU_ISSET_S(cpus[i], sizeof(allowed), allowed))
 			cpus[kept++] = cpus[i];
 	return count < 0 ? count : kept;
-}
-
-int treadle_bind_thread(pid_t tid, int cpu)
-{
-	if (cpu < 0 || cpu > TREADLE_ID_MAX)
-		return -EINVAL;
-
-	wide_set set;
-	size_t size = CPU_ALLOC_SIZE(cpu + 1);
-	CPU_ZERO_S(size, set);
-	CPU_SET_S(cpu, size, set);
-	return sched_setaffinity(tid, size, set) ? -errno : 0;
 }

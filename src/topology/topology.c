@@ -22,10 +22,11 @@ bool topology_fail(struct treadle_error *error, int code, size_t offset, const c
 struct treadle_topology *topology_create(int capacity, struct treadle_error *error)
 {
 	struct treadle_topology *topology =
-		malloc(sizeof(*topology) + capacity * sizeof(topology->cpus[0]));
+		calloc(1, sizeof(*topology) + capacity * sizeof(topology->cpus[0]));
 
+	/* If this is refused the mask stays empty, and unbinding fails in its turn. */
 	if (topology)
-		topology->size = 0;
+		sched_getaffinity(0, sizeof(wide_set), topology->original_mask);
 	else
 		topology_fail(error, ENOMEM, 0, "out of memory");
 	return topology;
@@ -33,6 +34,8 @@ struct treadle_topology *topology_create(int capacity, struct treadle_error *err
 
 void treadle_topology_destroy(struct treadle_topology *topology)
 {
+	if (topology && topology->hwloc)
+		hwloc_topology_destroy(topology->hwloc);
 	free(topology);
 }
 

@@ -2,16 +2,22 @@
 #pragma once
 
 #include <hwloc.h>
+#include <sched.h>
 #include <stdbool.h>
 
 #include <treadle/treadle.h>
 
 enum {
 	TOPOLOGY_CPUS_MAX = TREADLE_ID_MAX + 1,
-	BIND_TYPE_COUNT = TREADLE_DEFAULT_BIND + 1,
+	BIND_TYPE_COUNT = TREADLE_CACHE_SPREAD + 1,
 };
 
+/* Wide enough for any id, which a cpu_set_t is not. */
+typedef cpu_set_t wide_set[TOPOLOGY_CPUS_MAX / CPU_SETSIZE];
+
 struct treadle_topology {
+	hwloc_topology_t hwloc; /* owned; NULL for a +sct string */
+	wide_set original_mask; /* of the thread that made this */
 	int size;
 	struct treadle_cpu cpus[]; /* in base order */
 };
@@ -44,9 +50,31 @@ const struct treadle_cpu *cpu_run_end(const struct treadle_cpu *first,
 
 /* A file's text, to free(). */
 char *topology_read_xml(const char *path, struct treadle_error *error);
-/* Loads that text, or for NULL this machine. Without `details` it leaves out the caches. */
-hwloc_topology_t topology_open_hwloc(const char *xml, bool details, struct treadle_error *error);
+
+/* How much to read of a machine. Each step includes the last, and takes longer. */
+enum detail {
+	DETAIL_CORES,
+	DETAIL_CACHES,
+	DETAIL_DEVICES,
+};
+
+/* Loads that text, or for NULL this machine. */
+hwloc_topology_t topology_open_hwloc(const char *xml, enum detail detail,
+                                     struct treadle_error *error);
+/* Takes over `machine`, even when it fails. Takes NULL. */
 struct treadle_topology *topology_from_hwloc(hwloc_topology_t machine, struct treadle_error *error);
+
+/* A CPU's data cache of that level, or NULL. */
+hwloc_obj_t topology_cache(const struct treadle_topology *topology, int cpu, int level);
+
+struct core_kind {
+	int first, last; /* the kinds of hwloc's that were merged into it */
+	bool ranked;     /* hwloc knows which kinds are faster */
+	long max_mhz;    /* 0 when not known */
+};
+
+/* The kind of that rank, from 0 for the fastest; false past the last. */
+bool topology_core_kind(const struct treadle_topology *topology, int rank, struct core_kind *kind);
 
 /* Fills in `error`, if given. Returns false. */
 __attribute__((format(printf, 4, 5))) bool topology_fail(struct treadle_error *error, int code,

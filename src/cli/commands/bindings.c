@@ -47,7 +47,7 @@ int command_bindings(int argc, char **argv)
 		cli_usage_error("--duration is at least 100ms: the kernel counts load in ticks");
 
 	g_autoptr(GError) error = NULL;
-	g_autoptr(Machine) machine = machine_create(given.sct, NULL, false, &error);
+	g_autoptr(Machine) machine = machine_create(given.sct, NULL, DETAIL_CORES, &error);
 	g_autoptr(BindingStatus) status =
 		machine ? binding_status_create(pid, wants("erlang") ? 0 : duration, &error) : NULL;
 	if (!status)

@@ -138,7 +138,7 @@ int command_pin(int argc, char **argv)
 
 	g_autoptr(GError) error = NULL;
 	g_auto(OriginalMask) original = { 0 };
-	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, false, &error);
+	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, DETAIL_CORES, &error);
 	if (!machine || !binding_status_check_process(pid, &error) ||
 	    !original_mask_read(pid, &original, &error))
 		return cli_fail(error);

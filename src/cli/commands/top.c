@@ -204,9 +204,10 @@ static bool run(struct top *top, GError **error)
 	bool has_screen = !plain && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
 	                  screen_init(&top->screen, STDIN_FILENO, STDOUT_FILENO,
 	                              cli_wants_colour(STDOUT_FILENO), &top->selection);
-	bool started = (!has_screen || (top->machine = machine_create(NULL, NULL, false, error))) &&
-	               (!has_screen || !launches || child_output_init(&top->log, error)) &&
-	               live_start(&top->live, kernel_period(top), true, error);
+	bool started =
+		(!has_screen || (top->machine = machine_create(NULL, NULL, DETAIL_CORES, error))) &&
+		(!has_screen || !launches || child_output_init(&top->log, error)) &&
+		live_start(&top->live, kernel_period(top), true, error);
 	bool running = false;
 
 	if (started) {

@@ -67,7 +67,7 @@ static void candidate_deinit(void *data)
 static void enter_bindings(GArray *candidates)
 {
 	g_autoptr(GError) error = NULL;
-	g_autoptr(Machine) machine = machine_create(NULL, NULL, false, &error);
+	g_autoptr(Machine) machine = machine_create(NULL, NULL, DETAIL_CORES, &error);
 	if (!machine) {
 		cli_say("no binding will be tried: %s", error->message);
 		return;
