@@ -15,6 +15,7 @@
 #include "capture/probe/listener.h"
 #include "capture/probe/ring_reader.h"
 #include "linux/procfs.h"
+#include "trace/wall_clock.h"
 
 /* How long a forked child may take to send its ring, and an idle ring may go unchecked. */
 #define FORK_GRACE (200 * NS_PER_MS)
@@ -299,6 +300,7 @@ static uint64_t step(struct session *session, bool last)
 		check_alive(rings->pdata[i], checked_at, last);
 	kernel_poll(session->kernel, checked_at, last);
 	clock_step(clock);
+	wall_clock_follow(session->catalog, clock->epoch);
 	for (int fd; (fd = listener_next(&session->listener, &pid)) >= 0;)
 		adopt(session, pid, fd);
 	if (session->listener.starved)

@@ -1,7 +1,10 @@
 #include "cli/traces.h"
 
+#include <string.h>
+
 #include "cli/cli.h"
 #include "output/text/phrases.h"
+#include "trace/wall_clock.h"
 
 static char *from_text, *to_text;
 
@@ -24,9 +27,18 @@ const char *cli_trace_path(char **operands)
 static uint64_t position(const struct trace *trace, const char *option, const char *text,
                          uint64_t fallback)
 {
+	const struct trace_info *info = trace_info(trace);
+	g_autoptr(GError) error = NULL;
 	guint64 tick = fallback;
+	uint64_t time;
 
-	if (!trace_info(trace)->ticks_only)
+	if (text && strpbrk(text, ":T")) {
+		if (!wall_clock_parse(trace_catalog(trace), text, info->start, info->end, &time,
+		                      &error))
+			cli_usage_error("%s: %s", option, error->message);
+		return time;
+	}
+	if (!info->ticks_only)
 		return cli_duration(option, text, fallback);
 	if (text && !g_ascii_string_to_unsigned(text, 10, 0, UINT64_MAX, &tick, NULL))
 		cli_usage_error(
@@ -41,13 +53,14 @@ struct window cli_window(const struct trace *trace)
 	struct window window = { position(trace, "--from", from_text, 0),
 		                 position(trace, "--to", to_text, UINT64_MAX) };
 
-	if (window.from >= window.to)
-		cli_usage_error(
-			"--from is not before --to\nBoth count from the start of the recording.");
 	if ((from_text && window.from >= info->end) || window.to <= info->start)
 		cli_usage_error("that range is outside the trace\nIt covers %s to %s.",
-		                phrase_amount(trace_catalog(trace), info->start).text,
-		                phrase_amount(trace_catalog(trace), info->end).text);
+		                phrase_moment(trace_catalog(trace), info->start).text,
+		                phrase_moment(trace_catalog(trace), info->end).text);
+	if (window.from >= window.to)
+		cli_usage_error(
+			"--from is not before --to\n"
+			"Each is a time of day, or counts from the start of the recording.");
 	return window;
 }
 

@@ -8,5 +8,6 @@ sources += files(
   'gil_log.c',
   'reader.c',
   'resource.c',
+  'wall_clock.c',
   'writer.c',
 )

@@ -1,6 +1,7 @@
 #include "output/report/json.h"
 
 #include "output/text/phrases.h"
+#include "trace/wall_clock.h"
 
 struct subject {
 	const struct analysis *analysis;
@@ -240,12 +241,14 @@ static json_t *notes_json(const struct subject *c)
 json_t *report_json(const struct analysis *analysis, const struct trace_info *info)
 {
 	const struct subject c = { analysis, analysis->catalog, info };
+	g_autofree char *started = wall_clock_format(c.catalog, analysis->start, WALL_CLOCK_ISO);
 	json_t *report = json_object();
 
 	set(report, "complete", json_boolean(analysis_is_complete(analysis, info)));
 	set(report, "notes", notes_json(&c));
 	set(report, "axis", json_string(info->ticks_only ? "ticks" : "time"));
 	set_time(&c, report, "start", analysis->start);
+	set(report, "start_time", started ? json_string(started) : json_null());
 	set_time(&c, report, "duration", analysis->end - analysis->start);
 	set(report, "events", number(analysis->events));
 	set(report, "lost_events", number(analysis->lost_events));

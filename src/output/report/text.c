@@ -170,7 +170,7 @@ static void print_stalls(const struct report *report)
 			continue;
 		g_autofree char *text = phrase_stall(report->catalog, stall);
 		g_autofree char *lead = g_strdup_printf(
-			"  at %s: ", phrase_amount(report->catalog, stall->start).text);
+			"  at %s: ", phrase_moment(report->catalog, stall->start).text);
 		terminal_wrap(report->terminal, STYLE_DIM, lead, 4, "%s", text);
 		print_stack(report, "The waiter", stall->stack);
 		print_stack(report, "The holder", stall->culprit_stack);

@@ -1,6 +1,7 @@
 #include "output/text/phrases.h"
 
 #include "base/units.h"
+#include "trace/wall_clock.h"
 
 static void append_place(GString *text, const struct catalog *catalog, uint32_t stack)
 {
@@ -17,6 +18,17 @@ struct label phrase_amount(const struct catalog *catalog, uint64_t amount)
 	if (catalog_counts_ticks(catalog))
 		g_snprintf(label.text, sizeof(label.text), "%s %s", format_count(amount).text,
 		           amount == 1 ? "tick" : "ticks");
+	return label;
+}
+
+struct label phrase_moment(const struct catalog *catalog, uint64_t time)
+{
+	g_autofree char *clock = wall_clock_format(catalog, time, WALL_CLOCK_TIME_OF_DAY);
+	struct label label = phrase_amount(catalog, time);
+	size_t used = strlen(label.text);
+
+	if (clock)
+		g_snprintf(label.text + used, sizeof(label.text) - used, " (%.12s)", clock);
 	return label;
 }
 

@@ -6,6 +6,8 @@
 
 /* A length on the trace's axis: "25.0 ms", or "1,200 ticks" for a gil-log. */
 struct label phrase_amount(const struct catalog *catalog, uint64_t amount);
+/* A point on it, with the time of day where that is known: "1.25 s (14:52:00.123)". */
+struct label phrase_moment(const struct catalog *catalog, uint64_t time);
 
 /* "handler waited 25 ms at app.py:16 while exporter held the GIL at app.py:9, json.dumps(ROWS)" */
 char *phrase_stall(const struct catalog *catalog, const struct stall *stall);
