@@ -17,6 +17,7 @@ class Option:
     long: str
     value: str
     text: str
+    binds: bool
 
     @property
     def names(self) -> list[str]:
@@ -61,19 +62,20 @@ def help_of(treadle: str, *words: str) -> str:
 
 
 def read_command(treadle: str, name: str, brief: str) -> Command:
-    head, _, rest = help_of(treadle, name).partition("\nHelp Options:\n")
+    head, _, rest = help_of(treadle, name).partition("\nOptions:\n")
     listing, _, examples = rest.partition("\nExamples:\n")
     _, usage, summary = head.split("\n", 2)
     options = [
-        Option(short, long, value, " ".join(text.split()))
-        for short, long, value, text in OPTION.findall(listing)
+        Option(short, long, value, " ".join(text.split()), binds=bool(group))
+        for group, lines in enumerate(listing.split("\nBinding Options:\n"))
+        for short, long, value, text in OPTION.findall(lines)
     ]
     return Command(
         name=name,
         brief=brief,
         operands=usage.partition("]")[2].strip(),
         summary=summary.strip(),
-        options=sorted(options, key=lambda option: option.long == "--help"),
+        options=options,
         examples=textwrap.dedent(examples).strip(),
     )
 

@@ -30,7 +30,10 @@ def literal(text: str) -> str:
 
 def command_page(command: Command) -> str:
     options = []
+    first_binding = next((option for option in command.options if option.binds), None)
     for option in command.options:
+        if option is first_binding:
+            options.append("## Binding Options")
         value = f" _{plain(option.value)}_" if option.value else ""
         names = ", ".join(f"*{name}*" for name in option.names)
         options.append(f"{names}{value}\n{textwrap.indent(plain(option.text), chr(9))}")

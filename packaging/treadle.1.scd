@@ -17,8 +17,10 @@ orders of Erlang's *+sbt*.
 
 A command that follows a program takes either *--* and the program's command
 line, or *-p* and the id of a running process. Durations are written _500us_,
-_30ms_, _2s_ or _5m_. The program keeps its standard streams, terminal, signals
-and exit status; treadle's own words go to standard error.
+_30ms_, _2s_ or _5m_; a bare number is seconds. The program keeps its standard
+streams, terminal, signals and exit status; treadle's own words go to standard
+error. A command that reads a trace takes the newest _\*.treadle_ in the working
+folder when none is named.
 
 # COMMANDS
 

@@ -205,7 +205,7 @@ def test_a_full_disk_fails(kind):
         ("--format png -o out", "not a format"),
         ("--format svg", "-o"),
         ("-o a.svg --axis cycles", "not an axis"),
-        ("-o a.svg --from 2", "not a duration"),
+        ("-o a.svg --from 2x", "not a duration"),
         ("-o a.svg --interpreter 9", "no GIL 9"),
         ("-o a.jsonl --thread x", "--thread"),
     ],

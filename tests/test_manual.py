@@ -44,7 +44,7 @@ def test_each_page_has_every_word_of_its_help(share):
         assert f"treadle-{command}(1)" in overview
         words = set(re.findall(r"[\w*-]+", treadle(command, "--help").stdout))
         missing = words - set(re.findall(r"[\w*-]+", page(f"treadle-{command}")))
-        assert missing <= {"Usage", "Help", "Application", "Options", "Examples"}
+        assert missing <= {"Usage", "Options", "Examples"}
 
 
 def bash(share, line):

@@ -267,7 +267,7 @@ def test_a_file_is_replaced_only_with_force():
     "words, status, message",
     [
         (["record"], 2, "no program was given"),
-        (["record", "--duration", "5", "--", "true"], 2, "such as 500us"),
+        (["record", "--duration", "5x", "--", "true"], 2, "such as 500us"),
         (["record", "--gil", "nice", "--", "true"], 2, "stock or fair"),
         (["record", "--", "no-such-program"], 127, "no-such-program: no such command"),
         (["top", "4242"], 127, "put -p before"),

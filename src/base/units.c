@@ -24,8 +24,10 @@ bool parse_duration(const char *text, uint64_t *ns, GError **error)
 	static const struct {
 		const char *name;
 		double ns;
-	} units[] = { { "ns", 1 },  { "us", 1e3 }, { "µs", 1e3 },   { "μs", 1e3 },  { "ms", 1e6 },
-		      { "s", 1e9 }, { "m", 6e10 }, { "min", 6e10 }, { "h", 3.6e12 } };
+	} units[] = {
+		{ "", 1e9 },   { "ns", 1 },  { "us", 1e3 }, { "µs", 1e3 },   { "μs", 1e3 },
+		{ "ms", 1e6 }, { "s", 1e9 }, { "m", 6e10 }, { "min", 6e10 }, { "h", 3.6e12 }
+	};
 	g_autofree char *clean = g_strstrip(g_strdup(text));
 	char *unit;
 	double number = g_ascii_strtod(clean, &unit);
@@ -33,7 +35,7 @@ bool parse_duration(const char *text, uint64_t *ns, GError **error)
 	if (unit != clean && number >= 0) {
 		g_strchug(unit);
 		for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
-			bool fits = !g_ascii_strcasecmp(unit, units[i].name) || (!*unit && !number);
+			bool fits = !g_ascii_strcasecmp(unit, units[i].name);
 			if (fits && number * units[i].ns < (double)INT64_MAX) {
 				*ns = llround(number * units[i].ns);
 				return true;

@@ -19,7 +19,7 @@ uint64_t monotonic_ns(void);
 /* The CPU time that the calling thread has used. */
 uint64_t thread_cpu_ns(void);
 
-/* Reads "500us", "1.5 s", "5m" and the like. Only zero may go without a unit. */
+/* Reads "500us", "1.5 s", "5m" and the like. A bare number is seconds. */
 bool parse_duration(const char *text, uint64_t *ns, GError **error);
 
 /* Three significant digits: "870 ns", "25.1 ms", "2.00 s". */

@@ -1,5 +1,7 @@
 #include "cli/cli.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,70 +40,23 @@ void cli_usage_error(const char *format, ...)
 	_exit(ERROR_USAGE);
 }
 
+bool cli_is_heard(void)
+{
+	return poll(&(struct pollfd){ STDERR_FILENO, POLLOUT, 0 }, 1, 100);
+}
+
 int cli_fail(const GError *error)
 {
 	cli_say("%s", error->message);
 	return error->domain == TREADLE_ERROR ? error->code : ERROR_FAILED;
 }
 
-static bool takes_value(const struct usage *usage, const char *word)
+int cli_close_output(int status)
 {
-	for (const GOptionEntry *const *list = usage->options; *list; list++)
-		for (const GOptionEntry *entry = *list; entry->long_name; entry++)
-			if (word[1] == '-' ? !strcmp(word + 2, entry->long_name)
-			                   : word[1] == entry->short_name && !word[2])
-				return entry->arg != G_OPTION_ARG_NONE &&
-				       !(entry->flags & G_OPTION_FLAG_NO_ARG);
-	return false;
-}
-
-static const char *long_form(const char *word)
-{
-	static const char *const forms[][2] = { { "+sbt", "--bind" },
-		                                { "+stbt", "--try-bind" },
-		                                { "+sct", "--sct" } };
-	for (size_t i = 0; i < G_N_ELEMENTS(forms); i++)
-		if (!strcmp(word, forms[i][0]))
-			return forms[i][1];
-	return word;
-}
-
-GStrv cli_parse(const struct usage *usage, int argc, char **argv)
-{
-	/* GLib never sees the operands, so a program's own words reach it untouched. */
-	g_autoptr(GStrvBuilder) options = g_strv_builder_new();
-	g_autoptr(GStrvBuilder) operands = g_strv_builder_new();
-	bool ended = false;
-
-	g_strv_builder_add(options, argv[0]);
-	for (int i = 1; i < argc; i++) {
-		const char *word = long_form(argv[i]);
-		if (ended || word[0] != '-' || !word[1]) {
-			g_strv_builder_add(operands, argv[i]);
-			ended |= usage->takes_command;
-		} else if (!strcmp(word, "--")) {
-			ended = true;
-		} else {
-			g_strv_builder_add(options, word);
-			if (takes_value(usage, word) && i + 1 < argc)
-				g_strv_builder_add(options, argv[++i]);
-		}
-	}
-
-	g_autoptr(GOptionContext) context = g_option_context_new(usage->operands);
-	g_autofree char *examples = g_strconcat("Examples:\n", usage->examples, NULL);
-	g_option_context_set_summary(context, usage->summary);
-	g_option_context_set_description(context, examples);
-	for (const GOptionEntry *const *list = usage->options; *list; list++)
-		g_option_context_add_main_entries(context, *list, NULL);
-
-	g_auto(GStrv) words = g_strv_builder_end(options);
-	g_autoptr(GError) error = NULL;
-	if (!g_option_context_parse_strv(context, &words, &error))
-		cli_usage_error("%s", error->message);
-	if (words[1])
-		cli_usage_error("unexpected '%s'", words[1]);
-	return g_strv_builder_end(operands);
+	if (!fflush(stdout) && !ferror(stdout))
+		return status;
+	cli_say("cannot write to standard output: %s", g_strerror(errno));
+	return status ?: ERROR_FAILED;
 }
 
 uint64_t cli_duration(const char *option, const char *text, uint64_t fallback)

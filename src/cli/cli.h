@@ -29,14 +29,15 @@ struct usage {
 	const char *examples;
 	/* Each list ends with an empty entry; unused lists are NULL. */
 	const GOptionEntry *options[6];
+	const GOptionEntry *binding_options; /* help lists these apart */
 	/* Options end at the first operand, which starts somebody else's command line. */
 	bool takes_command;
 };
 
 /*
  * Returns the operands. Exits after --help, and with status 2 after a mistake. erl's +sbt, +stbt
- * and +sct stand for --bind, --try-bind and --sct. Take text as G_OPTION_ARG_FILENAME, which
- * passes bytes through whatever the locale.
+ * and +sct stand for --bind, --try-bind and --sct. An option is a flag (G_OPTION_ARG_NONE), a
+ * number (_INT), text (_FILENAME) or text that may be repeated (_FILENAME_ARRAY).
  */
 GStrv cli_parse(const struct usage *usage, int argc, char **argv);
 
@@ -52,8 +53,12 @@ bool cli_launch_init(struct launch *launch, char **command, GError **error);
 /* Writes "treadle: ..." and a newline to standard error, with control characters escaped. */
 G_GNUC_PRINTF(1, 2) void cli_say(const char *format, ...);
 G_GNUC_PRINTF(1, 2) G_GNUC_NORETURN void cli_usage_error(const char *format, ...);
+/* False while standard error is full, so that cli_say() would wait for its reader. */
+bool cli_is_heard(void);
 /* Prints the error and returns the exit status that it earns. */
 int cli_fail(const GError *error);
+/* Flushes standard output. Returns `status`, or that of a failure if something was not written. */
+int cli_close_output(int status);
 
 /* Writes it to standard output, indented. */
 void cli_print_json(const json_t *value);

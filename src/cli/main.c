@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
@@ -82,10 +81,5 @@ int main(int argc, char **argv)
 	/* Characters only: numbers in JSON, SVG and metrics must keep their decimal point. */
 	setlocale(LC_CTYPE, "");
 
-	int status = dispatch(argc - 1, argv + 1);
-	if (fflush(stdout) || ferror(stdout)) {
-		cli_say("cannot write to standard output: %s", g_strerror(errno));
-		return status ?: ERROR_FAILED;
-	}
-	return status;
+	return cli_close_output(dispatch(argc - 1, argv + 1));
 }

@@ -17,6 +17,7 @@ command_sources = files(
   'controls.c',
   'live.c',
   'main.c',
+  'options.c',
   'placement.c',
   'target.c',
   'traces.c',

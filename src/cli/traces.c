@@ -1,6 +1,7 @@
 #include "cli/traces.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/cli.h"
 #include "output/text/phrases.h"
@@ -15,10 +16,40 @@ const GOptionEntry window_options[] = {
 	{ 0 },
 };
 
+static int newer_first(const void *a, const void *b)
+{
+	struct stat left = { 0 }, right = { 0 };
+
+	stat(*(char *const *)a, &left);
+	stat(*(char *const *)b, &right);
+	if (left.st_mtime != right.st_mtime)
+		return left.st_mtime < right.st_mtime ? 1 : -1;
+	return right.st_mtim.tv_nsec - left.st_mtim.tv_nsec
+	               ?: strverscmp(*(char *const *)b, *(char *const *)a);
+}
+
+const char *cli_recent_trace(size_t age)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GDir) folder = g_dir_open(".", 0, NULL);
+
+	for (const char *name; folder && (name = g_dir_read_name(folder));)
+		if (g_str_has_suffix(name, ".treadle") && g_file_test(name, G_FILE_TEST_IS_REGULAR))
+			g_ptr_array_add(names, g_strdup(name));
+	g_ptr_array_sort(names, newer_first);
+	return age < names->len ? g_intern_string(names->pdata[age]) : NULL;
+}
+
 const char *cli_trace_path(char **operands)
 {
-	if (!operands[0])
-		cli_usage_error("no trace was given\nName the file that 'treadle record' wrote.");
+	if (!operands[0]) {
+		const char *newest = cli_recent_trace(0);
+		if (!newest)
+			cli_usage_error("no trace was given, and this folder has no *.treadle\n"
+			                "Name the file that 'treadle record' wrote.");
+		cli_say("reading %s, the newest trace here", newest);
+		return newest;
+	}
 	if (operands[1])
 		cli_usage_error("unexpected '%s'\nGive one trace at a time.", operands[1]);
 	return g_str_equal(operands[0], "-") ? "/dev/stdin" : operands[0];

@@ -6,7 +6,9 @@
 /* --from and --to. */
 extern const GOptionEntry window_options[];
 
-/* The one operand. Exits with status 2 when there is none, or more. */
+/* A *.treadle in the working folder: the newest for an `age` of 0, and so on. NULL past them. */
+const char *cli_recent_trace(size_t age);
+/* The one operand, or else the newest trace. Exits with status 2 when there is none, or more. */
 const char *cli_trace_path(char **operands);
 
 /* The window that the options give, in ticks for a gil-log. Exits with status 2 on a bad one. */

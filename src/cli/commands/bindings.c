@@ -11,7 +11,7 @@ static const GOptionEntry options[] = {
 	{ "pid", 'p', 0, G_OPTION_ARG_FILENAME, &given.pid, "The process to show", "PID" },
 	{ "json", 0, 0, G_OPTION_ARG_NONE, &given.json, "Print JSON", NULL },
 	{ "format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "table, json or erlang", "FORMAT" },
-	{ "duration", 0, 0, G_OPTION_ARG_FILENAME, &given.duration,
+	{ "duration", 'd', 0, G_OPTION_ARG_FILENAME, &given.duration,
 	  "Measure the loads for this long (500ms)", "T" },
 	{ "sct", 0, 0, G_OPTION_ARG_FILENAME, &given.sct, "Name places by this topology",
 	  "STRING" },

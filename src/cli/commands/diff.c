@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "cli/cli.h"
+#include "cli/traces.h"
 #include "output/diff/diff.h"
 
 enum {
@@ -27,7 +28,7 @@ static const GOptionEntry options[] = {
 };
 
 static const struct usage usage = {
-	.operands = "BEFORE AFTER",
+	.operands = "[BEFORE AFTER]",
 	.summary = "Compares two traces, second for second: waiting, blame and findings.",
 	.examples = "  treadle diff stock.treadle fair.treadle\n"
 		    "  treadle diff --fail-on-regression main.treadle new.treadle",
@@ -108,11 +109,13 @@ static struct analysis *analyse(struct trace *trace)
 
 int command_diff(int argc, char **argv)
 {
-	g_auto(GStrv) files = cli_parse(&usage, argc, argv);
+	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
+	const char *files[SIDES] = { operands[0] ?: cli_recent_trace(1),
+		                     operands[0] ? operands[1] : cli_recent_trace(0) };
 	g_autoptr(GError) error = NULL;
 	double tolerance = read_tolerance();
 
-	if (g_strv_length(files) != SIDES)
+	if (!files[BEFORE] || !files[AFTER] || g_strv_length(operands) > SIDES)
 		cli_usage_error("give two traces: the one before and the one after");
 	g_autoptr(trace_t) first = trace_open(files[BEFORE], &error);
 	g_autoptr(trace_t) second = first ? trace_open(files[AFTER], &error) : NULL;

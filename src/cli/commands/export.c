@@ -40,7 +40,7 @@ static const GOptionEntry options[] = {
 	{ "format", 0, 0, G_OPTION_ARG_FILENAME, &chosen.format, FORMAT_NAMES, "NAME" },
 	{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &chosen.output,
 	  "Where to write; - is standard output", "OUT" },
-	{ "force", 0, 0, G_OPTION_ARG_NONE, &chosen.force, "Replace OUT if it exists", NULL },
+	{ "force", 'f', 0, G_OPTION_ARG_NONE, &chosen.force, "Replace OUT if it exists", NULL },
 	{ "axis", 0, 0, G_OPTION_ARG_FILENAME, &chosen.axis, "The x axis of svg and gil-log",
 	  "time|ticks" },
 	{ "interpreter", 0, 0, G_OPTION_ARG_INT, &chosen.interpreter,
@@ -51,7 +51,7 @@ static const GOptionEntry options[] = {
 };
 
 static const struct usage usage = {
-	.operands = "-o OUT FILE",
+	.operands = "-o OUT [FILE]",
 	.summary = "Converts a trace or a gil-log. Without --format, the ending of OUT decides.",
 	.examples = "  treadle export -o stall.svg --from 1.2s --to 1.4s app.treadle\n"
 		    "  treadle export --format perfetto -o app.pftrace app.treadle\n"

@@ -18,7 +18,7 @@ static gboolean force, ticks;
 static const GOptionEntry options[] = {
 	{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "Write the trace here", "FILE" },
 	{ "force", 'f', 0, G_OPTION_ARG_NONE, &force, "Replace that file if it exists", NULL },
-	{ "duration", 0, 0, G_OPTION_ARG_FILENAME, &duration_text,
+	{ "duration", 'd', 0, G_OPTION_ARG_FILENAME, &duration_text,
 	  "Stop recording then; the program goes on", "T" },
 	{ "ticks", 0, 0, G_OPTION_ARG_NONE, &ticks, "Also count frame entries (slower)", NULL },
 	{ 0 },
@@ -30,7 +30,8 @@ static const struct usage usage = {
 	.examples = "  treadle record -- python3 app.py\n"
 		    "  treadle record -o slow.treadle --duration 30s -p 4242\n"
 		    "  treadle record --switch-interval 30ms -- python3 app.py",
-	.options = { options, target_options, gil_options, bind_options },
+	.options = { options, target_options, gil_options },
+	.binding_options = bind_options,
 	.takes_command = true,
 };
 

@@ -20,7 +20,7 @@ static const GOptionEntry options[] = {
 };
 
 static const struct usage usage = {
-	.operands = "FILE",
+	.operands = "[FILE]",
 	.summary = "Says who held the GIL, who waited, which line is at fault and what to change.",
 	.examples = "  treadle report app.treadle\n"
 		    "  treadle report --thread 'handler*' --stacks app.treadle\n"
@@ -32,9 +32,10 @@ int command_report(int argc, char **argv)
 {
 	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
 	g_autoptr(GError) error = NULL;
-	g_autoptr(trace_t) trace = trace_open(cli_trace_path(operands), &error);
+	const char *path = cli_trace_path(operands);
+	g_autoptr(trace_t) trace = trace_open(path, &error);
 
-	if (!trace || !cli_check_threads(trace, operands[0], pattern, &error))
+	if (!trace || !cli_check_threads(trace, path, pattern, &error))
 		return cli_fail(error);
 
 	const struct trace_info *info = trace_info(trace);

@@ -12,7 +12,8 @@ static const struct usage usage = {
 		    "  treadle run --bind db --threads 'worker-*' -- ./server\n"
 		    "  treadle run --bind db --per process -- gunicorn -w 8 --threads 4 app:app\n"
 		    "  treadle run +sbt ts +sct L0-3c0-3 -- ./server",
-	.options = { gil_options, bind_options },
+	.options = { gil_options },
+	.binding_options = bind_options,
 	.takes_command = true,
 };
 

@@ -16,7 +16,7 @@ static gboolean plain;
 static const GOptionEntry options[] = {
 	{ "interval", 0, 0, G_OPTION_ARG_FILENAME, &interval_text, "Refresh every T (default 1s)",
 	  "T" },
-	{ "duration", 0, 0, G_OPTION_ARG_FILENAME, &duration_text, "Leave after T", "T" },
+	{ "duration", 'd', 0, G_OPTION_ARG_FILENAME, &duration_text, "Leave after T", "T" },
 	{ "keep", 0, 0, G_OPTION_ARG_FILENAME, &keep_text,
 	  "The history that 's' saves (default 10s)", "T" },
 	{ "sort", 0, 0, G_OPTION_ARG_FILENAME, &sort_text,
@@ -34,7 +34,8 @@ static const struct usage usage = {
 	.examples = "  treadle top -p 1234\n"
 		    "  treadle top -- python3 app.py\n"
 		    "  treadle top --plain --duration 10s -p 1234",
-	.options = { options, target_options, gil_options, bind_options },
+	.options = { options, target_options, gil_options },
+	.binding_options = bind_options,
 	.takes_command = true,
 };
 

@@ -92,7 +92,7 @@ int command_view(int argc, char **argv)
 		{ 0 },
 	};
 	const struct usage usage = {
-		.operands = "FILE",
+		.operands = "[FILE]",
 		.summary = "Shows a trace or a gil-log as a timeline, in a browser.",
 		.examples = "  treadle view app.treadle\n"
 			    "  treadle view -o app.html app.treadle\n"

@@ -38,7 +38,8 @@ static const struct usage usage = {
 		   "logs the line at fault; all along it serves Prometheus metrics.",
 	.examples = "  treadle watch -- gunicorn --threads 8 app:app\n"
 		    "  treadle watch --stall 50ms --dir /var/lib/treadle -p 1234",
-	.options = { options, target_options, gil_options, bind_options },
+	.options = { options, target_options, gil_options },
+	.binding_options = bind_options,
 	.takes_command = true,
 };
 
@@ -106,6 +107,11 @@ static void report_stall(struct watch *watch)
 	g_autoptr(GString) line = g_string_new(NULL);
 	uint64_t stalls = watch->metrics->stalls - watch->told;
 
+	watch->saves.saved += path != NULL;
+	watch->saves.failed += !path;
+	/* A log that is stuck must not stop the watching. The next line counts this stall. */
+	if (!cli_is_heard())
+		return;
 	g_string_printf(line, "%s %s", watch->trigger.worst_is_over ? "stall" : "ongoing stall",
 	                story ?: "of unknown cause");
 	if (stalls > 1)
@@ -116,8 +122,6 @@ static void report_stall(struct watch *watch)
 	else
 		cli_say("%s; no trace saved: %s", line->str,
 		        g_strdelimit(error->message, "\n", ' '));
-	watch->saves.saved += path != NULL;
-	watch->saves.failed += !path;
 	watch->told = watch->metrics->stalls;
 }
 
