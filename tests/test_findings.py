@@ -75,11 +75,9 @@ def test_a_line_with_a_generator_expression_is_one_site():
 
 
 @pytest.mark.parametrize("policy", ["stock", "fair"])
-def test_the_fair_policy_is_advised_only_where_it_is_off(policy):
-    """Holds that cannot be interrupted make a convoy under either."""
-    body = "for _ in range(30): libc.usleep(8000); len('')"
-    result = beside_a_sleeper(body, options=["--gil", policy])
-    assert ("--gil fair" in finding(result, "convoy")["advice"]) == (policy == "stock")
+def test_the_trace_says_which_policy_was_on(policy):
+    result = record(*PYTHON, "-c", "pass", options=["--gil", policy])
+    assert result.get("gil_policy", "stock") == policy
 
 
 def test_a_slow_operator_is_blamed_though_the_drop_comes_lines_later():

@@ -3,33 +3,21 @@
 import os
 import shutil
 import subprocess
-import time
-from pathlib import Path
 
 import pytest
-from support import NOBODY, ONE_CPU, PYTHON, WORKLOADS, finding, record, report
+from support import NOBODY, ONE_CPU, PYTHON, URGENT, WORKLOADS, finding, record, report
+
+# Left to itself, a busy kernel may keep the threads on one CPU, where these faults do not arise.
+APART = ["--bind", "ns", "--main", "--wrap"]
 
 
-def busy_cpus(seconds=0.5):
-    def idle():
-        rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
-        return sum(int(row[4]) for row in rows if row[0] in names) / os.sysconf("SC_CLK_TCK")
-
-    names = {f"cpu{cpu}" for cpu in os.sched_getaffinity(0)}
-    before = idle()
-    time.sleep(seconds)
-    return len(names) - (idle() - before) / seconds
-
-
-def workload(python, name, kind, *arguments):
+def workload(python, name, kind, *arguments, options=()):
     """Retries, since other load on the machine changes what these programs do."""
-    for _ in range(3):
-        result = record(*python, WORKLOADS / name, *arguments)
+    for _ in range(5):
+        result = record(*python, WORKLOADS / name, *arguments, options=options, wrapper=URGENT)
         assert result["complete"], result["notes"]
         if finding(result, kind):
             return result
-    if (busy := busy_cpus()) > max(len(os.sched_getaffinity(0)) - 1.5, 0.5):
-        pytest.skip(f"no {kind} arose, with {busy:.1f} CPUs taken by other programs")
     pytest.fail(f"no {kind} among {result['findings']}")
 
 
@@ -56,7 +44,7 @@ def test_two_culprits_are_ranked_apart(python):
 
 @pytest.mark.two_cpus
 def test_starvation(python):
-    result = workload(python, "starvation.py", "starvation")
+    result = workload(python, "starvation.py", "starvation", options=APART)
     assert finding(result, "starvation")["site"]["function"] == "greedy"
     assert not finding(result, "long-hold")
     assert "native code" not in result["stalls"][0]["text"]
@@ -64,7 +52,7 @@ def test_starvation(python):
 
 @pytest.mark.two_cpus
 def test_handover_storm(python):
-    result = workload(python, "handover_storm.py", "handover-storm")
+    result = workload(python, "handover_storm.py", "handover-storm", options=APART)
     assert finding(result, "handover-storm")["site"]["function"] == "poll"
 
 

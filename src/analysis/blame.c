@@ -8,7 +8,6 @@ enum {
 	PIECES_MAX = 1 << 15,
 	SAMPLES_MAX = 1 << 16,
 	RECENT_SHARES = 2048,
-	STARVED = STALLS_KEPT, /* the extra place among the stalls */
 };
 
 /* One thread holding the GIL in one stack while somebody waited, for `held` of its length. */
@@ -21,7 +20,7 @@ struct piece {
 /* The waiting that one thread caused in one stack; its key is those two. */
 struct share {
 	struct sum sum;
-	uint64_t longest_hold;
+	uint64_t held_ns, longest_hold;
 	uint32_t gil;
 };
 
@@ -41,7 +40,7 @@ struct blame_state {
 	struct share *recent[RECENT_SHARES];
 	GPtrArray *histories; /* arrays of piece, by GIL */
 	GArray *samples;      /* of EVENT_NATIVE */
-	struct candidate stalls[STALLS_KEPT + 1];
+	struct candidate stalls[STALLS_KEPT];
 	struct candidate *shortest;
 };
 
@@ -109,9 +108,8 @@ static uint64_t overlap(const struct piece *piece, const struct stall *stall)
 	return start < end ? (double)(end - start) * piece->held / (piece->end - piece->start) : 0;
 }
 
-static void find_culprit(struct analysis *analysis, struct candidate *candidate)
+void blame_explain(struct analysis *analysis, struct stall *stall, bool retaken)
 {
-	struct stall *stall = &candidate->stall;
 	GArray *history = history_of(analysis->blame_state, stall->gil);
 	g_autoptr(sums_t) sites = sums_create(sizeof(struct site_share));
 	uint64_t collecting = 0;
@@ -126,7 +124,8 @@ static void find_culprit(struct analysis *analysis, struct candidate *candidate)
 		uint32_t frame = catalog_site(analysis->catalog, piece->stack);
 		struct site_share *site = sums_at(sites, SUM_KEY(piece->thread, frame));
 		if (sum_add(&site->sum, ns))
-			site->blame = (struct blame){ frame, piece->stack, piece->thread, 0, 0 };
+			site->blame =
+				(struct blame){ frame, piece->stack, piece->thread, .wait_ns = 0 };
 	}
 
 	const struct site_share *most = sums_top(sites);
@@ -137,7 +136,7 @@ static void find_culprit(struct analysis *analysis, struct candidate *candidate)
 	stall->culprit_ns = MIN(most->sum.total, stall->wait_ns);
 	stall->collecting = collecting > stall->wait_ns / 3;
 	/* Samples name a call only when the culprit's time was one long hold. */
-	if (most->sum.largest >= 15 * NS_PER_MS && !candidate->retaken)
+	if (most->sum.largest >= 15 * NS_PER_MS && !retaken)
 		stall->culprit_native = blame_native_frame(
 			analysis, stall->culprit_thread,
 			(struct window){ stall->start, stall->start + stall->wait_ns });
@@ -148,9 +147,9 @@ static void find_culprits(struct analysis *analysis)
 {
 	struct blame_state *state = analysis->blame_state;
 
-	for (struct candidate *each = state->stalls; each <= state->stalls + STARVED; each++) {
+	for (struct candidate *each = state->stalls; each < state->stalls + STALLS_KEPT; each++) {
 		if (each->stall.wait_ns && !each->resolved)
-			find_culprit(analysis, each);
+			blame_explain(analysis, &each->stall, each->retaken);
 		each->resolved = true;
 	}
 }
@@ -185,8 +184,7 @@ void blame_wait(struct analysis *analysis, const struct span *wait)
 {
 	struct blame_state *state = analysis->blame_state;
 
-	if (wait->end - wait->start <= state->shortest->stall.wait_ns &&
-	    !(wait->flags & SPAN_RETAKEN))
+	if (wait->end - wait->start <= state->shortest->stall.wait_ns)
 		return;
 
 	struct candidate fresh = { .stall = { .thread = wait->thread,
@@ -196,10 +194,6 @@ void blame_wait(struct analysis *analysis, const struct span *wait)
 		                              .wait_ns = wait->end - wait->start },
 		                   .retaken = wait->flags & SPAN_RETAKEN };
 
-	if (fresh.retaken && fresh.stall.wait_ns > state->stalls[STARVED].stall.wait_ns)
-		state->stalls[STARVED] = fresh;
-	if (fresh.stall.wait_ns <= state->shortest->stall.wait_ns)
-		return;
 	*state->shortest = fresh;
 	for (struct candidate *each = state->stalls; each < state->stalls + STALLS_KEPT; each++)
 		if (each->stall.wait_ns < state->shortest->stall.wait_ns)
@@ -219,8 +213,12 @@ static struct share *share_of(struct blame_state *state, const struct span *span
 
 void blame_piece(struct analysis *analysis, const struct span *span)
 {
-	if (span->kind == SPAN_BLAME)
-		sum_add(&share_of(analysis->blame_state, span)->sum, span->weight);
+	if (span->kind == SPAN_BLAME) {
+		struct share *share = share_of(analysis->blame_state, span);
+
+		sum_add(&share->sum, span->weight);
+		share->held_ns += span->end - span->start;
+	}
 	remember(analysis, span);
 }
 
@@ -261,8 +259,9 @@ static void rank_sites(const struct analysis *analysis, uint32_t gil, uint32_t e
 		struct site_share *site = sums_at(sites, SUM_KEY(frame));
 		/* The shares come largest first. */
 		if (sum_add(&site->sum, share->sum.total))
-			site->blame = (struct blame){ frame, stack, thread, 0, 0 };
+			site->blame = (struct blame){ frame, stack, thread, .wait_ns = 0 };
 		site->blame.wait_ns = site->sum.total;
+		site->blame.held_ns += share->held_ns;
 		site->blame.max_hold_ns = MAX(site->blame.max_hold_ns, share->longest_hold);
 	}
 
@@ -289,10 +288,4 @@ GArray *blame_sites(const struct analysis *analysis, uint32_t gil, uint32_t exce
 
 	rank_sites(analysis, gil, except_thread, ranked);
 	return ranked;
-}
-
-const struct stall *blame_worst_starved(const struct analysis *analysis)
-{
-	const struct stall *stall = &analysis->blame_state->stalls[STARVED].stall;
-	return stall->wait_ns ? stall : NULL;
 }

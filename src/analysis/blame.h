@@ -16,5 +16,5 @@ void blame_finish(struct analysis *analysis);
 uint32_t blame_native_frame(const struct analysis *analysis, uint32_t thread, struct window when);
 /* The sites that caused waiting for a GIL, one thread's aside: a new array, largest first. */
 GArray *blame_sites(const struct analysis *analysis, uint32_t gil, uint32_t except_thread);
-/* After blame_finish(): the longest wait spent mostly on retaken holds, or NULL. */
-const struct stall *blame_worst_starved(const struct analysis *analysis);
+/* Fills in the culprit of a wait that has just ended. */
+void blame_explain(struct analysis *analysis, struct stall *stall, bool retaken);

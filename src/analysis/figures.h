@@ -58,6 +58,7 @@ struct blame {
 	uint32_t thread; /* likewise */
 	uint64_t wait_ns;
 	uint64_t max_hold_ns; /* the longest hold there that somebody waited for */
+	uint64_t held_ns;     /* while somebody waited */
 };
 
 struct stall {

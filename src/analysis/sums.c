@@ -64,6 +64,11 @@ void *sums_at(struct sums *sums, struct sum_key key)
 	return sum;
 }
 
+void sums_remove(struct sums *sums, struct sum_key key)
+{
+	g_hash_table_remove(sums->entries, &key);
+}
+
 void sums_merge(struct sums *into, const struct sums *from)
 {
 	GHashTableIter each;

@@ -39,6 +39,7 @@ size_t sums_size(const struct sums *sums);
 void *sums_at(struct sums *sums, struct sum_key key);
 /* NULL when there is none. */
 void *sums_find(const struct sums *sums, struct sum_key key);
+void sums_remove(struct sums *sums, struct sum_key key);
 /* Adds the `struct sum` of each entry of `from` to the one with its key. */
 void sums_merge(struct sums *into, const struct sums *from);
 /* A new array of the entries, the largest total first, and then in order of key. */

@@ -46,3 +46,19 @@ static inline void report_finding(struct analysis *analysis, struct finding find
 {
 	g_array_append_val(analysis->findings, finding);
 }
+
+#define ANY_SITE UINT32_MAX
+
+/* A finding of this kind and at this site that has been reported already, or NULL. */
+static inline const struct finding *find_finding(const struct analysis *analysis, const char *kind,
+                                                 uint32_t site)
+{
+	for (guint i = 0; i < analysis->findings->len; i++) {
+		const struct finding *finding =
+			&g_array_index(analysis->findings, struct finding, i);
+		if (g_str_equal(finding->kind, kind) &&
+		    (site == ANY_SITE || catalog_site(analysis->catalog, finding->stack) == site))
+			return finding;
+	}
+	return NULL;
+}

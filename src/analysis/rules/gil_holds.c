@@ -45,26 +45,56 @@ bool hold_is_gc_pause(const struct hold_account *account)
 	       account->hold.weight >= GC_PAUSE + account->preempted_ns;
 }
 
-static uint64_t long_holds_at(const struct analysis *analysis, uint32_t site)
+uint64_t starved_wait_ns(const struct analysis *analysis, uint32_t gil)
 {
-	for (guint i = 0; i < analysis->findings->len; i++) {
-		const struct finding *finding =
-			&g_array_index(analysis->findings, struct finding, i);
-		if (g_str_equal(finding->kind, "long-hold") &&
-		    catalog_site(analysis->catalog, finding->stack) == site)
-			return finding->cost_ns;
-	}
-	return 0;
+	return MAX(STARVED_WAIT, 4 * switch_interval_ns(analysis, gil));
 }
 
-struct blame busiest_site(const struct analysis *analysis, uint32_t gil, uint32_t except_thread)
+bool wait_is_starved(const struct analysis *analysis, const struct span *wait)
 {
-	g_autoptr(GArray) sites = blame_sites(analysis, gil, except_thread);
+	return wait->flags & SPAN_RETAKEN &&
+	       wait->end - wait->start >= starved_wait_ns(analysis, wait->resource);
+}
 
-	for (guint i = 0; i < sites->len; i++) {
-		struct blame blame = g_array_index(sites, struct blame, i);
-		if (long_holds_at(analysis, blame.site) <= blame.wait_ns / 4 || i + 1 == sites->len)
-			return blame;
+uint64_t explained_wait_ns(const struct analysis *analysis, struct blame site)
+{
+	const struct finding *finding = find_finding(analysis, "long-hold", site.site)
+	                                        ?: find_finding(analysis, "gc-pause", site.site);
+
+	if (!finding || !site.held_ns)
+		return 0;
+	/* A finding's cost counts a hold once, and a site's waiting counts each of its waiters. */
+	return (double)site.wait_ns * MIN(finding->cost_ns, site.held_ns) / site.held_ns;
+}
+
+struct blame busiest_site(const struct analysis *analysis, uint32_t gil)
+{
+	g_autoptr(GArray) sites = blame_sites(analysis, gil, 0);
+
+	return sites->len ? g_array_index(sites, struct blame, 0) : (struct blame){ 0 };
+}
+
+struct stall longest_stall(const struct analysis *analysis, uint32_t gil, struct window when)
+{
+	for (guint i = 0; i < analysis->stalls->len; i++) {
+		struct stall stall = g_array_index(analysis->stalls, struct stall, i);
+		if (stall.gil == gil && stall.start < when.to &&
+		    stall.start + stall.wait_ns > when.from)
+			return stall;
 	}
-	return (struct blame){ 0 };
+	return (struct stall){ 0 };
+}
+
+char *advise_fair_policy(const struct analysis *analysis, uint32_t site, const char *gain,
+                         const char *otherwise)
+{
+	const char *rest = find_finding(analysis, "long-hold", site)
+	                           ? " That leaves the few long holds on the same line, which have "
+	                             "their own remedy."
+	                           : "";
+
+	if (json_object_get(catalog_facts(analysis->catalog), "gil_policy"))
+		return g_strdup_printf("The fair policy is on already, so %s.%s", otherwise, rest);
+	return g_strdup_printf("Start it with 'treadle run --gil fair', which %s, or %s.%s", gain,
+	                       otherwise, rest);
 }

@@ -25,10 +25,20 @@ static void report_offence(struct analysis *analysis, const char *kind,
                            const struct offence *offence, char *text, const char *advice)
 {
 	const struct span *hold = &offence->worst.hold;
+	struct window when = { hold->end - hold->weight, hold->end };
 
-	report_finding(analysis, (struct finding){ kind, text, g_strdup(advice), offence->sum.total,
-	                                           hold->thread, hold->stack,
-	                                           hold->end - hold->weight, hold->end, 0 });
+	report_finding(analysis,
+	               (struct finding){
+			       .kind = kind,
+			       .text = text,
+			       .advice = g_strdup(advice),
+			       .cost_ns = offence->sum.total,
+			       .thread = hold->thread,
+			       .stack = hold->stack,
+			       .start = when.from,
+			       .end = when.to,
+			       .victim = longest_stall(analysis, hold->resource, when).thread,
+		       });
 }
 
 static void report_long_hold(struct analysis *analysis, const struct offence *offence)

@@ -7,7 +7,8 @@
 	ROW(overlap_rules) \
 	ROW(descheduled_rules) \
 	ROW(long_hold_rules) \
-	ROW(unfair_rules) \
+	ROW(convoy_rules) \
+	ROW(starvation_rules) \
 	ROW(crowding_rules) \
 	/* end of the table */
 /* clang-format on */
