@@ -2,11 +2,14 @@
 
 import os
 import pty
+import select
 import signal
+import socket
 import subprocess
 
 import pytest
-from support import PYTHON, TREADLE, record, report, script, treadle
+from background import Job
+from support import PYTHON, TREADLE, compiled, record, report, script, treadle
 
 RECORD = [TREADLE, "record", "-o", "out.treadle", "--"]
 COUNT_SIGNALS = """
@@ -74,3 +77,67 @@ def test_a_failed_write_to_standard_output_fails():
     record("true")
     wrapper = ["sh", "-c", '"$@" >/dev/full', "sh"]
     assert "standard output" in treadle("report", "out.treadle", wrapper=wrapper, status=1).stderr
+
+
+@pytest.mark.parametrize("parent", ["record", "watch --listen off", "top", "run --bind db"])
+def test_what_the_program_closes_is_closed(parent):
+    ready, told = os.pipe()
+    server = socket.create_server(("127.0.0.1", 0))
+    code = f"""import os, socket, time
+with socket.socket(fileno={server.fileno()}) as server: address = server.getsockname()
+input(); socket.create_server(address)
+os.close(0); os.close(1); os.close({told}); time.sleep(60)"""
+    command = [TREADLE, *parent.split(), "--", *PYTHON, "-c", code]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(command, pass_fds=[told, server.fileno()], **pipes) as process:
+        try:
+            os.close(told)
+            server.close()
+            process.stdin.write(b"\n")
+            # top's own lines go to standard output.
+            for pipe in [ready] if parent == "top" else [ready, process.stdout.fileno()]:
+                assert select.select([pipe], [], [], 10)[0] and not os.read(pipe, 1)
+            with pytest.raises(BrokenPipeError):
+                process.stdin.write(b"\n")
+        finally:
+            process.terminate()
+            os.close(ready)
+    assert process.returncode == -signal.SIGTERM
+
+
+def after(preparation):
+    """A wrapper that changes its own process, then becomes the command."""
+    start = "import ctypes, fcntl, os, signal, sys; libc = ctypes.CDLL(None)"
+    return [*PYTHON, "-c", f"{start}; {preparation}; os.execv(sys.argv[1], sys.argv[1:])"]
+
+
+def test_what_exec_keeps_and_fork_does_not_reaches_the_program():
+    wrapper = after("signal.alarm(1000); libc.prctl(36, 1); libc.prctl(1, 9)")
+    program = script("""
+        import ctypes, signal
+        subreaper, death = ctypes.c_int(), ctypes.c_int()
+        ctypes.CDLL(None).prctl(37, ctypes.byref(subreaper))
+        ctypes.CDLL(None).prctl(2, ctypes.byref(death))
+        print(signal.alarm(0) > 900, subreaper.value, death.value)
+    """)
+    assert record(*PYTHON, program, wrapper=wrapper)["stdout"] == "True 1 9\n"
+
+
+def test_a_record_lock_taken_for_the_program_stays_taken():
+    wrapper = after("fcntl.lockf(libc.creat(b'lock', 0o600), fcntl.LOCK_EX)")
+    rival = "import fcntl; fcntl.lockf(open('lock', 'w'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    assert "BlockingIOError" in record(*PYTHON, "-c", rival, wrapper=wrapper, status=1)["stderr"]
+
+
+def test_a_crash_of_the_recorder_does_not_end_the_service():
+    environment = {**os.environ, "LD_PRELOAD": str(compiled("crash_on_cue", "-shared", "-fPIC"))}
+    service = "trap 'exit 7' TERM; touch crash; while :; do sleep 0.01; done"
+    with Job(*RECORD, "sh", "-c", service, env=environment) as job:
+        job.expect("the recording has crashed")
+        assert job.finish(signal.SIGTERM) == 7
+
+
+def test_a_sanitized_program_with_defaults_of_its_own_starts():
+    program = compiled("own_asan_options", "-fsanitize=address")
+    assert record("sh", "-c", program)["stdout"] == "started\n"
+    assert treadle("run", "--bind", "db", "--", program).stdout == "started\n"

@@ -1,7 +1,5 @@
 #include "cli/live.h"
 
-#include <signal.h>
-
 #include "base/units.h"
 #include "cli/cli.h"
 
@@ -44,12 +42,9 @@ bool live_start(struct live *live, uint64_t kernel_period, bool display, GError 
 		.native = display,
 	};
 
-	if (!target_start(live->target, live->catalog, &options, share_events, live, error))
-		return false;
-	/* Only now, or the program would inherit it: a reader that goes away must not end treadle.
-	 */
-	signal(SIGPIPE, SIG_IGN);
-	return true;
+	if (display)
+		target_keep_output(live->target);
+	return target_start(live->target, live->catalog, &options, share_events, live, error);
 }
 
 bool live_step(struct live *live, int wake_fd)

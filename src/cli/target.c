@@ -117,6 +117,11 @@ struct target *target_create(char **command, GError **error)
 	return target;
 }
 
+void target_keep_output(struct target *target)
+{
+	target->launch.keeps_output = true;
+}
+
 /* Each process costs a descriptor or two. The program has been forked, so it keeps its limit. */
 static void allow_many_files(void)
 {

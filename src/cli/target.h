@@ -11,6 +11,8 @@ struct target;
 
 /* Checks the options and that the command exists, and starts nothing. Exits on a usage error. */
 struct target *target_create(char **command, GError **error);
+/* For a command that writes to standard output, which is otherwise left to the program. */
+void target_keep_output(struct target *target);
 bool target_start(struct target *target, struct catalog *catalog,
                   const struct session_options *options, event_sink *sink, void *context,
                   GError **error);

@@ -3,14 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "process/inheritance.h"
 #include "process/preload.h"
-#include "process/signal_forwarding.h"
+#include "process/stand_in.h"
 
 static bool cannot_run(const char *name, int code, bool exists, GError **error)
 {
@@ -47,7 +46,7 @@ void launch_deinit(struct launch *launch)
 	g_clear_pointer(&launch->argv, g_strfreev);
 	g_clear_pointer(&launch->environment, g_strfreev);
 	g_clear_pointer(&launch->path, g_free);
-	g_clear_pointer(&launch->signal_forwarding, signal_forwarding_destroy);
+	g_clear_pointer(&launch->stand_in, stand_in_destroy);
 }
 
 void launch_setenv(struct launch *launch, const char *name, const char *value)
@@ -83,6 +82,8 @@ bool launch_preload(struct launch *launch, const char *preload, GError **error)
 		prepend(launch, "LD_LIBRARY_PATH", path);
 	}
 	prepend(launch, "LD_PRELOAD", item);
+	/* preload/common/sanitizer.c does this too, but a program's own defaults replace it. */
+	prepend(launch, "ASAN_OPTIONS", "verify_asan_link_order=0");
 	return true;
 }
 
@@ -100,48 +101,44 @@ void launch_exec(struct launch *launch, GError **error)
 	cannot_run(launch->argv[0], become_program(launch), true, error);
 }
 
-/* systemd's sockets and watchdog count only for the process that these name. */
-static void inherit_service(struct launch *launch, int parent)
+static bool cannot_start(const struct launch *launch, GError **error)
 {
-	static const char *const names[] = { "LISTEN_PID", "WATCHDOG_PID" };
-	char own[16];
-
-	g_snprintf(own, sizeof(own), "%d", getpid());
-	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-		if (atoi(g_environ_getenv(launch->environment, names[i]) ?: "") != parent)
-			continue;
-		launch_setenv(launch, names[i], own);
-		/* A second check of the same thing, which is made only where it is set. */
-		launch->environment = g_environ_unsetenv(launch->environment, "LISTEN_PIDFDID");
-	}
+	return error_set_code(error, ERROR_NOT_RUNNABLE,
+	                      "cannot start %s: %s\n"
+	                      "Raise the limits on processes and open files (ulimit -u, -n).",
+	                      launch->argv[0], g_strerror(errno));
 }
 
 bool launch_spawn(struct launch *launch, GError **error)
 {
-	int gate[2], failure[2], parent = getpid();
+	struct inheritance inheritance;
+	int gate[2], failure[2], pid;
 
-	if (!(launch->signal_forwarding = signal_forwarding_create()) || pipe2(gate, O_CLOEXEC) ||
-	    pipe2(failure, O_CLOEXEC) || (launch->pid = fork()) < 0) {
-		launch->pid = 0;
-		return error_set_code(
-			error, ERROR_NOT_RUNNABLE,
-			"cannot start %s: %s\n"
-			"Raise the limits on processes and open files (ulimit -u, -n).",
-			launch->argv[0], g_strerror(errno));
-	}
-	if (!launch->pid) {
+	inheritance_take(&inheritance);
+	if (pipe2(gate, O_CLOEXEC) || pipe2(failure, O_CLOEXEC) || (pid = fork()) < 0)
+		return cannot_start(launch, error);
+	if (!pid) {
 		char go;
 		close(gate[1]);
 		if (read(gate[0], &go, 1) != 1)
 			_exit(ERROR_FAILED);
-		signal_forwarding_restore(launch->signal_forwarding);
-		inherit_service(launch, parent);
+		launch->environment = inheritance_hand_on(&inheritance, launch->environment);
 		int code = become_program(launch);
 		_exit(write(failure[1], &code, sizeof(code)) < 0 ? ERROR_FAILED
 		                                                 : ERROR_NOT_RUNNABLE);
 	}
 	close(gate[0]);
 	close(failure[1]);
+	if (!launch->keeps_descriptors)
+		inheritance_close_descriptors(launch->keeps_output);
+	if (!(launch->stand_in = stand_in_create(pid, launch->argv))) {
+		cannot_start(launch, error);
+		close(gate[1]);
+		close(failure[0]);
+		waitpid(pid, NULL, 0);
+		return false;
+	}
+	launch->pid = pid;
 	launch->gate = gate[1];
 	launch->failure = failure[0];
 	return true;
@@ -163,16 +160,12 @@ bool launch_release(struct launch *launch, GError **error)
 
 int launch_fd(const struct launch *launch)
 {
-	return signal_forwarding_fd(launch->signal_forwarding);
+	return stand_in_fd(launch->stand_in);
 }
 
 bool launch_check(struct launch *launch, bool *interrupted)
 {
-	siginfo_t child = { 0 };
-
-	if (signal_forwarding_pass(launch->signal_forwarding, launch->pid) && interrupted)
-		*interrupted = true;
-	return waitid(P_PID, launch->pid, &child, WEXITED | WNOHANG | WNOWAIT) || child.si_pid;
+	return stand_in_check(launch->stand_in, interrupted);
 }
 
 int launch_reap(struct launch *launch)
@@ -181,25 +174,14 @@ int launch_reap(struct launch *launch)
 
 	while (!launch_check(launch, NULL))
 		poll(&(struct pollfd){ launch_fd(launch), POLLIN, 0 }, 1, -1);
+	/* First, as it must not signal an id that has been given back. */
+	g_clear_pointer(&launch->stand_in, stand_in_destroy);
 	waitpid(launch->pid, &status, 0);
 	launch->pid = 0;
-	g_clear_pointer(&launch->signal_forwarding, signal_forwarding_destroy);
 	return status;
 }
 
 int launch_mirror(int wait_status)
 {
-	if (!WIFSIGNALED(wait_status))
-		return WEXITSTATUS(wait_status);
-
-	/* A shell stops a loop only when Ctrl-C killed its child, not for status 130. */
-	int number = WTERMSIG(wait_status);
-	sigset_t one;
-	sigemptyset(&one);
-	sigaddset(&one, number);
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-	signal(number, SIG_DFL);
-	raise(number);
-	sigprocmask(SIG_UNBLOCK, &one, NULL);
-	return 128 + number;
+	return stand_in_mirror(wait_status);
 }

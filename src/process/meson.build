@@ -7,7 +7,10 @@ sources += files(
   'attach/process.c',
   'attach/refusal.c',
   'attach/remote_call.c',
+  'inheritance.c',
   'launch.c',
   'preload.c',
   'signal_forwarding.c',
+  'stand_in.c',
+  'witness.c',
 )

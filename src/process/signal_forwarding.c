@@ -1,128 +1,118 @@
 #include "process/signal_forwarding.h"
 
-#include <glib.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-struct signal_forwarding {
-	int signals, line, witness;
-	sigset_t old_mask;
-	struct sigaction old_child_action;
-};
+#include "base/units.h"
+#include "linux/procfs.h"
 
-/* Answers "is this signal pending for you?" until treadle ends. */
-static G_GNUC_NORETURN void be_witness(int line)
+/* A sender that goes from process to process has finished once it has slept this long. */
+#define GRACE (20 * NS_PER_MS)
+/* One that never sleeps is waited for no longer than this. */
+#define LONGEST_HOLD (200 * NS_PER_MS)
+
+static void drop(struct signal_forwarding *forwarding, size_t index)
 {
-	/* Under another name, `pkill treadle` does not look like a signal to the group. */
-	prctl(PR_SET_NAME, "signal-witness");
-	dup2(line, 0);
-	closefrom(1);
-	for (unsigned char number; read(0, &number, 1) == 1;) {
-		sigset_t one;
-		sigemptyset(&one);
-		sigaddset(&one, number);
-		bool pending = sigtimedwait(&one, NULL, &(struct timespec){ 0 }) == number;
-		send(0, &pending, 1, MSG_NOSIGNAL);
+	struct held_signal *held = forwarding->held + index;
+
+	memmove(held, held + 1, (--forwarding->count - index) * sizeof(*held));
+}
+
+bool signal_forwarding_has_room(const struct signal_forwarding *forwarding)
+{
+	return forwarding->count < G_N_ELEMENTS(forwarding->held);
+}
+
+/* One that treadle received and one that the witness received cancel each other. */
+static void hold(struct signal_forwarding *forwarding, struct held_signal arrival)
+{
+	for (size_t i = 0; i < forwarding->count; i++) {
+		const struct held_signal *held = &forwarding->held[i];
+		if (held->number == arrival.number && held->by_witness != arrival.by_witness) {
+			drop(forwarding, i);
+			return;
+		}
 	}
-	_exit(0);
+	arrival.since = monotonic_ns();
+	arrival.due = arrival.since + GRACE;
+	if (signal_forwarding_has_room(forwarding))
+		forwarding->held[forwarding->count++] = arrival;
 }
 
-struct signal_forwarding *signal_forwarding_create(void)
+void signal_forwarding_add(struct signal_forwarding *forwarding, const siginfo_t *info)
 {
-	static const int numbers[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,  SIGUSR2,
-		                       SIGALRM, SIGCHLD, SIGPIPE, SIGXFSZ, SIGABRT,  SIGWINCH,
-		                       SIGURG,  SIGIO,   SIGPWR,  SIGPROF, SIGVTALRM };
-	struct signal_forwarding *signal_forwarding = g_new0(struct signal_forwarding, 1);
-	sigset_t taken;
-	int line[2] = { -1, -1 };
+	hold(forwarding, (struct held_signal){ .number = info->si_signo,
+	                                       .code = info->si_code,
+	                                       .sender = info->si_code > 0 ? 0 : info->si_pid,
+	                                       .value = info->si_value });
+}
 
-	sigemptyset(&taken);
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-		sigaddset(&taken, numbers[i]);
-	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
-		sigaddset(&taken, number);
-	sigprocmask(SIG_BLOCK, &taken, &signal_forwarding->old_mask);
-	/* An inherited SIG_IGN would discard the program's exit status. */
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL },
-	          &signal_forwarding->old_child_action);
+static void hear_witness(void *context, int number, int sender)
+{
+	struct signal_forwarding *forwarding = context;
 
-	signal_forwarding->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (signal_forwarding->signals < 0 ||
-	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) ||
-	    (signal_forwarding->witness = fork()) < 0) {
-		g_free(signal_forwarding);
-		return NULL;
+	if (witness_is_beside(&forwarding->witness, forwarding->program))
+		hold(forwarding, (struct held_signal){
+					 .number = number, .sender = sender, .by_witness = true });
+}
+
+static void pass_on(const struct signal_forwarding *forwarding, const struct held_signal *held)
+{
+	int program = forwarding->program;
+	/* The terminal and job control address a group, and the program may have made its own. */
+	bool to_group =
+		(held->code == SI_KERNEL || held->number == SIGCONT) && getpgid(program) == program;
+
+	if (held->sender == program) {
+		/* It was meant for the program's parent, unless it may have been for the group. */
+		if (getppid() > 1 && forwarding->witness.reports >= 0)
+			kill(getppid(), held->number);
+	} else if (held->code == SI_QUEUE) {
+		sigqueue(program, held->number, held->value);
+	} else {
+		kill(to_group ? -program : program, held->number);
 	}
-	if (!signal_forwarding->witness)
-		be_witness(line[1]);
-	close(line[1]);
-	signal_forwarding->line = line[0];
-	return signal_forwarding;
 }
 
-void signal_forwarding_destroy(struct signal_forwarding *signal_forwarding)
+static bool is_busy(int pid)
 {
-	kill(signal_forwarding->witness, SIGKILL);
-	waitpid(signal_forwarding->witness, NULL, 0);
-	close(signal_forwarding->line);
-	close(signal_forwarding->signals);
-	g_free(signal_forwarding);
+	struct task_stat stat;
+
+	return pid && procfs_stat(pid, pid, &stat) && (stat.state == 'R' || stat.state == 'D');
 }
 
-void signal_forwarding_restore(const struct signal_forwarding *signal_forwarding)
+static void wait_for_busy_senders(struct signal_forwarding *forwarding, uint64_t now)
 {
-	sigaction(SIGCHLD, &signal_forwarding->old_child_action, NULL);
-	sigprocmask(SIG_SETMASK, &signal_forwarding->old_mask, NULL);
-}
+	int sender = 0;
+	bool busy = false;
 
-int signal_forwarding_fd(const struct signal_forwarding *signal_forwarding)
-{
-	return signal_forwarding->signals;
-}
-
-static bool witnessed(const struct signal_forwarding *signal_forwarding, unsigned char number)
-{
-	bool pending = false;
-	return send(signal_forwarding->line, &number, 1, MSG_NOSIGNAL) == 1 &&
-	       poll(&(struct pollfd){ signal_forwarding->line, POLLIN, 0 }, 1, 1000) == 1 &&
-	       read(signal_forwarding->line, &pending, 1) == 1 && pending;
-}
-
-/* The terminal screen has a handler of its own for a change of size. */
-static void share_resize(void)
-{
-	sigset_t one;
-
-	sigemptyset(&one);
-	sigaddset(&one, SIGWINCH);
-	sigprocmask(SIG_UNBLOCK, &one, NULL);
-	raise(SIGWINCH);
-	sigprocmask(SIG_BLOCK, &one, NULL);
-}
-
-bool signal_forwarding_pass(struct signal_forwarding *signal_forwarding, int pid)
-{
-	struct signalfd_siginfo info;
-	bool stop = false;
-
-	while (read(signal_forwarding->signals, &info, sizeof(info)) == sizeof(info)) {
-		int number = info.ssi_signo;
-		/* These are about treadle's own children and writes. */
-		if (number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ)
-			continue;
-		if (number == SIGWINCH)
-			share_resize();
-		stop |= number == SIGINT || number == SIGTERM || number == SIGQUIT;
-		bool reached_program =
-			witnessed(signal_forwarding, number) && getpgid(pid) == getpgrp();
-		/* What a program sends to its parent is not meant for itself. */
-		if (pid && !reached_program && (int)info.ssi_pid != pid)
-			kill(pid, number);
+	for (size_t i = 0; i < forwarding->count; i++) {
+		struct held_signal *held = &forwarding->held[i];
+		if (held->sender != sender)
+			busy = is_busy(sender = held->sender);
+		if (busy)
+			held->due = MIN(now + GRACE, held->since + LONGEST_HOLD);
 	}
-	return stop;
+}
+
+static void pass_on_until(struct signal_forwarding *forwarding, uint64_t time)
+{
+	witness_ask(&forwarding->witness, hear_witness, forwarding);
+	for (; forwarding->count && forwarding->held[0].due <= time; drop(forwarding, 0))
+		if (!forwarding->held[0].by_witness)
+			pass_on(forwarding, &forwarding->held[0]);
+}
+
+void signal_forwarding_step(struct signal_forwarding *forwarding)
+{
+	uint64_t now = monotonic_ns();
+
+	/* In this order: a sender found asleep has nothing on its way that the witness lacks. */
+	wait_for_busy_senders(forwarding, now);
+	pass_on_until(forwarding, now);
+}
+
+void signal_forwarding_flush(struct signal_forwarding *forwarding)
+{
+	if (forwarding->count)
+		pass_on_until(forwarding, UINT64_MAX);
 }

@@ -1,22 +1,34 @@
 /*
- * Passing signals on to the program exactly once. One sent to the whole process group, as Ctrl-C
- * is, has reached the program already; one sent to treadle alone has not. Nothing in a signal says
- * which it was, so an idle witness in the same group is asked whether it got it too.
+ * Passing signals on to the program exactly once. A signal that treadle receives is held for a
+ * moment. If the witness receives it too in that time, it has reached the program by itself;
+ * otherwise it is passed on. When in doubt it is passed on. Nothing here allocates.
  */
 #pragma once
 
-#include <stdbool.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdint.h>
 
-struct signal_forwarding;
+#include "process/witness.h"
 
-/* Takes over the signals that users send, and SIGCHLD. NULL, with errno, on failure. */
-struct signal_forwarding *signal_forwarding_create(void);
-void signal_forwarding_destroy(struct signal_forwarding *signal_forwarding);
+struct held_signal {
+	int number, code, sender;
+	union sigval value;
+	bool by_witness; /* the witness received it first, and treadle may be about to */
+	uint64_t since, due;
+};
 
-/* In the program's process: gives back the signal settings that treadle started with. */
-void signal_forwarding_restore(const struct signal_forwarding *signal_forwarding);
+struct signal_forwarding {
+	int program;
+	struct witness witness;
+	size_t count;
+	struct held_signal held[1024]; /* oldest first */
+};
 
-/* Readable when a signal has come. */
-int signal_forwarding_fd(const struct signal_forwarding *signal_forwarding);
-/* Passes pending signals on to `pid`, if not 0. True when one of them asks to stop. */
-bool signal_forwarding_pass(struct signal_forwarding *signal_forwarding, int pid);
+/* Real-time signals queue, and the rest of them must wait their turn outside. */
+bool signal_forwarding_has_room(const struct signal_forwarding *forwarding);
+void signal_forwarding_add(struct signal_forwarding *forwarding, const siginfo_t *info);
+/* Hears the witness, and passes on what is due. Call it every few milliseconds while `count`. */
+void signal_forwarding_step(struct signal_forwarding *forwarding);
+/* Holds nothing back any longer. */
+void signal_forwarding_flush(struct signal_forwarding *forwarding);

@@ -139,6 +139,7 @@ static bool supervise(struct launch *launch, struct streams *streams, uint64_t l
 {
 	launch->before_exec = enter_run_result;
 	launch->context = streams;
+	launch->keeps_descriptors = true;
 	if (!launch_spawn(launch, error))
 		return false;
 	uint64_t start = monotonic_ns();
