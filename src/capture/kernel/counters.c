@@ -28,7 +28,7 @@ void counters_deinit(struct counters *counters)
 	g_queue_clear(&counters->relist);
 }
 
-static void want_relist(struct counters *counters, struct process *process)
+static void want_relist(struct counters *counters, struct task_group *process)
 {
 	if (!process->relist)
 		g_queue_push_tail(&counters->relist, GINT_TO_POINTER(process->pid));
@@ -50,7 +50,7 @@ struct task *counters_find(struct counters *counters, int pid, int tid, uint64_t
 	return task;
 }
 
-static void read_throttling(struct counters *counters, struct process *process, uint32_t thread,
+static void read_throttling(struct counters *counters, struct task_group *process, uint32_t thread,
                             uint64_t now)
 {
 	struct tasks *tasks = counters->tasks;
@@ -167,7 +167,7 @@ static void replace_task(struct counters *counters, struct task *task, const str
 static void read_task(struct counters *counters, struct task *task, uint64_t now, bool last)
 {
 	struct tasks *tasks = counters->tasks;
-	struct process *process = task->process;
+	struct task_group *process = task->process;
 	struct counts counts = { 0 };
 	struct task_stat stat;
 	bool counted = read_schedstat(task, &counts);
@@ -235,7 +235,7 @@ void counters_read(struct counters *counters, struct task *task, uint64_t time)
 
 static void relist(struct counters *counters, int pid, uint64_t now)
 {
-	struct process *process =
+	struct task_group *process =
 		g_hash_table_lookup(counters->tasks->processes, GINT_TO_POINTER(pid));
 	if (!process)
 		return;

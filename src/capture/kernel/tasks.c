@@ -37,7 +37,7 @@ void tasks_deinit(struct tasks *tasks)
 
 	g_hash_table_iter_init(&each, tasks->processes);
 	while (g_hash_table_iter_next(&each, NULL, &process))
-		cgroup_put(tasks->cgroups, ((struct process *)process)->cgroup);
+		cgroup_put(tasks->cgroups, ((struct task_group *)process)->cgroup);
 	cgroups_destroy(tasks->cgroups);
 	g_hash_table_unref(tasks->threads);
 	g_hash_table_unref(tasks->processes);
@@ -56,7 +56,7 @@ void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint
 	g_array_append_val(tasks->events, event);
 }
 
-bool process_has_gil(const struct tasks *tasks, struct process *process)
+bool process_has_gil(const struct tasks *tasks, struct task_group *process)
 {
 	const struct catalog *catalog = task_ids_catalog(tasks->task_ids);
 
@@ -70,12 +70,12 @@ struct task *task_find(const struct tasks *tasks, int tid)
 	return g_hash_table_lookup(tasks->threads, GINT_TO_POINTER(tid));
 }
 
-static struct process *get_process(struct tasks *tasks, int pid, uint64_t time)
+static struct task_group *get_process(struct tasks *tasks, int pid, uint64_t time)
 {
-	struct process *process = g_hash_table_lookup(tasks->processes, GINT_TO_POINTER(pid));
+	struct task_group *process = g_hash_table_lookup(tasks->processes, GINT_TO_POINTER(pid));
 
 	if (!process) {
-		process = g_new0(struct process, 1);
+		process = g_new0(struct task_group, 1);
 		process->pid = pid;
 		process->seen = time;
 		g_hash_table_insert(tasks->processes, GINT_TO_POINTER(pid), process);
@@ -142,7 +142,7 @@ void task_end(struct tasks *tasks, struct task *task, uint64_t time)
 
 void task_remove(struct tasks *tasks, struct task *task, uint64_t time)
 {
-	struct process *process = task->process;
+	struct task_group *process = task->process;
 
 	task_end(tasks, task, time);
 	g_queue_unlink(task->idle ? &tasks->idle : &tasks->busy, &task->link);

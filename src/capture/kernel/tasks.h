@@ -9,7 +9,8 @@
 #include "linux/procfs.h"
 #include "trace/event.h"
 
-struct process {
+/* The tasks of one process. */
+struct task_group {
 	int pid;
 	uint32_t id;        /* in the catalog */
 	int tasks, running; /* those in the table, and those of them that have not ended */
@@ -36,7 +37,7 @@ enum place {
 struct task {
 	int tid;
 	uint32_t id; /* in the catalog */
-	struct process *process;
+	struct task_group *process;
 	uint64_t born;        /* to within a clock tick; 0 for one older than the recording */
 	uint64_t start_ticks; /* tells it from a later task with its id; 0 until read */
 
@@ -78,7 +79,7 @@ void tasks_deinit(struct tasks *tasks);
 void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint64_t time,
                 uint64_t value);
 
-bool process_has_gil(const struct tasks *tasks, struct process *process);
+bool process_has_gil(const struct tasks *tasks, struct task_group *process);
 
 struct task *task_find(const struct tasks *tasks, int tid);
 /* Adds a task, in place of any other with its id. `stat` is NULL for one seen being born. */

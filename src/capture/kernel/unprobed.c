@@ -16,7 +16,7 @@ enum {
 };
 
 struct suspect {
-	struct process process; /* a copy, as the process may end first */
+	struct task_group process; /* a copy, as the process may end first */
 	uint64_t since;
 	char *note;
 };
@@ -114,7 +114,7 @@ static const char *running_obstacle(const struct task *task, const struct task_s
 	       "network namespace";
 }
 
-static void look(struct unprobed *unprobed, struct process *process, uint64_t now)
+static void look(struct unprobed *unprobed, struct task_group *process, uint64_t now)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%d/exe", process->pid);
 	g_autofree char *target = g_file_read_link(link, NULL);
@@ -145,7 +145,7 @@ static void look_around(struct unprobed *unprobed, uint64_t now)
 
 	g_hash_table_iter_init(&each, unprobed->tasks->processes);
 	for (int looks = 0; looks < LOOKS_MAX && g_hash_table_iter_next(&each, NULL, &value);) {
-		struct process *process = value;
+		struct task_group *process = value;
 
 		if (process->judged || process->has_gil || !process->running ||
 		    now < process->judge_at)
