@@ -104,6 +104,41 @@ def test_survives_treadle_being_killed_at_every_step(call):
         assert "SigBlk:\t0000000000000000" in status
 
 
+SMALL_STACKS = ["fiber", "nested_fiber", "handler"]
+
+
+def on_small_stack(place, thread="main"):
+    """A program that waits inside one function of attach_stacks.c."""
+    # Binding a function lazily would take more stack than is left.
+    library = compiled("attach_stacks", "-shared", "-fPIC", "-Wl,-z,now")
+    source = f"""if True:
+        import ctypes, threading
+        wait = ctypes.CDLL("{library}").in_{place}
+        threading.Thread(target=lambda: print(wait())).{"run" if thread == "main" else "start"}()
+        """
+    return running(*PYTHON, "-c", source, says="0")
+
+
+@pytest.mark.parametrize("thread", ["main", "other"])
+@pytest.mark.parametrize("place", SMALL_STACKS)
+def test_nothing_is_written_below_a_small_stack(place, thread):
+    with on_small_stack(place, thread) as program:
+        for _ in range(2):
+            visit(program.pid)
+
+
+def test_being_killed_harms_no_handler_on_an_alternate_stack():
+    with on_small_stack("handler") as program:
+        assert die_at_every_step(program.pid) > 20
+
+
+def test_code_is_written_through_the_borrowed_threads_own_memory_file():
+    kernel = compiled("attach_own_mem", "-shared", "-fPIC")
+    environment = {"LD_PRELOAD": str(kernel), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    with on_small_stack("fiber", "other") as program:
+        visit(program.pid, env={**os.environ, **environment})
+
+
 def test_the_probe_leaves_when_its_recorder_has_died():
     app = script("""
         import select

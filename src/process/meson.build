@@ -1,5 +1,6 @@
 sources += files(
   'attach/context.c',
+  'attach/detour.c',
   'attach/filter.c',
   'attach/image.c',
   'attach/interpreter.c',

@@ -123,7 +123,8 @@ static bool is_free(const struct injector *injector, const struct visit *visit, 
 }
 
 /* A socket belongs for good to the network namespace of the thread that made it. */
-static void make_socket(struct remote_thread *thread, void *context)
+static void make_socket(struct remote_thread *thread, const struct remote_process *writable,
+                        void *context)
 {
 	struct visit *visit = context;
 	int handle = (int)syscall(SYS_pidfd_open, visit->process.pid, 0);
@@ -167,7 +168,8 @@ static bool reach_network(struct injector *injector, struct visit *visit, GError
 }
 
 /* Never writable and executable at once, which hardened services forbid. */
-static bool map_probe(struct remote_thread *thread, struct visit *visit)
+static bool map_probe(struct remote_thread *thread, const struct remote_process *writable,
+                      struct visit *visit)
 {
 	const uint64_t memory[6] = { 0, visit->image->size, PROT_READ | PROT_EXEC,
 		                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1 };
@@ -175,7 +177,7 @@ static bool map_probe(struct remote_thread *thread, struct visit *visit)
 	visit->failure = base < 0 ? (int)-base : 0;
 	if (base < 0)
 		return false;
-	if (!linked_write(visit->linked, &visit->process, base)) {
+	if (!linked_write(visit->linked, writable, base)) {
 		visit->failure = errno;
 		remote_syscall(thread, SYS_munmap, (const uint64_t[6]){ base, visit->image->size });
 		return false;
@@ -184,7 +186,7 @@ static bool map_probe(struct remote_thread *thread, struct visit *visit)
 	return true;
 }
 
-static bool write_request(const struct visit *visit)
+static bool write_request(const struct remote_process *writable, const struct visit *visit)
 {
 	const struct attach_request *request = &visit->request;
 	struct attach_slot slots[ATTACH_SLOTS] = { 0 };
@@ -194,16 +196,17 @@ static bool write_request(const struct visit *visit)
 	}
 	size_t size =
 		(const char *)&request->threads[request->thread_count] - (const char *)request;
-	return process_write(&visit->process, FIELD(visit, request), request, size) &&
-	       process_write(&visit->process, FIELD(visit, request.slots), slots, sizeof(slots));
+	return process_write(writable, FIELD(visit, request), request, size) &&
+	       process_write(writable, FIELD(visit, request.slots), slots, sizeof(slots));
 }
 
-static void call_probe(struct remote_thread *thread, void *context)
+static void call_probe(struct remote_thread *thread, const struct remote_process *writable,
+                       void *context)
 {
 	struct visit *visit = context;
 	uint32_t *result = &visit->request.result;
 	*result = ATTACH_PENDING;
-	if ((visit->base || map_probe(thread, visit)) && write_request(visit) &&
+	if ((visit->base || map_probe(thread, writable, visit)) && write_request(writable, visit) &&
 	    remote_call(thread, visit->base + visit->image->entry, FIELD(visit, address)))
 		process_read(&visit->process, FIELD(visit, request.result), result,
 		             sizeof(*result));

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -22,8 +21,6 @@ enum {
 	ERESTART_RESTARTBLOCK = 516,
 
 	SYSCALL_BYTES = 2,
-	RED_ZONE = 128,
-	ERRAND_STACK = 8192,
 	CODE_SEGMENT_64 = 0x33,
 	GET_RSEQ_CONFIGURATION = 0x420f,
 
@@ -135,18 +132,23 @@ bool context_save(struct context *context, const struct remote_process *process,
 	return !ptrace(PTRACE_SETREGS, tid, 0, &context->registers);
 }
 
-/* The registers go last: until then, the thread would still find its way to the frame. */
-bool context_restore(struct context *context, int tid)
+bool context_restore_extended(struct context *context, int tid)
 {
 	struct iovec extended = { context->extended, context->extended_size };
-	return !ptrace(PTRACE_SETREGSET, tid, NT_X86_XSTATE, &extended) &&
-	       !ptrace(PTRACE_SETSIGMASK, tid, sizeof(context->blocked), &context->blocked) &&
+	return !ptrace(PTRACE_SETREGSET, tid, NT_X86_XSTATE, &extended);
+}
+
+/* The registers go last: until then, the thread would still find its way back by itself. */
+bool context_restore(struct context *context, int tid)
+{
+	return !ptrace(PTRACE_SETSIGMASK, tid, sizeof(context->blocked), &context->blocked) &&
 	       !ptrace(PTRACE_SETREGS, tid, 0, &context->registers);
 }
 
-/* rt_sigreturn restarts nothing, so the frame steps back onto the interrupted call. */
-static void fill_registers(struct sigcontext *out, struct user_regs_struct in)
+/* They step back onto the interrupted call. */
+struct user_regs_struct context_resumed(const struct context *context)
 {
+	struct user_regs_struct in = context->registers;
 	long code = (long)in.orig_rax >= 0 ? -(long)in.rax : 0;
 	if (code == ERESTARTSYS || code == ERESTARTNOINTR || code == ERESTARTNOHAND) {
 		in.rax = in.orig_rax;
@@ -154,6 +156,11 @@ static void fill_registers(struct sigcontext *out, struct user_regs_struct in)
 	} else if (code == ERESTART_RESTARTBLOCK) {
 		in.rax = -EINTR; /* it also forgets the time that was left */
 	}
+	return in;
+}
+
+static void fill_registers(struct sigcontext *out, struct user_regs_struct in)
+{
 	// clang-format off
 	*out = (struct sigcontext){
 		.r8 = in.r8, .r9 = in.r9, .r10 = in.r10, .r11 = in.r11, .r12 = in.r12, .r13 = in.r13,
@@ -183,11 +190,11 @@ static size_t fill_extended(uint8_t *out, const struct context *context)
 }
 
 uint64_t context_push(const struct context *context, const struct remote_process *process,
-                      uint64_t return_address)
+                      uint64_t top, uint64_t return_address)
 {
 	uint8_t extended[sizeof(context->extended) + FP_XSTATE_MAGIC2_SIZE];
 	size_t size = fill_extended(extended, context);
-	uint64_t extended_at = (context->registers.rsp - RED_ZONE - size) & ~UINT64_C(63);
+	uint64_t extended_at = (top - size) & ~UINT64_C(63);
 
 	struct {
 		uint64_t return_address, flags, link;
@@ -202,16 +209,11 @@ uint64_t context_push(const struct context *context, const struct remote_process
 		.alternate_stack.ss_flags = SS_ONSTACK | SS_DISABLE,
 		.blocked = context->blocked,
 	};
-	fill_registers(&frame.registers, context->registers);
+	fill_registers(&frame.registers, context_resumed(context));
 	frame.registers.__fpstate_word = extended_at;
 	uint64_t frame_at = ((extended_at - sizeof(frame)) & ~UINT64_C(15)) - 8;
 
-	const struct mapping *stack = mapping_at(process->mappings, context->registers.rsp);
-	if (!stack || !(stack->protection & PROT_WRITE))
-		return 0;
-	/* The main thread's stack grows as it is touched. */
-	bool roomy = !strcmp(stack->path, "[stack]") || frame_at - ERRAND_STACK >= stack->start;
-	return roomy && process_write(process, extended_at, extended, size) &&
+	return process_write(process, extended_at, extended, size) &&
 	                       process_write(process, frame_at, &frame, sizeof(frame))
 	               ? frame_at
 	               : 0;

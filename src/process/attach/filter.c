@@ -5,6 +5,7 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -29,6 +30,9 @@ static const struct {
 } calls[] = {
 	CALL(mmap, 0, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE),
 	CALL(mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_SHARED),
+	CALL(mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS),
+	CALL(munmap, 0, 1),
+	CALL(rt_sigprocmask, SIG_SETMASK),
 	CALL(mprotect, 0, 1, PROT_READ | PROT_WRITE),
 	CALL(madvise, 0, 1, MADV_WIPEONFORK),
 	CALL(madvise, 0, 1, MADV_DONTFORK),

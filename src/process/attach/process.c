@@ -11,10 +11,11 @@ enum {
 	LOCK_WAIT_MS = 200,
 };
 
-static bool open_memory(struct remote_process *process, int pid, int access, GError **error)
+bool process_init_reading(struct remote_process *process, int pid, GError **error)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
-	*process = (struct remote_process){ .pid = pid, .memory = open(path, access | O_CLOEXEC) };
+	*process =
+		(struct remote_process){ .pid = pid, .memory = open(path, O_RDONLY | O_CLOEXEC) };
 	int failure = errno;
 	process->mappings = procfs_maps(pid);
 	if (process->memory < 0)
@@ -22,14 +23,9 @@ static bool open_memory(struct remote_process *process, int pid, int access, GEr
 	return process->mappings->len || refusal_explain(pid, pid, ESRCH, error);
 }
 
-bool process_init_reading(struct remote_process *process, int pid, GError **error)
-{
-	return open_memory(process, pid, O_RDONLY, error);
-}
-
 bool process_init(struct remote_process *process, int pid, GError **error)
 {
-	if (!open_memory(process, pid, O_RDWR, error))
+	if (!process_init_reading(process, pid, error))
 		return false;
 	for (int i = 0; flock(process->memory, LOCK_EX | LOCK_NB); i++) {
 		if (errno != EWOULDBLOCK)

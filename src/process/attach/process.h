@@ -18,7 +18,7 @@ struct remote_process {
 /* Keeps other treadles out until process_deinit(). After a failure, the error says what forbids it
  * and the way round. */
 bool process_init(struct remote_process *process, int pid, GError **error);
-/* Likewise, but it cannot write, and keeps nobody out. */
+/* Likewise, but it keeps nobody out. */
 bool process_init_reading(struct remote_process *process, int pid, GError **error);
 void process_deinit(struct remote_process *process);
 
@@ -28,6 +28,6 @@ bool process_is_same(const struct remote_process *process);
 bool process_read(const struct remote_process *process, uint64_t address, void *out, size_t size);
 /* 0 when it cannot be read. */
 uint64_t process_word(const struct remote_process *process, uint64_t address);
-/* Works on read-only memory too. */
+/* Only for the process that remote_work is given. It works on read-only memory too. */
 bool process_write(const struct remote_process *process, uint64_t address, const void *data,
                    size_t size);
