@@ -107,8 +107,7 @@ GArray *procfs_children(int pid, int tid)
 	return pids;
 }
 
-/* What follows "KEY:" in the text of a status file, or NULL. */
-static char *status_value(char *status, const char *key)
+char *procfs_status_value(char *status, const char *key)
 {
 	g_autofree char *label = g_strdup_printf("\n%s:", key);
 	char *line = status ? strstr(status, label) : NULL;
@@ -119,7 +118,7 @@ static char *status_value(char *status, const char *key)
 int64_t procfs_status(int id, const char *key, unsigned base)
 {
 	g_autofree char *status = procfs_file(id, "status", NULL);
-	const char *value = status_value(status, key);
+	const char *value = procfs_status_value(status, key);
 
 	return value ? (int64_t)g_ascii_strtoull(value, NULL, base) : -1;
 }
@@ -128,7 +127,7 @@ int procfs_own_id(int id)
 {
 	g_autofree char *status = procfs_file(id, "status", NULL);
 
-	for (char *at = status_value(status, "NSpid"); at && *at == '\t';)
+	for (char *at = procfs_status_value(status, "NSpid"); at && *at == '\t';)
 		id = (int)g_ascii_strtoll(at, &at, 10);
 	return id;
 }

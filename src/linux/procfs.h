@@ -28,6 +28,8 @@ bool procfs_stat(int pid, int tid, struct task_stat *stat);
 GArray *procfs_threads(int pid);
 GArray *procfs_children(int pid, int tid);
 
+/* What follows "KEY:" in the text of a status file, or NULL. `status` may be NULL. */
+char *procfs_status_value(char *status, const char *key);
 /* The number after "KEY:" in the status of a process or thread, or -1. */
 int64_t procfs_status(int id, const char *key, unsigned base);
 /* The id that a process or thread has in its own PID namespace. */

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "capture/stacks/source_lines.h"
+#include "linux/file_view.h"
 
 /* Libraries are loaded and unloaded as a program runs. */
 #define MAPS_LAST NS_PER_S
@@ -158,7 +158,9 @@ static const struct library *get_library(struct symbols *symbols, int pid,
 		g_hash_table_remove_all(symbols->libraries);
 	g_hash_table_insert(symbols->libraries, g_strdup(mapping->key), library);
 
-	int fd = source_open(pid, mapping->path);
+	struct file_view *view = file_view_create(pid);
+	int fd = view ? file_view_open(view, mapping->path) : -1;
+	g_clear_pointer(&view, file_view_destroy);
 	struct stat file;
 	if (fd < 0)
 		return library;

@@ -1,7 +1,4 @@
-/*
- * Lines of another process's source files. The process names the file, so it is opened under that
- * process's root with that process's user, groups and capabilities, and only if it is regular.
- */
+/* Lines of another process's source files, opened on the terms of linux/file_view.h. */
 #pragma once
 
 #include <stdint.h>
@@ -18,6 +15,3 @@ void source_lines_forget(struct source_lines *source_lines, int pid);
 
 /* The line as trimmed UTF-8, which the caller frees, or NULL. */
 char *source_lines_get(struct source_lines *source_lines, int pid, const char *file, uint32_t line);
-
-/* Opens any regular file of a living process on the same terms, for reading; -1 when it cannot. */
-int source_open(int pid, const char *absolute_path);

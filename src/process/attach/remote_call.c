@@ -227,7 +227,8 @@ static bool run_errand(struct remote_thread *thread)
 	int64_t stack = detour_syscall(thread, SYS_mmap, memory);
 	if (stack < 0) {
 		if (stack != -ESRCH)
-			thread->objection = "it could not map memory for a stack\n" START_IT_INSTEAD;
+			thread->objection =
+				"it could not map memory for a stack\n" START_IT_INSTEAD;
 		return true;
 	}
 	thread->frame = context_push(&thread->context, &thread->writable, stack + STACK_BYTES,
