@@ -9,6 +9,7 @@
 
 /* The kernel's PF_EXITING. */
 #define TASK_EXITING 4
+#define TASK_FORKED 0x40
 
 bool procfs_read(char *text, size_t size, const char *path, ...)
 {
@@ -72,6 +73,7 @@ bool procfs_stat(int pid, int tid, struct task_stat *stat)
 		fields[i] = strtoull(rest, &rest, 10);
 	stat->parent_pid = fields[4];
 	stat->ending = (fields[9] & TASK_EXITING) || stat->state == 'Z' || stat->state == 'X';
+	stat->forked = fields[9] & TASK_FORKED;
 	stat->threads = fields[20];
 	stat->start_ticks = fields[22];
 	stat->cpu = fields[39];

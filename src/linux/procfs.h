@@ -17,6 +17,7 @@ bool procfs_field(const char *text, const char *key, uint64_t *value);
 struct task_stat {
 	char name[64];
 	bool ending; /* on its way out, or a zombie */
+	bool forked; /* a copy of its parent, which has run no program of its own */
 	char state;
 	int parent_pid, threads, cpu;
 	uint64_t start_ticks; /* since boot */

@@ -1,6 +1,7 @@
 sources += files(
   'cpython/awaited.c',
   'cpython/describe.c',
+  'cpython/holds.c',
   'cpython/layouts.c',
   'cpython/locks.c',
   'cpython/names.c',

@@ -165,6 +165,20 @@ static uint32_t identify(struct stacks *stacks, int pid, const struct cpy *pytho
 	return known->frame;
 }
 
+uint32_t stacks_of_frames(struct stacks *stacks, int pid, const struct cpy *python,
+                          const struct cpy_frame *frames, int count, bool deeper)
+{
+	struct stack_entry entry = { .caller = deeper ? stacks_left_out(stacks) : 0 };
+	while (count-- > 0) {
+		entry.frame = identify(stacks, pid, python, frames[count]);
+		entry.caller =
+			entry.frame ? catalog_intern(stacks->catalog, TABLE_STACK, &entry) : 0;
+		if (!entry.caller)
+			return 0;
+	}
+	return entry.caller;
+}
+
 uint32_t stacks_sample(struct stacks *stacks, int pid, const struct cpy_layout *layout,
                        uint64_t state)
 {
@@ -192,13 +206,5 @@ uint32_t stacks_sample(struct stacks *stacks, int pid, const struct cpy_layout *
 		return 0;
 
 	remote_memory_begin(stacks->remote_memory, pid, &plans->identify);
-	struct stack_entry entry = { .caller = deeper ? stacks_left_out(stacks) : 0 };
-	for (int i = walks[1].count; i--;) {
-		entry.frame = identify(stacks, pid, &python, walks[1].frames[i]);
-		entry.caller =
-			entry.frame ? catalog_intern(stacks->catalog, TABLE_STACK, &entry) : 0;
-		if (!entry.caller)
-			return 0;
-	}
-	return entry.caller;
+	return stacks_of_frames(stacks, pid, &python, walks[1].frames, walks[1].count, deeper);
 }

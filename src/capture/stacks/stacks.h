@@ -20,6 +20,10 @@ void stacks_forget(struct stacks *stacks, int pid);
 /* The frame for a place in process `pid`. Its source is read with that process's own rights. */
 uint32_t stacks_frame(struct stacks *stacks, int pid, const struct cpy_place *place);
 
+/* The stack of frames that cpy_walk() has listed; 0 when one of them cannot be read. */
+uint32_t stacks_of_frames(struct stacks *stacks, int pid, const struct cpy *python,
+                          const struct cpy_frame *frames, int count, bool deeper);
+
 /*
  * The stack of a thread state in another process, which may be running. 0 when that process cannot
  * be read or the stack did not hold still.

@@ -1,16 +1,16 @@
 #include "capture/stacks/wait_objects.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/units.h"
+#include "linux/procfs.h"
 #include "runtimes/cpython/awaited.h"
 
 /* A search takes some tens of microseconds. They are rationed, after a first supply. */
 #define SEARCH_EVERY (10 * NS_PER_MS)
 /* After a pause this long, another object may have taken the address. */
 #define DOUBT_AFTER (100 * NS_PER_MS)
+#define LIST_AT_LEAST_EVERY (5 * NS_PER_S)
 
 enum {
 	SEARCHES_AT_ONCE = 2000,
@@ -37,6 +37,10 @@ struct object {
 	uint32_t resource, frame;
 	uint32_t waiters, searches;
 	uint64_t changed_at; /* when the first waiter came, or any left */
+	uint64_t listed_until;
+	/* As the latest search found it. */
+	uint64_t address;
+	enum cpy_lock_form form;
 };
 
 struct wait_objects {
@@ -143,12 +147,6 @@ static struct cpy_blocker blocker_of(const struct python_wait *wait, struct wait
 		                               : wait->object };
 }
 
-struct cpy_blocker wait_objects_blocker(const struct wait_objects *objects,
-                                        const struct python_wait *wait)
-{
-	return blocker_of(wait, kind_of(objects->catalog, wait));
-}
-
 static bool may_search(struct wait_objects *objects, const struct python_wait *wait, uint64_t now)
 {
 	if (!wait->layout || objects->searched_until > now + SEARCHES_AT_ONCE * SEARCH_EVERY)
@@ -219,14 +217,11 @@ static struct object_key shared_key(struct wait_objects *objects, struct object_
 	if (known)
 		return *known;
 
-	g_autofree char *path = g_strdup_printf("/proc/%d/maps", own.pid);
-	g_autofree char *maps = NULL, *start = g_strdup_printf("\n%08" PRIx64 "-", own.address);
-	const char *line =
-		g_file_get_contents(path, &maps, NULL, NULL) ? strstr(maps, start) : NULL;
-	struct object_key key = { .kind = own.kind };
-	/* NOLINTNEXTLINE(cert-err34-c) */
-	if (!line || sscanf(line, "%*s %*s %*s %*s %" SCNu64, &key.address) != 1 || !key.address)
-		key = own;
+	g_autoptr(GArray) maps = procfs_maps(own.pid);
+	const struct mapping *mapping = mapping_at(maps, own.address);
+	struct object_key key = own;
+	if (mapping && mapping->inode && mapping->start == own.address)
+		key = (struct object_key){ mapping->inode, 0, own.kind };
 	g_hash_table_insert(objects->inodes, g_memdup2(&own, sizeof(own)),
 	                    g_memdup2(&key, sizeof(key)));
 	return key;
@@ -271,6 +266,10 @@ static struct object *find_object(struct wait_objects *objects, const struct pyt
 		entry.process = was.process;
 		catalog_replace(objects->catalog, TABLE_RESOURCE, object->resource, &entry);
 	}
+	if (object && found) {
+		object->address = variable.object;
+		object->form = variable.form;
+	}
 	if (object) {
 		object->searches++;
 		object->frame = frame;
@@ -283,7 +282,8 @@ uint32_t wait_objects_resource(struct wait_objects *objects, const struct python
 {
 	struct wait_kind kind = kind_of(objects->catalog, wait);
 	bool is_queue = kind.kind == RESOURCE_QUEUE || kind.kind == RESOURCE_FULL_QUEUE;
-	if (resource_traits(kind.kind)->shape != SHAPE_OWNED && !is_queue)
+	bool is_join = kind.kind == RESOURCE_JOIN && !kind.bare;
+	if (resource_traits(kind.kind)->shape != SHAPE_OWNED && !is_queue && !is_join)
 		return shared_entry(objects, wait, kind, now);
 
 	/* Which of the two a bare lock is may be learned only later. */
@@ -306,6 +306,7 @@ void wait_objects_done(struct wait_objects *objects, uint32_t resource, uint64_t
 		g_hash_table_lookup(objects->by_resource, GUINT_TO_POINTER(resource));
 	if (object && object->waiters) {
 		object->waiters--;
+		object->listed_until = 0;
 		object->changed_at = now;
 	}
 }
@@ -330,15 +331,55 @@ size_t wait_objects_retire(struct wait_objects *objects, int pid, uint64_t befor
 	return count;
 }
 
-bool wait_objects_overdue(const struct wait_objects *objects, int pid, uint64_t before)
+GArray *wait_objects_overdue(struct wait_objects *objects, uint64_t patience, uint64_t now)
 {
+	GArray *overdue = g_array_new(false, false, sizeof(struct awaited_object));
 	GHashTableIter each;
 	g_hash_table_iter_init(&each, objects->by_resource);
 	for (struct object *object; g_hash_table_iter_next(&each, NULL, (gpointer *)&object);) {
-		if (object->waiters && object->changed_at < before &&
-		    (object->key.pid == pid || !object->key.pid) &&
-		    catalog_traits(objects->catalog, object->resource)->shape == SHAPE_OWNED)
-			return true;
+		uint64_t waited = now - MIN(object->changed_at, now);
+		if (!object->waiters || waited < patience ||
+		    (patience && now < object->listed_until))
+			continue;
+		struct awaited_object awaited = {
+			object->resource,
+			catalog_resource(objects->catalog, object->resource)->kind,
+			object->key.pid,
+			object->form,
+			object->key.address,
+			object->address,
+		};
+		if (awaited.kind == RESOURCE_LOCK || awaited.kind == RESOURCE_POOL)
+			g_array_append_val(overdue, awaited);
+		object->listed_until = now + MIN(waited, LIST_AT_LEAST_EVERY);
 	}
-	return false;
+	return overdue;
+}
+
+bool wait_objects_progressed(const struct wait_objects *objects, uint32_t resource, uint64_t since)
+{
+	const struct object *object =
+		g_hash_table_lookup(objects->by_resource, GUINT_TO_POINTER(resource));
+	return !object || !object->waiters || object->changed_at > since;
+}
+
+static uint32_t awaited_resource(const struct wait_objects *objects, struct object_key key)
+{
+	const struct object *object = g_hash_table_lookup(objects->by_key, &key);
+	return object && object->waiters ? object->resource : 0;
+}
+
+uint32_t wait_objects_held(struct wait_objects *objects, int pid, const struct cpy_hold *hold)
+{
+	struct object_key key = { hold->lock ?: hold->object, pid, RESOURCE_LOCK };
+	if (hold->form == CPY_PROCESS_LOCK || hold->form == CPY_PROCESS_SEMAPHORE)
+		key = shared_key(objects, key);
+	return awaited_resource(objects, key)
+	               ?: awaited_resource(objects,
+	                                   (struct object_key){ hold->object, pid, RESOURCE_POOL });
+}
+
+uint32_t wait_objects_joined(const struct wait_objects *objects, int pid, uint64_t thread)
+{
+	return awaited_resource(objects, (struct object_key){ thread, pid, RESOURCE_JOIN });
 }

@@ -1,12 +1,12 @@
 /*
  * The catalog's resources for what Python threads wait for. The probe's ring and a look from
- * outside both get their ids here, so they agree. Locks, pools and queues have one entry for each
- * object; the other kinds share one among all that read the same.
+ * outside both get their ids here, so they agree. Locks, pools, queues and threads have one entry
+ * for each object; the other kinds share one among all that read the same.
  */
 #pragma once
 
 #include "capture/stacks/stacks.h"
-#include "runtimes/cpython/variables.h"
+#include "runtimes/cpython/holds.h"
 
 struct python_wait {
 	int pid;
@@ -39,9 +39,23 @@ void wait_objects_done(struct wait_objects *objects, uint32_t resource, uint64_t
 size_t wait_objects_retire(struct wait_objects *objects, int pid, uint64_t before, uint32_t *ids,
                            size_t max);
 
-/* Whether some thread has waited for an object with an owner since `before`, with no progress. */
-bool wait_objects_overdue(const struct wait_objects *objects, int pid, uint64_t before);
+/* A lock or pool that some thread waits for. */
+struct awaited_object {
+	uint32_t resource;
+	enum resource_kind kind;
+	int pid; /* 0 when processes share it */
+	enum cpy_lock_form form;
+	uint64_t lock, object; /* the second is 0 until it has been found */
+};
 
-/* The part of a wait that is the lock or object itself. */
-struct cpy_blocker wait_objects_blocker(const struct wait_objects *objects,
-                                        const struct python_wait *wait);
+/*
+ * Lists the objects whose waiters have made no progress for `patience`. Once listed, an object is
+ * left out for as long again as its waiters had waited, up to a few seconds.
+ */
+GArray *wait_objects_overdue(struct wait_objects *objects, uint64_t patience, uint64_t now);
+/* Whether any wait for the resource has ended since that time. */
+bool wait_objects_progressed(const struct wait_objects *objects, uint32_t resource, uint64_t since);
+
+/* The resource for a `with` block's subject, or for a Thread; 0 when nobody waits for it. */
+uint32_t wait_objects_held(struct wait_objects *objects, int pid, const struct cpy_hold *hold);
+uint32_t wait_objects_joined(const struct wait_objects *objects, int pid, uint64_t thread);

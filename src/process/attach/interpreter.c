@@ -6,6 +6,7 @@
 #include "linux/procfs.h"
 #include "linux/remote_memory.h"
 #include "process/attach/refusal.h"
+#include "runtimes/cpython/layout.h"
 #include "runtimes/cpython/runtime.h"
 
 enum {
@@ -44,6 +45,36 @@ static unsigned minor_version(const struct object *python)
 	       : object_symbol(python, "PyFrame_GetBack").address ? 9
 	       : object_symbol(python, "PyConfig_Clear").address  ? 8
 	                                                          : 0;
+}
+
+static const struct cpy_layout *layout_of(const struct object *python)
+{
+	return cpy_layout_find(3, minor_version(python),
+	                       object_symbol(python, "_Py_DecRefShared").address);
+}
+
+static int pthread_tid(enum linkage linkage)
+{
+	return linkage == LINKAGE_MUSL ? MUSL_TID : GLIBC_TID;
+}
+
+bool interpreter_find(const struct remote_process *process, struct interpreter *interpreter)
+{
+	g_autoptr(GArray) objects = objects_list(process);
+	enum linkage linkage;
+	g_array_unref(interpreter_libraries(objects, &linkage));
+	for (unsigned i = 0; i < objects->len; i++) {
+		const struct object *python = &g_array_index(objects, struct object, i);
+		uint64_t runtime = object_symbol(python, "_PyRuntime").address;
+		const struct cpy_layout *layout = runtime ? layout_of(python) : NULL;
+		/* Some builds carry a second copy, which never starts. */
+		if (layout && process_word(process, runtime + layout->runtime_interpreters)) {
+			*interpreter =
+				(struct interpreter){ layout, runtime, pthread_tid(linkage) };
+			return true;
+		}
+	}
+	return false;
 }
 
 static void add_slot(void *context, size_t hook, uint64_t address)
@@ -91,15 +122,15 @@ static void find_extent(const struct object *python, struct symbol runtime,
 		MAX(request->end, mapping_at(python->process->mappings, python->dynamic)->end);
 }
 
-/* The ids that the process knows its threads by, which a PID namespace changes. */
-static GHashTable *own_thread_ids(int pid)
+GHashTable *interpreter_thread_ids(int pid)
 {
 	GHashTable *ids = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) threads = procfs_threads(pid);
 	bool nested = procfs_own_id(pid) != pid;
 	for (unsigned i = 0; i < threads->len; i++) {
 		int tid = g_array_index(threads, int, i);
-		g_hash_table_add(ids, GINT_TO_POINTER(nested ? procfs_own_id(tid) : tid));
+		g_hash_table_insert(ids, GINT_TO_POINTER(nested ? procfs_own_id(tid) : tid),
+		                    GINT_TO_POINTER(tid));
 	}
 	return ids;
 }
@@ -107,14 +138,13 @@ static GHashTable *own_thread_ids(int pid)
 static void find_threads(const struct remote_process *process, const struct cpy *python,
                          enum linkage linkage, uint64_t interpreter, struct attach_request *request)
 {
-	g_autoptr(GHashTable) ids = own_thread_ids(process->pid);
+	g_autoptr(GHashTable) ids = interpreter_thread_ids(process->pid);
 	struct cpy_thread threads[ATTACH_THREADS];
 	int count = cpy_threads(python, interpreter, threads, ATTACH_THREADS);
 	/* The oldest state first: one that is not yet started bears its creator's id. */
 	while (count--) {
 		struct attach_thread thread = { .state = threads[count].state };
-		uint64_t id =
-			threads[count].pthread + (linkage == LINKAGE_MUSL ? MUSL_TID : GLIBC_TID);
+		uint64_t id = threads[count].pthread + pthread_tid(linkage);
 		char name[CPY_NAME_MAX];
 		if (!process_read(process, id, &thread.tid, sizeof(thread.tid)) ||
 		    !g_hash_table_remove(ids, GINT_TO_POINTER(thread.tid)))
@@ -156,8 +186,7 @@ static enum survey survey_object(const struct object *python, enum linkage linka
 	if (!object_symbol(python, "PyEval_SaveThread").address)
 		return SURVEY_NO_PYTHON;
 	struct symbol runtime = object_symbol(python, "_PyRuntime");
-	const struct cpy_layout *layout = cpy_layout_find(
-		3, minor_version(python), object_symbol(python, "_Py_DecRefShared").address);
+	const struct cpy_layout *layout = layout_of(python);
 	request->slot_count = request->gil_count = request->thread_count = 0;
 	if (!runtime.address || !layout || !find_slots(python, request))
 		return SURVEY_UNSUPPORTED;

@@ -3,10 +3,24 @@
 
 #include "process/attach/objects.h"
 #include "process/preload.h"
+#include "runtimes/cpython/cpython.h"
 #include "wire/attach.h"
 
 /* The objects that make up the C library. */
 GArray *interpreter_libraries(const GArray *objects, enum linkage *linkage);
+
+/* A CPython that is running. */
+struct interpreter {
+	const struct cpy_layout *layout;
+	uint64_t runtime;
+	int pthread_tid; /* where a pthread_t's structure holds the thread's id */
+};
+
+/* False when the process has none of a version that treadle knows. */
+bool interpreter_find(const struct remote_process *process, struct interpreter *interpreter);
+
+/* From the ids that a process knows its threads by, which a PID namespace changes, to ours. */
+GHashTable *interpreter_thread_ids(int pid);
 
 enum survey {
 	SURVEY_FOUND,

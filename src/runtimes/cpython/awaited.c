@@ -104,18 +104,24 @@ static void read_tail(struct memory *memory, uint64_t text, char tail[TAIL_BYTES
 	tail[length] = '\0';
 }
 
+const struct cpy_wait_step *cpy_frame_step(struct memory *memory, enum cpy_awaited inner,
+                                           uint64_t frame)
+{
+	const struct cpy_layout *layout = memory->python.layout;
+	uint64_t code = peek_reference(memory, frame + layout->frame_code);
+	char file[TAIL_BYTES], function[TAIL_BYTES];
+	read_tail(memory, peek_word(memory, code + layout->code_file), file);
+	read_tail(memory, peek_word(memory, code + layout->code_name), function);
+	return cpy_wait_step(inner, file, function);
+}
+
 uint64_t cpy_awaited_object(const struct cpy *python, uint64_t state)
 {
 	struct memory memory = { .python = *python };
-	const struct cpy_layout *layout = python->layout;
 	enum cpy_awaited awaited = CPY_AWAITS_UNSEEN;
 	uint64_t object = 0, frame = innermost_frame(&memory, state);
 	for (int i = 0; frame && i < STEPS_MAX; i++, frame = calling_frame(&memory, frame)) {
-		uint64_t code = peek_reference(&memory, frame + layout->frame_code);
-		char file[TAIL_BYTES], function[TAIL_BYTES];
-		read_tail(&memory, peek_word(&memory, code + layout->code_file), file);
-		read_tail(&memory, peek_word(&memory, code + layout->code_name), function);
-		const struct cpy_wait_step *step = cpy_wait_step(awaited, file, function);
+		const struct cpy_wait_step *step = cpy_frame_step(&memory, awaited, frame);
 		if (!step)
 			break;
 		awaited = step->outer;

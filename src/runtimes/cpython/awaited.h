@@ -35,6 +35,10 @@ struct cpy_wait_step {
 /* Start with CPY_AWAITS_UNSEEN at the innermost frame, and go outwards until this gives NULL. */
 const struct cpy_wait_step *cpy_wait_step(enum cpy_awaited inner, const char *file,
                                           const char *function);
+/* The same for a frame in memory. */
+struct memory;
+const struct cpy_wait_step *cpy_frame_step(struct memory *memory, enum cpy_awaited inner,
+                                           uint64_t frame);
 
 /*
  * The object, or 0 where the lock is all there is. It reads only the thread's frames and their

@@ -52,6 +52,7 @@ enum {
 	OBJECT_SIZE = 0, /* ob_size, and a string's length */
 	TEXT_HASH = 8,
 	TYPE_NAME = 8,
+	RLOCK_OWNER = 8,
 	CELL_CONTENTS = 0,
 	METHOD_SELF = 8, /* of a bound method, in C or in Python */
 

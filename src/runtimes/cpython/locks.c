@@ -1,14 +1,6 @@
 #include "runtimes/cpython/locks.h"
 
-/* Each keeps its lock first: the word that threads park on, or a pointer to a semaphore. */
-static bool starts_with_lock(struct memory *memory, uint64_t object, uint64_t lock)
-{
-	return object + memory->python.layout->object_type + 8 == lock ||
-	       peek_body(memory, object, 0) == lock;
-}
-
-uint64_t cpy_unwrap(struct memory *memory, uint64_t value, struct cpy_blocker blocker,
-                    enum cpy_lock_form *form)
+uint64_t cpy_unwrap(struct memory *memory, uint64_t value, enum cpy_lock_form *form)
 {
 	static const struct {
 		const char *type;
@@ -29,34 +21,44 @@ uint64_t cpy_unwrap(struct memory *memory, uint64_t value, struct cpy_blocker bl
 	enum {
 		WRAPPERS_MAX = 3
 	};
-	enum cpy_lock_form found = CPY_OTHER;
-	/* A stale pointer on the way is no reason to give up on the next one. */
+	/* A stale pointer here is no reason for the caller to give up on the next one. */
 	struct memory own = { .python = memory->python };
+	char type[CPY_TYPE_MAX];
 
-	for (int depth = 0; value && depth < WRAPPERS_MAX; depth++) {
-		char type[CPY_TYPE_MAX];
-		uint64_t inner = 0;
-		if (value == blocker.object) {
-			*form = CPY_OTHER;
-			return value;
-		}
-		if (!cpy_type_name(&own, type_of(&own, value), type))
+	*form = CPY_OTHER;
+	for (int depth = 0; depth < WRAPPERS_MAX; depth++) {
+		if (!value || !cpy_type_name(&own, type_of(&own, value), type))
 			return 0;
+		uint64_t inner = 0;
+		enum cpy_lock_form found = CPY_OTHER;
 		for (size_t i = 0; i < sizeof(forms) / sizeof(*forms) && !inner; i++) {
 			if (strcmp(type, forms[i].type) != 0)
 				continue;
-			if (forms[i].inner) {
+			if (forms[i].inner)
 				inner = cpy_attribute(&own, value, forms[i].inner,
 				                      strlen(forms[i].inner));
+			if (inner || !forms[i].inner)
 				found = forms[i].form;
-			} else if (!blocker.object && starts_with_lock(&own, value, blocker.lock)) {
-				*form = found ?: forms[i].form;
-				return value;
-			}
 		}
+		*form = *form ?: found;
+		if (!inner)
+			break;
 		value = inner;
 	}
-	return 0;
+	return value;
+}
+
+/*
+ * Each keeps its lock first: a pointer to a semaphore, or from 3.13 mostly the byte that threads
+ * park on. The word around that byte is too small to be a pointer.
+ */
+uint64_t cpy_lock_address(struct memory *memory, uint64_t object, enum cpy_lock_form form)
+{
+	if (!form)
+		return 0;
+	uint64_t first = peek_body(memory, object, 0);
+	bool is_pointer = first >= 4096;
+	return is_pointer ? first : object + memory->python.layout->object_type + 8;
 }
 
 uint64_t cpy_value_stack(struct memory *memory, uint64_t frame)

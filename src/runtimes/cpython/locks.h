@@ -4,12 +4,11 @@
 #include "runtimes/cpython/objects.h"
 #include "runtimes/cpython/variables.h"
 
-/*
- * The object that the thread is blocked on, if `value` is that or a thin wrapper of it, such as a
- * Condition around its lock; else 0. Sets `*form` when it finds one.
- */
-uint64_t cpy_unwrap(struct memory *memory, uint64_t value, struct cpy_blocker blocker,
-                    enum cpy_lock_form *form);
+/* What a Condition or another thin wrapper holds, or else the value itself; 0 for no object. */
+uint64_t cpy_unwrap(struct memory *memory, uint64_t value, enum cpy_lock_form *form);
+
+/* What a thread that waits for this lock object blocks on, as in cpy_blocker. */
+uint64_t cpy_lock_address(struct memory *memory, uint64_t object, enum cpy_lock_form form);
 
 /* The address of the first slot of a frame's value stack. */
 uint64_t cpy_value_stack(struct memory *memory, uint64_t frame);

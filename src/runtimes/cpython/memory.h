@@ -136,5 +136,8 @@ INLINE struct characters characters_of(struct memory *memory, uint64_t text)
 	return characters;
 }
 
+/* False for a frame that Python itself would not show. */
+bool cpy_read_frame(struct memory *memory, uint64_t frame, struct cpy_frame *out);
+
 /* A str as UTF-8, cut at a character when it does not fit. False for anything else. */
 bool cpy_text(struct memory *memory, uint64_t text, char *out, size_t size);

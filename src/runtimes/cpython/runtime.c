@@ -38,9 +38,30 @@ int cpy_threads(const struct cpy *python, uint64_t interpreter, struct cpy_threa
 	struct memory memory = { .python = *python };
 	const struct cpy_layout *layout = python->layout;
 	int count = 0;
-	for (uint64_t at = peek_word(&memory, interpreter + layout->interp_threads);
-	     at && count < max; at = peek_word(&memory, at + STATE_NEXT))
-		threads[count++] =
-			(struct cpy_thread){ at, peek_word(&memory, at + layout->state_thread_id) };
+	uint64_t at = peek_word(&memory, interpreter + layout->interp_threads);
+	while (at && count < max) {
+		struct cpy_thread *thread = &threads[count++];
+		/* A running thread's frames may go at any moment, which is no fault in the list. */
+		struct memory frames = { .python = *python };
+		thread->state = at;
+		thread->pthread = peek_word(&memory, at + layout->state_thread_id);
+		thread->has_frames = top_frame(&frames, at);
+		at = peek_word(&memory, at + STATE_NEXT);
+		thread->last = !at && !memory.failed;
+	}
 	return count;
+}
+
+bool cpy_parked_on(const struct cpy *python, uint64_t semaphore, uint64_t *address)
+{
+	struct memory memory = { .python = *python };
+	*address = peek_word(&memory, semaphore - 8);
+	return python->layout->minor >= 13 && *address;
+}
+
+uint64_t cpy_gil_holder(const struct cpy *python, uint64_t gil)
+{
+	struct memory memory = { .python = *python };
+	return peek_int(&memory, gil + GIL_LOCKED) == 1 ? peek_word(&memory, gil + GIL_LAST_HOLDER)
+	                                                : 0;
 }

@@ -15,8 +15,17 @@ int cpy_interpreters(const struct cpy *python, uint64_t runtime,
 
 struct cpy_thread {
 	uint64_t state, pthread;
+	bool has_frames;
+	bool last; /* the list ends here, and was not cut short by a change */
 };
 
 /* Newest first; of more than `max`, the newest. */
 int cpy_threads(const struct cpy *python, uint64_t interpreter, struct cpy_thread *threads,
                 int max);
+
+/* From 3.13 a thread sleeps on a semaphore on its own stack, beside the address that it waits on.
+ */
+bool cpy_parked_on(const struct cpy *python, uint64_t semaphore, uint64_t *address);
+
+/* The thread state that holds it, or 0. */
+uint64_t cpy_gil_holder(const struct cpy *python, uint64_t gil);

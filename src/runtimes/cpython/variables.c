@@ -23,11 +23,17 @@ struct search {
 
 static bool is_wanted(struct search *search, uint64_t value)
 {
+	struct cpy_blocker blocker = search->blocker;
+	enum cpy_lock_form form = CPY_OTHER;
 	uint64_t object =
-		cpy_unwrap(&search->memory, value, search->blocker, &search->variable->form);
-	if (object)
-		search->variable->object = object;
-	return object;
+		value == blocker.object ? value : cpy_unwrap(&search->memory, value, &form);
+	if (!object ||
+	    (blocker.object ? object != blocker.object
+	                    : cpy_lock_address(&search->memory, object, form) != blocker.lock))
+		return false;
+	search->variable->object = object;
+	search->variable->form = blocker.object ? CPY_OTHER : form;
+	return true;
 }
 
 /* `holder` is the object or class whose attribute it is, or 0. */

@@ -21,7 +21,6 @@ INLINE uint64_t bytecode_of(struct memory *memory, uint64_t frame, uint64_t code
 	return peek_word(memory, copies + TLBC_ENTRIES + 8 * (uint64_t)copy);
 }
 
-/* False for a frame that Python itself would not show. */
 INLINE bool read_frame(struct memory *memory, uint64_t frame, struct cpy_frame *out)
 {
 	const struct cpy_layout *layout = memory->python.layout;
@@ -45,6 +44,11 @@ INLINE bool read_frame(struct memory *memory, uint64_t frame, struct cpy_frame *
 	memory->failed |= offset < -2 || offset > INT32_MAX;
 	*out = (struct cpy_frame){ code, (int32_t)offset };
 	return true;
+}
+
+bool cpy_read_frame(struct memory *memory, uint64_t frame, struct cpy_frame *out)
+{
+	return read_frame(memory, frame, out);
 }
 
 INLINE int walk(struct memory memory, uint64_t state, struct cpy_frame *frames, int max,
