@@ -11,8 +11,8 @@ export const HOLD = 0,
   OFF_CPU = 4,
   COLLECT = 5,
   GAP = 6,
-  REQUESTS = 8,
-  SIGHTINGS = 9;
+  REQUESTS = 12,
+  SIGHTINGS = 13;
 
 /** The bits of `enum span_flag`. */
 export const REQUESTED = 1,

@@ -2,12 +2,13 @@
 
 #include "analysis/blame.h"
 #include "analysis/cpu.h"
+#include "analysis/replay.h"
 #include "analysis/rules/table.h"
+#include "analysis/waits.h"
 
 struct analysis_state {
 	struct analysis_options options;
 	GPatternSpec *pattern;
-	struct tracker *tracker;
 	struct rules rules;
 	GArray *gils;                /* of gil_notes */
 	GArray *gaps;                /* of span */
@@ -134,13 +135,22 @@ static void on_spans(void *context, const struct span *spans, size_t count)
 			count_gap(analysis, span);
 		else if (span->kind == SPAN_RUN || span->kind == SPAN_RUNNABLE)
 			cpu_span(analysis, span);
-		else if (is_gil(analysis, span->resource))
+		else if (span->kind == SPAN_BLOCKED || span->kind == SPAN_SAMPLE)
+			waits_span(analysis, span);
+		else if (span->kind != SPAN_DEADLOCK && is_gil(analysis, span->resource))
 			count_gil_span(analysis, span);
 		if (G_UNLIKELY(rules_want_span(&analysis->state->rules, span)))
 			rules_span(&analysis->state->rules, analysis, span);
 	}
 	if (analysis->state->options.spans)
 		analysis->state->options.spans(analysis->state->options.context, spans, count);
+}
+
+static void on_time(void *context, uint32_t thread, const struct thread_time *gain)
+{
+	struct analysis *analysis = context;
+
+	thread_time_add(&THREAD_FIGURES(thread)->time, gain);
 }
 
 struct analysis *analysis_create(const struct catalog *catalog,
@@ -161,15 +171,17 @@ struct analysis *analysis_create(const struct catalog *catalog,
 	*state = (struct analysis_state){
 		.options = *options,
 		.pattern = options->threads ? g_pattern_spec_new(options->threads) : NULL,
-		.tracker = tracker_create(options->window, on_spans, analysis),
 		.gils = id_array_new(struct gil_notes),
 		.foreign = id_array_new(struct foreign_spans),
 		.gaps = g_array_new(FALSE, FALSE, sizeof(struct span)),
 	};
-	if (state->pattern)
-		tracker_filter(state->tracker, counts_thread);
+	analysis->tracker = tracker_create(
+		catalog,
+		&(struct tracker_options){ options->window, on_spans, on_time,
+	                                   state->pattern ? counts_thread : NULL, analysis });
+	waits_create(analysis);
 	blame_create(analysis);
-	cpu_create(analysis, state->tracker, on_account);
+	cpu_create(analysis, analysis->tracker, on_account);
 	rules_init(&state->rules);
 	return analysis;
 }
@@ -191,10 +203,11 @@ void analysis_destroy(struct analysis *analysis)
 		g_free(g_array_index(analysis->findings, struct finding, i).text);
 		g_free(g_array_index(analysis->findings, struct finding, i).advice);
 	}
+	waits_destroy(analysis);
 	blame_destroy(analysis);
 	cpu_destroy(analysis);
 	rules_deinit(&state->rules);
-	tracker_destroy(state->tracker);
+	tracker_destroy(analysis->tracker);
 	g_clear_pointer(&state->pattern, g_pattern_spec_free);
 	GArray *arrays[] = { analysis->gils,   analysis->threads,  analysis->blame,
 		             analysis->stalls, analysis->findings, state->gils,
@@ -242,9 +255,11 @@ static void count_ticks(struct analysis *analysis, const struct event *event, bo
 }
 
 /* Gives the tracker the events before `end` that it has not had. */
-static void track_until(struct analysis_state *state, const struct event *end)
+static void track_until(struct analysis *analysis, const struct event *end)
 {
-	tracker_feed(state->tracker, state->tracked, end - state->tracked);
+	struct analysis_state *state = analysis->state;
+
+	tracker_feed(analysis->tracker, state->tracked, end - state->tracked);
 	state->tracked = end;
 }
 
@@ -289,13 +304,12 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
 	case EVENT_NATIVE:
 		blame_native(analysis, event);
 		break;
-	case EVENT_CPU_TIME ... EVENT_THROTTLED:
-		track_until(analysis->state, event);
+	default:
+		if (!event_traits[event->kind].is_reading)
+			break;
+		track_until(analysis, event);
 		if (inside || event->kind == EVENT_AFFINITY)
 			cpu_event(analysis, event);
-		break;
-	default:
-		break;
 	}
 }
 
@@ -326,16 +340,15 @@ static const struct event *count_run(struct analysis *analysis, const struct eve
 
 	note_seen(analysis, first, gil);
 	for (; event < end && event->thread == thread && event->resource == resource; event++) {
-		if (gil && event->kind <= EVENT_DROP) {
+		if (gil && (event->kind == EVENT_TAKE || event->kind == EVENT_DROP)) {
 			takes += event->kind == EVENT_TAKE;
 			if (event->value && event->kind == EVENT_TAKE && inside)
 				count_take(analysis, event);
 			continue;
 		}
-		if (event->kind >= EVENT_RETRY)
-			count_other(analysis, event, gil, inside);
+		count_other(analysis, event, gil, inside);
 		if (G_UNLIKELY(rules_want_event(&analysis->state->rules, event))) {
-			track_until(analysis->state, event);
+			track_until(analysis, event);
 			rules_event(&analysis->state->rules, analysis, event, inside);
 		}
 	}
@@ -364,7 +377,7 @@ void analysis_feed(void *context, const struct event *events, size_t count)
 		event = count_run(analysis, event, first, false);
 	while (event < first + inside)
 		event = count_run(analysis, event, first + inside, true);
-	track_until(state, events + count);
+	track_until(analysis, events + count);
 }
 
 /* Narrows a life to the analysed time. False when it ended before that. */
@@ -380,7 +393,7 @@ static bool narrow(const struct analysis *analysis, bool ended, uint64_t *start,
 static void finish_gil(struct analysis *analysis, uint32_t id)
 {
 	struct gil_figures *gil = GIL_FIGURES(id);
-	struct gil_totals totals = tracker_totals(analysis->state->tracker, id);
+	struct gil_totals totals = tracker_totals(analysis->tracker, id);
 
 	gil->seen &= narrow(analysis, GIL_NOTES(id)->ended, &gil->start, &gil->end) && id;
 	gil->handover_ns = totals.handover_ns;
@@ -404,6 +417,7 @@ static void finish_thread(struct analysis *analysis, uint32_t id)
 	histogram_deinit(&foreign->holds);
 	histogram_deinit(&foreign->waits);
 	thread->seen &= narrow(analysis, thread->ended, &thread->start, &thread->end) && id;
+	thread_time_settle(&thread->time, thread->end - thread->start);
 	for (guint i = 0; i < gaps->len; i++) {
 		const struct span *gap = &g_array_index(gaps, struct span, i);
 		uint64_t start = MAX(gap->start, thread->start), end = MIN(gap->end, thread->end);
@@ -416,7 +430,7 @@ void analysis_finish(struct analysis *analysis, uint64_t end)
 {
 	struct analysis_state *state = analysis->state;
 
-	tracker_finish(state->tracker, end);
+	tracker_finish(analysis->tracker, end);
 	analysis->end = MIN(end, state->options.window.to);
 	analysis->start =
 		MIN(state->started ? analysis->start : state->options.window.from, analysis->end);
@@ -425,6 +439,7 @@ void analysis_finish(struct analysis *analysis, uint64_t end)
 			finish_gil(analysis, id);
 	for (guint id = 0; id < analysis->threads->len; id++)
 		finish_thread(analysis, id);
+	waits_finish(analysis);
 	blame_finish(analysis);
 	cpu_finish(analysis);
 	rules_finish(&state->rules, analysis);
@@ -436,7 +451,7 @@ struct analysis *analyse_trace(struct trace *trace, const struct analysis_option
 
 	analysis->state->started = true;
 	analysis->start = MAX(options->window.from, trace_info(trace)->start);
-	replay_events(trace, options->window, analysis->state->tracker, analysis_feed, analysis,
+	replay_events(trace, options->window, analysis->tracker, analysis_feed, analysis,
 	              options->progress);
 	analysis_finish(analysis, trace_info(trace)->end);
 	return analysis;

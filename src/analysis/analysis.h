@@ -5,7 +5,7 @@
 #pragma once
 
 #include "analysis/figures.h"
-#include "analysis/spans.h"
+#include "trace/reader.h"
 
 struct analysis_options {
 	struct window window;

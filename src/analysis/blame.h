@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/figures.h"
-#include "analysis/spans.h"
+#include "trace/event.h"
 
 void blame_create(struct analysis *analysis);
 void blame_destroy(struct analysis *analysis);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/figures.h"
-#include "analysis/spans.h"
+#include "analysis/tracker.h"
 #include "base/units.h"
 
 /* Holds of a GIL that kept somebody waiting this long get an account. */

@@ -5,6 +5,9 @@
 #pragma once
 
 #include "analysis/histogram.h"
+#include "analysis/spans.h"
+#include "analysis/sums.h"
+#include "analysis/thread_time.h"
 #include "base/array.h"
 #include "trace/catalog.h"
 
@@ -41,8 +44,10 @@ struct thread_figures {
 	/* Exact with switch records. Without them, the least that the counters prove. */
 	uint64_t held_off_cpu_ns;
 	uint64_t held_preempted_ns, held_throttled_ns, held_blocked_ns; /* its three causes */
-	GArray *cpus;      /* of uint32_t, sorted; NULL when none is known */
-	uint32_t affinity; /* its last, as a text in the catalog */
+	GArray *cpus;            /* of uint32_t, sorted; NULL when none is known */
+	uint32_t affinity;       /* its last, as a text in the catalog */
+	struct thread_time time; /* its states add up to its life */
+	uint64_t sampled_ns;     /* the running time that samples stand for */
 };
 
 /* Neither holding nor waiting. */
@@ -71,6 +76,18 @@ struct stall {
 	bool collecting;
 };
 
+/* The waits for like objects at one line that had one line as their culprit. */
+struct wait_row {
+	struct sum sum;
+	struct span longest;
+};
+
+/* Running time at one line; `count` is of samples. */
+struct line_row {
+	struct sum sum;
+	uint32_t thread, stack; /* with the largest part */
+};
+
 struct finding {
 	const char *kind;
 	char *text, *advice;
@@ -90,14 +107,18 @@ struct analysis {
 	uint64_t events, lost_events, lost_switches;
 	uint64_t faults; /* takes and drops that did not alternate */
 	uint64_t wait_ns, handover_ns, throttled_ns;
-	GArray *gils;     /* of gil_figures, by resource; only GILs are `seen` */
-	GArray *threads;  /* of thread_figures, by id */
-	GArray *blame;    /* of blame, largest first */
-	GArray *stalls;   /* of stall, longest first */
-	GArray *findings; /* of finding, most serious first */
+	GArray *gils;       /* of gil_figures, by resource; only GILs are `seen` */
+	GArray *threads;    /* of thread_figures, by id */
+	GArray *blame;      /* of blame, largest first */
+	GArray *stalls;     /* of stall, longest first */
+	GPtrArray *waits;   /* of wait_row, largest first */
+	GPtrArray *running; /* of line_row, largest first */
+	GArray *findings;   /* of finding, most serious first */
 	/* The finer totals that rules may ask about, through blame.h and cpu.h. */
 	struct blame_state *blame_state;
 	struct cpu_state *cpu_state;
+	struct waits_state *waits_state;
+	struct tracker *tracker;      /* has had the events before the one that a rule is given */
 	struct analysis_state *state; /* analysis.c's own */
 };
 

@@ -1,5 +1,5 @@
 /* Reading just enough of a trace for a window. */
-#include "analysis/spans.h"
+#include "analysis/replay.h"
 
 /* A wait that the window cuts gets its stacks only when it ends; read this far on for them. */
 enum {
@@ -56,8 +56,11 @@ static void feed_both(void *context, const struct event *events, size_t count)
 
 void replay_trace(struct trace *trace, const struct replay *replay)
 {
-	struct feed feed = { replay,
-		             tracker_create(replay->window, replay->spans, replay->context) };
+	struct feed feed = { replay, tracker_create(trace_catalog(trace),
+		                                    &(struct tracker_options){
+							    .window = replay->window,
+							    .spans = replay->spans,
+							    .context = replay->context }) };
 
 	replay_events(trace, replay->window, feed.tracker, feed_both, &feed, replay->progress);
 	tracker_finish(feed.tracker, trace_info(trace)->end);

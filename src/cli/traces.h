@@ -1,7 +1,7 @@
 /* What the commands that read a trace share. */
 #pragma once
 
-#include "analysis/spans.h"
+#include "analysis/replay.h"
 
 /* --from and --to. */
 extern const GOptionEntry window_options[];

@@ -295,6 +295,32 @@ bool catalog_decode(struct catalog *catalog, const uint8_t *data, size_t size)
 	return true;
 }
 
+bool catalog_drop_dangling(struct catalog *catalog)
+{
+	static const struct {
+		enum catalog_table table, target;
+		int number;
+	} references[] = {
+		{ TABLE_RESOURCE, TABLE_PROCESS, 0 },
+		{ TABLE_THREAD, TABLE_PROCESS, 0 },
+		{ TABLE_STACK, TABLE_FRAME, 1 },
+	};
+	bool sound = true;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(references); i++) {
+		GArray *rows = catalog->tables[references[i].table].rows;
+		for (guint id = 1; id < rows->len; id++) {
+			uint32_t *target =
+				&g_array_index(rows, struct row, id).numbers[references[i].number];
+			if (*target >= catalog_size(catalog, references[i].target)) {
+				*target = 0;
+				sound = false;
+			}
+		}
+	}
+	return sound;
+}
+
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread)
 {
 	const struct thread_entry *entry = catalog_thread(catalog, thread);
@@ -334,4 +360,15 @@ char *catalog_place(const struct catalog *catalog, uint32_t frame)
 		return g_strdup_printf("%s:%u", name, entry->line);
 	return *entry->function ? g_strdup_printf("%s in %s", entry->function, name)
 	                        : g_strdup(name);
+}
+
+const char *catalog_object(const struct catalog *catalog, uint32_t resource)
+{
+	const struct resource_entry *entry = catalog_resource(catalog, resource);
+
+	if (catalog_is_gil(catalog, resource))
+		return "GIL";
+	return *entry->name   ? entry->name
+	       : *entry->type ? entry->type
+	                      : resource_traits(resource ? entry->kind : RESOURCE_KINDS)->name;
 }

@@ -108,6 +108,8 @@ G_GNUC_PRINTF(2, 3) void catalog_note(struct catalog *catalog, const char *forma
 /* Appends the entries changed since the last call, or with `all` every entry, to `out`. */
 void catalog_encode(struct catalog *catalog, bool all, GByteArray *out);
 bool catalog_decode(struct catalog *catalog, const uint8_t *data, size_t size);
+/* Sets to 0 each id in an entry that is past the end of its table. False if there were any. */
+bool catalog_drop_dangling(struct catalog *catalog);
 
 #define CATALOG_GETTER(name, table)                                                                \
 	static inline const struct name##_entry *catalog_##name(const struct catalog *catalog,     \
@@ -137,7 +139,29 @@ static inline bool catalog_is_gil(const struct catalog *catalog, uint32_t resour
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread);
 /* The stack's innermost frame in the user's own code, else its innermost frame; 0 for stack 0. */
 uint32_t catalog_site(const struct catalog *catalog, uint32_t stack);
+
+/* Starts as zeros. It saves walking a deep stack again for each event. */
+struct site_memo {
+	struct {
+		uint32_t stack, site;
+	} recent[1024];
+};
+
+static inline uint32_t catalog_site_memo(const struct catalog *catalog, struct site_memo *memo,
+                                         uint32_t stack)
+{
+	typeof(&memo->recent[0]) recent = &memo->recent[stack % G_N_ELEMENTS(memo->recent)];
+
+	if (recent->stack != stack) {
+		recent->stack = stack;
+		recent->site = catalog_site(catalog, stack);
+	}
+	return recent->site;
+}
+
 /* A frame as "app.py:9", or "an unknown line" for 0. The caller frees it. */
 char *catalog_place(const struct catalog *catalog, uint32_t frame);
+/* A resource's name, else its type, else its kind: "cache_lock", "RLock". */
+const char *catalog_object(const struct catalog *catalog, uint32_t resource);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)

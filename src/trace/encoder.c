@@ -1,22 +1,8 @@
 /* Events to chunks. Each chunk first restates the states that earlier chunks left open. */
 #include "trace/writer.h"
 
-#include "base/array.h"
 #include "trace/format.h"
-
-struct gil_state {
-	bool live, lost;
-	uint32_t holder;
-	uint64_t held_since, interval, ticks;
-};
-
-struct thread_now {
-	bool live;
-	uint8_t cpu_state; /* the kind of its last switch record */
-	uint16_t cpu;
-	uint32_t affinity, waits_for;
-	uint64_t waiting_since;
-};
+#include "trace/state.h"
 
 /* Like bytes sit together, which is what lets zstd reach about one byte an event. */
 enum {
@@ -30,10 +16,10 @@ enum {
 struct encoder {
 	chunk_sink *sink;
 	void *context;
-	GArray *gils, *threads;
+	struct state state;
 	struct chunk_header header;
 	uint64_t time;
-	uint32_t thread, gil;
+	uint32_t thread, resource;
 	uint8_t *columns[COLUMNS], *operands;
 	size_t capacity;
 };
@@ -61,7 +47,7 @@ static void put(void *context, const struct event *events, size_t count)
 	uint8_t *middle = encoder->columns[COLUMN_MIDDLE] + encoder->header.count;
 	uint8_t *operands = encoder->operands;
 	uint64_t time = encoder->time;
-	uint32_t thread = encoder->thread, gil = encoder->gil;
+	uint32_t thread = encoder->thread, resource = encoder->resource;
 
 	for (size_t i = 0; i < count; i++) {
 		struct event event = events[i];
@@ -69,14 +55,15 @@ static void put(void *context, const struct event *events, size_t count)
 		uint8_t op = event.kind;
 
 		time += step;
-		if (event.thread != thread || event.resource != gil) {
+		if (event.thread != thread || event.resource != resource) {
 			op |= OP_SUBJECT;
 			thread = event.thread;
-			gil = event.resource;
-			operands = varint_put(varint_put(operands, thread), gil);
+			resource = event.resource;
+			operands = varint_put(varint_put(operands, thread), resource);
 		}
 		if (step >> 16 || event.value) {
 			op |= OP_WIDE;
+			encoder->header.flags |= event.kind == EVENT_TICKS ? CHUNK_HAS_TICKS : 0;
 			operands = varint_put(varint_put(operands, step >> 16), event.value);
 		}
 		ops[i] = op;
@@ -86,50 +73,20 @@ static void put(void *context, const struct event *events, size_t count)
 	encoder->operands = operands;
 	encoder->time = time;
 	encoder->thread = thread;
-	encoder->gil = gil;
+	encoder->resource = resource;
 	encoder->header.count += count;
-}
-
-static void restate(const struct encoder *encoder, event_sink *sink, void *context, int kind,
-                    uint32_t thread, uint32_t gil, uint64_t value)
-{
-	sink(context, &(struct event){ encoder->time, value, thread, gil, kind }, 1);
 }
 
 void encoder_restate(const struct encoder *encoder, event_sink *sink, void *context)
 {
-	for (uint32_t id = 1; id < encoder->threads->len; id++) {
-		const struct thread_now *thread =
-			id_array_at(encoder->threads, struct thread_now, id);
-		if (thread->live)
-			restate(encoder, sink, context, EVENT_THREAD_START, id, 0, 0);
-		if (thread->affinity)
-			restate(encoder, sink, context, EVENT_AFFINITY, id, 0, thread->affinity);
-		if (thread->cpu_state)
-			restate(encoder, sink, context, thread->cpu_state, id, 0, thread->cpu);
-		if (thread->waits_for)
-			restate(encoder, sink, context, EVENT_WAITING, id, thread->waits_for,
-			        thread->waiting_since);
-	}
-	for (uint32_t id = 1; id < encoder->gils->len; id++) {
-		const struct gil_state *gil = id_array_at(encoder->gils, struct gil_state, id);
-		if (gil->live)
-			restate(encoder, sink, context, EVENT_INTERVAL, 0, id, gil->interval);
-		if (gil->ticks)
-			restate(encoder, sink, context, EVENT_TICKS, 0, id, gil->ticks);
-		if (gil->holder)
-			restate(encoder, sink, context, EVENT_HOLDING, gil->holder, id,
-			        gil->held_since);
-		if (gil->lost)
-			restate(encoder, sink, context, EVENT_LOST, 0, id, 0);
-	}
+	state_restate(&encoder->state, encoder->time, sink, context);
 }
 
 static void start_chunk(struct encoder *encoder)
 {
 	encoder->header = (struct chunk_header){ .kind = CHUNK_EVENTS, .start = encoder->time };
 	encoder->operands = encoder->columns[COLUMN_OPERANDS];
-	encoder->thread = encoder->gil = 0;
+	encoder->thread = encoder->resource = 0;
 	encoder_restate(encoder, put, encoder);
 	encoder->header.restated = encoder->header.count;
 }
@@ -140,8 +97,7 @@ struct encoder *encoder_create(chunk_sink *sink, void *context)
 
 	encoder->sink = sink;
 	encoder->context = context;
-	encoder->gils = id_array_new(struct gil_state);
-	encoder->threads = id_array_new(struct thread_now);
+	state_init(&encoder->state, 0, 0, NULL);
 	make_room(encoder, 64);
 	start_chunk(encoder);
 	return encoder;
@@ -151,8 +107,7 @@ void encoder_destroy(struct encoder *encoder)
 {
 	for (int i = 0; i < COLUMNS; i++)
 		g_free(encoder->columns[i]);
-	g_array_unref(encoder->gils);
-	g_array_unref(encoder->threads);
+	state_deinit(&encoder->state);
 	g_free(encoder);
 }
 
@@ -171,78 +126,6 @@ void encoder_flush(struct encoder *encoder, uint64_t now)
 	start_chunk(encoder);
 }
 
-static void forget_waits(struct encoder *encoder, uint32_t gil)
-{
-	for (uint32_t id = 1; id < encoder->threads->len; id++) {
-		struct thread_now *thread = id_array_at(encoder->threads, struct thread_now, id);
-		if (thread->waits_for == gil)
-			thread->waits_for = 0;
-	}
-}
-
-static void follow(struct encoder *encoder, const struct event *event)
-{
-	struct gil_state *gil = id_array_at(encoder->gils, struct gil_state, event->resource);
-	struct thread_now *thread = id_array_at(encoder->threads, struct thread_now, event->thread);
-
-	switch (event->kind) {
-	case EVENT_TAKE:
-	case EVENT_HOLDING:
-		gil->holder = event->thread;
-		gil->held_since = event->kind == EVENT_TAKE ? event->time : event->value;
-		thread->waits_for = 0;
-		break;
-	case EVENT_DROP:
-		gil->holder = 0;
-		break;
-	case EVENT_WAIT:
-	case EVENT_WAITING:
-		thread->waits_for = event->resource;
-		thread->waiting_since = event->kind == EVENT_WAIT ? event->time : event->value;
-		break;
-	case EVENT_ABANDON:
-		thread->waits_for = 0;
-		break;
-	case EVENT_INTERVAL:
-		gil->live = true;
-		gil->interval = event->value;
-		break;
-	case EVENT_TICKS:
-		gil->ticks = event->value;
-		encoder->header.flags |= CHUNK_HAS_TICKS;
-		break;
-	case EVENT_LOST:
-		gil->lost = true;
-		gil->holder = 0;
-		forget_waits(encoder, event->resource);
-		break;
-	case EVENT_FOUND:
-		gil->lost = false;
-		break;
-	case EVENT_RESOURCE_END:
-		*gil = (struct gil_state){ 0 };
-		forget_waits(encoder, event->resource);
-		break;
-	case EVENT_RUN:
-	case EVENT_PREEMPT:
-	case EVENT_SLEEP:
-		thread->cpu_state = event->kind;
-		thread->cpu = event->value;
-		break;
-	case EVENT_THREAD_START:
-		thread->live = true;
-		break;
-	case EVENT_THREAD_END:
-		*thread = (struct thread_now){ 0 };
-		break;
-	case EVENT_AFFINITY:
-		thread->affinity = event->value;
-		break;
-	default:
-		break;
-	}
-}
-
 void encoder_add(struct encoder *encoder, const struct event *events, size_t count)
 {
 	while (count) {
@@ -250,8 +133,7 @@ void encoder_add(struct encoder *encoder, const struct event *events, size_t cou
 		size_t some = MIN(count, room);
 
 		put(encoder, events, some);
-		for (size_t i = 0; i < some; i++)
-			follow(encoder, &events[i]);
+		state_follow(&encoder->state, events, some);
 		if (some == room)
 			encoder_flush(encoder, encoder->time);
 		events += some;

@@ -68,6 +68,27 @@ enum event_kind {
 	EVENT_KINDS = 64,
 };
 
+enum event_value {
+	VALUE_NUMBER,
+	VALUE_CPU,
+	/* Ids in the catalog. */
+	VALUE_THREAD,
+	VALUE_FRAME,
+	VALUE_STACK,
+	VALUE_TEXT,
+};
+
+struct event_traits {
+	const char *name; /* in exports; NULL for a kind that this release does not know */
+	enum event_value value;
+	const char *value_name; /* NULL when exports leave it out, or spell it out themselves */
+	bool is_switch;         /* from the kernel's switch records */
+	bool is_reading;        /* from a reading of /proc or the cgroup */
+};
+
+/* By kind. Every kind needs its row, or a reader skips it. */
+extern const struct event_traits event_traits[EVENT_KINDS];
+
 struct event {
 	uint64_t time; /* nanoseconds since the recording began; ticks in a gil-log */
 	uint64_t value;

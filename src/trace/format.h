@@ -77,6 +77,8 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 {
 	uint64_t value = 0;
 
+	if (G_LIKELY(cursor->at < cursor->end && *cursor->at < 0x80))
+		return *cursor->at++;
 	for (int shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
 		uint8_t byte = *cursor->at++;
 		value |= (uint64_t)(byte & 0x7f) << shift;

@@ -2,6 +2,7 @@ sources += files(
   'archive.c',
   'catalog.c',
   'encoder.c',
+  'event.c',
   'flight.c',
   'format.c',
   'gil_line.c',
@@ -9,5 +10,6 @@ sources += files(
   'reader.c',
   'resource.c',
   'wall_clock.c',
+  'state.c',
   'writer.c',
 )

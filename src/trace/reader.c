@@ -34,9 +34,10 @@ struct trace {
 	guint next_chunk;
 	struct chunk *chunk; /* being decoded */
 	uint32_t index;
-	bool following; /* the consumer knows every state as of `last.time` */
+	bool following; /* the consumer knows every state as of `time` */
 	struct cursor operands;
-	struct event last;
+	uint64_t time, thread, resource; /* of the last event */
+	uint64_t value_limits[VALUE_TEXT + 1];
 	struct event batch[BATCH];
 };
 
@@ -175,6 +176,22 @@ static int open_trace_file(const char *path, struct file_header *header, GError 
 	return -1;
 }
 
+static void check_references(struct trace *trace)
+{
+	uint64_t *limits = trace->value_limits;
+
+	if (!catalog_drop_dangling(trace->catalog))
+		catalog_note(trace->catalog,
+		             "The trace is damaged: some of its threads or stacks name "
+		             "what is not in it, and are shown as unknown.");
+	limits[VALUE_NUMBER] = TIME_MAX;
+	limits[VALUE_CPU] = UINT16_MAX + 1;
+	limits[VALUE_THREAD] = catalog_size(trace->catalog, TABLE_THREAD);
+	limits[VALUE_FRAME] = catalog_size(trace->catalog, TABLE_FRAME);
+	limits[VALUE_STACK] = catalog_size(trace->catalog, TABLE_STACK);
+	limits[VALUE_TEXT] = catalog_size(trace->catalog, TABLE_TEXT);
+}
+
 struct trace *trace_open(const char *path, GError **error)
 {
 	struct file_header header;
@@ -206,6 +223,7 @@ struct trace *trace_open(const char *path, GError **error)
 		                path);
 		return NULL;
 	}
+	check_references(trace);
 	trace->info.ticks_only = catalog_counts_ticks(trace->catalog);
 	trace_seek(trace, 0);
 	return g_steal_pointer(&trace);
@@ -247,70 +265,67 @@ void trace_seek(struct trace *trace, uint64_t time)
 	trace->next_chunk = low;
 	trace->chunk = NULL;
 	trace->following = false;
-	trace->last.time = g_array_index(trace->chunks, struct chunk, low).header.start;
+	trace->time = g_array_index(trace->chunks, struct chunk, low).header.start;
 }
 
 /* Values that name something must name something that exists. */
-static uint64_t checked_value(const struct trace *trace, int kind, uint64_t value)
+static inline uint64_t checked_value(const struct trace *trace, int kind, uint64_t value)
 {
-	switch (kind) {
-	case EVENT_HOLD_STACK:
-	case EVENT_WAIT_STACK:
-		return value < catalog_size(trace->catalog, TABLE_STACK) ? value : 0;
-	case EVENT_NATIVE:
-		return value < catalog_size(trace->catalog, TABLE_FRAME) ? value : 0;
-	case EVENT_AFFINITY:
-		return value < catalog_size(trace->catalog, TABLE_TEXT) ? value : 0;
-	case EVENT_RUN:
-	case EVENT_SEEN_ON:
-		return (uint16_t)value;
-	default:
-		return MIN(value, TIME_MAX);
-	}
+	enum event_value type = event_traits[kind].value;
+
+	if (value < trace->value_limits[type])
+		return value;
+	return type == VALUE_NUMBER ? TIME_MAX : 0;
 }
 
-/* Decodes the chunk's next `count` events into `out`. */
-static bool decode(struct trace *trace, struct event *restrict out, size_t count)
+/* Decodes the chunk's next `count` events into the batch. Returns how many it kept, or -1. */
+static ssize_t decode(struct trace *trace, size_t count)
 {
 	const struct chunk_header *header = &trace->chunk->header;
 	const uint8_t *ops = trace->raw->data + trace->index;
 	const uint8_t *low = ops + header->count, *middle = low + header->count;
 	uint32_t threads = catalog_size(trace->catalog, TABLE_THREAD);
-	uint32_t gils = catalog_size(trace->catalog, TABLE_RESOURCE);
+	uint32_t resources = catalog_size(trace->catalog, TABLE_RESOURCE);
+	struct event *restrict out = trace->batch;
 	struct cursor operands = trace->operands;
-	uint64_t time = trace->last.time, thread = trace->last.thread, gil = trace->last.resource;
+	uint64_t time = trace->time, thread = trace->thread, resource = trace->resource;
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t value = 0;
-		uint8_t op = ops[i];
+		uint8_t op = ops[i], kind = op & OP_KIND;
 
 		time += low[i] | middle[i] << 8;
 		if (op & OP_SUBJECT) {
 			thread = cursor_varint(&operands);
-			gil = cursor_varint(&operands);
-			if (thread >= threads || gil >= gils)
-				return false;
+			resource = cursor_varint(&operands);
 		}
 		if (op & OP_WIDE) {
 			uint64_t high = cursor_varint(&operands);
 			if (high > TIME_MAX >> 16 || (time += high << 16) > header->end)
-				return false;
-			value = checked_value(trace, op & OP_KIND, cursor_varint(&operands));
+				return -1;
+			value = checked_value(trace, kind, cursor_varint(&operands));
 		}
-		out[i] = (struct event){ time, value, thread, gil, op & OP_KIND };
+		/* A later release's kind may be about something that has no table here. */
+		if (G_UNLIKELY(!event_traits[kind].name))
+			continue;
+		if (G_UNLIKELY(thread >= threads || resource >= resources))
+			return -1;
+		*out++ = (struct event){ time, value, thread, resource, kind };
 	}
 	if (operands.failed || time > header->end)
-		return false;
+		return -1;
 	trace->operands = operands;
-	trace->last = (struct event){ .time = time, .thread = thread, .resource = gil };
+	trace->time = time;
+	trace->thread = thread;
+	trace->resource = resource;
 	trace->index += count;
-	return true;
+	return out - trace->batch;
 }
 
 static size_t mark(struct trace *trace, enum event_kind kind)
 {
 	trace->following = kind == EVENT_RESUME;
-	trace->batch[0] = (struct event){ .time = trace->last.time, .kind = kind };
+	trace->batch[0] = (struct event){ .time = trace->time, .kind = kind };
 	return 1;
 }
 
@@ -329,7 +344,7 @@ static size_t enter_chunk(struct trace *trace)
 	struct chunk *chunk = &g_array_index(trace->chunks, struct chunk, trace->next_chunk);
 	const struct chunk_header *header = &chunk->header;
 
-	if (trace->following && header->start > trace->last.time)
+	if (trace->following && header->start > trace->time)
 		return mark(trace, EVENT_BREAK);
 	trace->next_chunk++;
 	trace->chunk = chunk;
@@ -339,14 +354,15 @@ static size_t enter_chunk(struct trace *trace)
 	const uint8_t *raw = trace->raw->data;
 	trace->operands =
 		(struct cursor){ raw + 3 * (size_t)header->count, raw + header->raw_size, false };
-	trace->last = (struct event){ .time = header->start };
+	trace->time = header->start;
+	trace->thread = trace->resource = 0;
 	trace->index = 0;
 	if (!trace->following) {
 		trace->following = true;
 		return trace->next_chunk > 1 ? mark(trace, EVENT_RESUME) : 0;
 	}
 	while (trace->index < header->restated)
-		if (!decode(trace, trace->batch, MIN(BATCH, header->restated - trace->index)))
+		if (decode(trace, MIN(BATCH, header->restated - trace->index)) < 0)
 			return give_up_chunk(trace);
 	return 0;
 }
@@ -362,11 +378,11 @@ size_t trace_read(struct trace *trace, const struct event **events)
 				break;
 			count = enter_chunk(trace);
 		} else if (trace->index < trace->chunk->header.count) {
-			count = MIN(BATCH, trace->chunk->header.count - trace->index);
-			if (!decode(trace, trace->batch, count))
-				count = give_up_chunk(trace);
+			ssize_t kept = decode(
+				trace, MIN(BATCH, trace->chunk->header.count - trace->index));
+			count = kept < 0 ? give_up_chunk(trace) : (size_t)kept;
 		} else {
-			trace->last.time = trace->chunk->header.end;
+			trace->time = trace->chunk->header.end;
 			trace->chunk = NULL;
 		}
 	}

@@ -40,7 +40,7 @@ static void a_budget_keeps_totals_order_and_the_stall(void **state)
 {
 	g_autofree struct span *spans = g_new(struct span, SPANS);
 
-	for (size_t budget = 20; budget < SPANS; budget *= 3) {
+	for (size_t budget = 2 * LANE_KINDS; budget < SPANS; budget *= 3) {
 		g_autoptr(zoom_t) zoom = zoom_create(0, budget);
 		uint64_t left = 0, count = 0, end = 0;
 		const struct block *longest = NULL;

@@ -12,7 +12,8 @@ static void give(const struct live_spans *live_spans, const struct span *spans, 
                  bool over)
 {
 	for (const struct span *span = spans; span < spans + count; span++) {
-		bool portioned = span->kind == SPAN_HOLD || span->kind == SPAN_WAIT;
+		bool portioned = span->kind == SPAN_HOLD || span->kind == SPAN_WAIT ||
+		                 span->kind == SPAN_BLOCKED || span->kind == SPAN_TURN;
 		uint64_t from = portioned ? CLAMP(live_spans->advanced, span->start, span->end)
 		                          : span->start;
 		live_spans->sink(live_spans->context, span, from, over);
@@ -29,11 +30,15 @@ static void give_open(void *live_spans, const struct span *spans, size_t count)
 	give(live_spans, spans, count, false);
 }
 
-struct live_spans *live_spans_create(portion_sink *sink, void *context)
+struct live_spans *live_spans_create(const struct catalog *catalog, portion_sink *sink,
+                                     void *context)
 {
 	struct live_spans *live_spans = g_new0(struct live_spans, 1);
 
-	live_spans->tracker = tracker_create(WINDOW_ALL, give_ended, live_spans);
+	live_spans->tracker =
+		tracker_create(catalog, &(struct tracker_options){ .window = WINDOW_ALL,
+	                                                           .spans = give_ended,
+	                                                           .context = live_spans });
 	live_spans->sink = sink;
 	live_spans->context = context;
 	return live_spans;
@@ -54,7 +59,7 @@ void live_spans_feed(struct live_spans *live_spans, const struct event *events, 
 		size_t kept = 0;
 		for (; event < end && kept < G_N_ELEMENTS(wanted); event++) {
 			wanted[kept] = *event;
-			kept += event->kind < EVENT_RUN || event->kind == EVENT_THREAD_END;
+			kept += !event_traits[event->kind].is_switch;
 		}
 		tracker_feed(live_spans->tracker, wanted, kept);
 	}

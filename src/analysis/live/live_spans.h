@@ -5,14 +5,15 @@
  */
 #pragma once
 
-#include "analysis/spans.h"
+#include "analysis/tracker.h"
 
 /* `span` is the whole so far; the part from `from` to its end is new. */
 typedef void portion_sink(void *context, const struct span *span, uint64_t from, bool over);
 
 struct live_spans;
 
-struct live_spans *live_spans_create(portion_sink *sink, void *context);
+struct live_spans *live_spans_create(const struct catalog *catalog, portion_sink *sink,
+                                     void *context);
 void live_spans_destroy(struct live_spans *live_spans);
 
 void live_spans_feed(struct live_spans *live_spans, const struct event *events, size_t count);

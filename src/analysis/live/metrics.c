@@ -110,7 +110,7 @@ struct metrics *metrics_create(const struct catalog *catalog, uint64_t stall_ns,
 	metrics->state = g_new(struct metrics_state, 1);
 	*metrics->state = (struct metrics_state){
 		.catalog = catalog,
-		.live_spans = live_spans_create(count_portion, metrics),
+		.live_spans = live_spans_create(catalog, count_portion, metrics),
 		.sink = sink,
 		.context = context,
 		.recent = id_array_new(struct recent),

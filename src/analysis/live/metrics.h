@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/spans.h"
+#include "analysis/tracker.h"
 
 enum {
 	METRICS_MAX_GROUPS = 32,

@@ -18,7 +18,7 @@ struct cell {
 };
 
 /* Two rings, each cleared just ahead of where it is written. */
-struct history {
+struct recent_cells {
 	uint64_t cell, second; /* the latest of each that is in use */
 	struct cell cells[CELL_SLOTS];
 	uint64_t longest_wait_ns[SECOND_SLOTS];
@@ -36,7 +36,7 @@ struct thread_now {
 	uint64_t cpu_ns, runqueue_ns, read_at;
 	double recent; /* the part of the latest reading that lies after the previous snapshot */
 	double cpu, runqueue;
-	struct history *history; /* NULL until it uses a GIL */
+	struct recent_cells *history; /* NULL until it uses a GIL */
 };
 
 struct top_model {
@@ -49,7 +49,7 @@ struct top_model {
 	uint64_t kernel_period, previous, lost_events;
 };
 
-static void history_reach(struct history *history, uint64_t time)
+static void cells_reach(struct recent_cells *history, uint64_t time)
 {
 	uint64_t cell = time / TOP_MODEL_CELL_NS, second = time / NS_PER_S;
 
@@ -63,9 +63,9 @@ static void history_reach(struct history *history, uint64_t time)
 	history->second = second;
 }
 
-static void history_add(struct history *history, const struct span *span, uint64_t from)
+static void cells_add(struct recent_cells *history, const struct span *span, uint64_t from)
 {
-	history_reach(history, span->end);
+	cells_reach(history, span->end);
 	for (uint64_t to; from < span->end; from = to) {
 		uint64_t index = from / TOP_MODEL_CELL_NS;
 		struct cell *cell = &history->cells[index % CELL_SLOTS];
@@ -102,14 +102,14 @@ static void count_portion(void *context, const struct span *span, uint64_t from,
 		id_array_at(top_model->threads, struct thread_now, span->thread);
 	bool hold = span->kind == SPAN_HOLD;
 	if (!thread->history)
-		thread->history = g_new0(struct history, 1);
+		thread->history = g_new0(struct recent_cells, 1);
 	thread->active = true;
 	thread->moved |= hold;
 	thread->gil = span->resource;
 	*(hold ? &thread->held_ns : &thread->wait_ns) += span->end - from;
 	if (!over)
 		*(hold ? &thread->holding_ns : &thread->waiting_ns) = span->end - span->start;
-	history_add(thread->history, span, from);
+	cells_add(thread->history, span, from);
 }
 
 static void thread_clear(void *data)
@@ -126,7 +126,7 @@ struct top_model *top_model_create(const struct catalog *catalog, const struct f
 
 	top_model->catalog = catalog;
 	top_model->kernel_period = kernel_period;
-	top_model->live_spans = live_spans_create(count_portion, top_model);
+	top_model->live_spans = live_spans_create(catalog, count_portion, top_model);
 	top_model->live_findings = live_findings_create(catalog, flight);
 	top_model->threads = id_array_new(struct thread_now);
 	g_array_set_clear_func(top_model->threads, thread_clear);
@@ -200,7 +200,7 @@ void top_model_feed(void *context, const struct event *events, size_t count)
 	for (const struct event *event = events; event < events + count; event++) {
 		if (event->kind == EVENT_FOUND)
 			top_model->lost_events += event->value;
-		else if (event->kind >= EVENT_NATIVE && event->thread)
+		else if (!event->resource && event->thread && !event_traits[event->kind].is_switch)
 			follow_thread(top_model, event);
 	}
 }
@@ -216,9 +216,9 @@ static uint8_t level(uint64_t ns)
 	           TOP_MODEL_LEVELS);
 }
 
-static void copy_history(struct history *history, uint64_t now, struct top_row *row)
+static void copy_history(struct recent_cells *history, uint64_t now, struct top_row *row)
 {
-	history_reach(history, now);
+	cells_reach(history, now);
 	for (size_t back = 1; back <= MIN(TOP_MODEL_CELLS, history->cell); back++) {
 		const struct cell *cell = &history->cells[(history->cell - back) % CELL_SLOTS];
 		row->held[TOP_MODEL_CELLS - back] = level(cell->held_ns);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analysis/spans.h"
+#include "analysis/replay.h"
 
 struct block {
 	uint64_t start, end;

@@ -12,7 +12,10 @@ void zoom_replay(struct zoom *zoom, struct trace *trace, struct window window)
 void zoom_replay_ticks(struct zoom *zoom, struct trace *trace, uint32_t gil, struct window ticks,
                        uint64_t time)
 {
-	struct tracker *tracker = tracker_create(ticks, zoom_add_spans, zoom);
+	struct tracker *tracker =
+		tracker_create(trace_catalog(trace),
+	                       &(struct tracker_options){
+				       .window = ticks, .spans = zoom_add_spans, .context = zoom });
 	const struct event *events;
 	uint64_t tick = 0;
 	size_t count;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "analysis/analysis.h"
+#include "analysis/replay.h"
 
 struct export_job {
 	struct trace *trace;

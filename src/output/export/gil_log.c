@@ -9,17 +9,17 @@
 #include "output/export/export.h"
 #include "output/export/line.h"
 #include "trace/gil_line.h"
+#include "trace/state.h"
 
 struct log_writer {
 	const struct export_job *job;
 	bool ticks_only;
 	bool inside; /* the window; before it, events only set the state below */
-	uint64_t tick, interval;
-	uint32_t holder;
-	GHashTable *waiters;
+	uint64_t tick;
+	struct state state;
 };
 
-static void write_line(const struct log_writer *log, enum gil_verb verb, uint32_t id)
+static void write_line(struct log_writer *log, enum gil_verb verb, uint32_t id)
 {
 	static const char *const starts[] = {
 		[GIL_TAKE] = "take gil: ", [GIL_DROP] = "drop gil: ", [GIL_BUSY] = "busy gil: "
@@ -27,7 +27,7 @@ static void write_line(const struct log_writer *log, enum gil_verb verb, uint32_
 	const struct thread_entry *thread = catalog_thread(log->job->catalog, id);
 	char line[96], *at = line_text(line, starts[verb]);
 
-	if (!log->inside)
+	if (!log->inside || !id)
 		return;
 	/* A log's thread keeps its number as its name, where it may be negative. */
 	int64_t ident = log->ticks_only ? g_ascii_strtoll(thread->name, NULL, 10) : thread->tid;
@@ -36,7 +36,8 @@ static void write_line(const struct log_writer *log, enum gil_verb verb, uint32_
 	at = line_number(at, ident < 0 ? -(uint64_t)ident : (uint64_t)ident);
 	at = line_number(line_text(at, " "), log->tick);
 	if (verb == GIL_BUSY)
-		at = line_number(line_text(at, " "), log->interval);
+		at = line_number(line_text(at, " "),
+		                 state_resource(&log->state, log->job->gil)->interval);
 	*at++ = '\n';
 	fwrite_unlocked(line, 1, at - line, log->job->out);
 }
@@ -51,71 +52,59 @@ static void move_to(struct log_writer *log, uint64_t time)
 
 static void enter_window(struct log_writer *log)
 {
-	GHashTableIter waiters;
-	void *waiter;
+	const struct resource_now *gil = state_resource(&log->state, log->job->gil);
+	GPtrArray *threads = log->state.threads.live;
 
 	log->inside = true;
 	move_to(log, log->job->window.from);
-	if (log->holder)
-		write_line(log, GIL_TAKE, log->holder);
-	for (g_hash_table_iter_init(&waiters, log->waiters);
-	     g_hash_table_iter_next(&waiters, &waiter, NULL);)
-		write_line(log, GIL_BUSY, GPOINTER_TO_UINT(waiter));
+	if (gil->held)
+		write_line(log, GIL_TAKE, gil->holder);
+	for (guint i = 0; i < threads->len; i++)
+		if (thread_wait_for(threads->pdata[i], gil->id))
+			write_line(log, GIL_BUSY, ((struct thread_now *)threads->pdata[i])->id);
 }
 
-static void drop(struct log_writer *log)
+static void write_found(void *log, struct resource_now *gil, struct thread_now *holder,
+                        const struct event *cause)
 {
-	if (log->holder)
-		write_line(log, GIL_DROP, log->holder);
-	log->holder = 0;
+	write_line(log, GIL_TAKE, holder->id);
 }
+
+static void write_take(void *log, struct resource_now *gil, struct thread_now *holder,
+                       uint32_t previous_holder, const struct event *cause)
+{
+	write_line(log, GIL_TAKE, holder->id);
+}
+
+static void write_drop(void *log, struct resource_now *gil, struct thread_now *holder,
+                       const struct event *cause)
+{
+	write_line(log, GIL_DROP, holder->id);
+}
+
+static void write_busy(void *log, struct resource_now *gil, struct thread_now *thread,
+                       struct open_wait *wait, const struct event *cause)
+{
+	write_line(log, GIL_BUSY, thread->id);
+}
+
+static const struct state_observer line_writer = {
+	.hold_begins = write_take,
+	.holder_found = write_found,
+	.hold_ends = write_drop,
+	.wait_begins = write_busy,
+};
 
 static void follow(struct log_writer *log, const struct event *event)
 {
-	void *thread = GUINT_TO_POINTER(event->thread);
-
 	move_to(log, event->time);
-	switch (event->kind) {
-	case EVENT_TICKS:
-		if (log->job->ticks)
-			log->tick = MAX(log->tick, event->value);
-		break;
-	case EVENT_INTERVAL:
-		log->interval = event->value;
-		break;
-	case EVENT_HOLDING:
-	case EVENT_TAKE:
-		if (event->kind == EVENT_HOLDING && log->holder == event->thread)
-			break;
-		drop(log);
-		g_hash_table_remove(log->waiters, thread);
-		write_line(log, GIL_TAKE, log->holder = event->thread);
-		break;
-	case EVENT_DROP:
-		drop(log);
-		break;
-	case EVENT_WAITING:
-	case EVENT_WAIT:
-	case EVENT_RETRY:
-	case EVENT_REQUEST:
-		if (g_hash_table_add(log->waiters, thread) || event->kind != EVENT_WAITING)
-			write_line(log, GIL_BUSY, event->thread);
-		break;
-	case EVENT_ABANDON:
-		g_hash_table_remove(log->waiters, thread);
-		break;
-	case EVENT_LOST:
-	case EVENT_BREAK:
-	case EVENT_RESOURCE_END:
-		drop(log);
-		g_hash_table_remove_all(log->waiters);
-		break;
-	case EVENT_FOUND:
-	case EVENT_RESUME:
-		if (log->inside)
-			fprintf(log->job->out, GIL_GAP_LINE "%" PRIu64 "\n", event->value);
-		break;
-	}
+	state_apply(&log->state, event, &line_writer);
+	if (event->kind == EVENT_TICKS && log->job->ticks)
+		log->tick = MAX(log->tick, event->value);
+	else if (event->kind == EVENT_RETRY || event->kind == EVENT_REQUEST)
+		write_line(log, GIL_BUSY, event->thread);
+	else if ((event->kind == EVENT_FOUND || event->kind == EVENT_RESUME) && log->inside)
+		fprintf(log->job->out, GIL_GAP_LINE "%" PRIu64 "\n", event->value);
 }
 
 static void write_notes(const struct export_job *job)
@@ -129,12 +118,11 @@ static void write_notes(const struct export_job *job)
 
 void export_gil_log(const struct export_job *job)
 {
-	struct log_writer log = { .job = job,
-		                  .ticks_only = trace_info(job->trace)->ticks_only,
-		                  .waiters = g_hash_table_new(NULL, NULL) };
+	struct log_writer log = { .job = job, .ticks_only = trace_info(job->trace)->ticks_only };
 	const struct event *events;
 	bool past = false;
 
+	state_init(&log.state, 0, 0, &log);
 	write_notes(job);
 	trace_seek(job->trace, job->window.from);
 	for (size_t count;
@@ -149,7 +137,6 @@ void export_gil_log(const struct export_job *job)
 				follow(&log, event);
 		}
 	}
-	move_to(&log, job->window.to);
-	drop(&log);
-	g_hash_table_destroy(log.waiters);
+	follow(&log, &(struct event){ .time = job->window.to, .kind = EVENT_BREAK });
+	state_deinit(&log.state);
 }

@@ -5,43 +5,6 @@
 #include "output/export/line.h"
 #include "output/report/json.h"
 
-/* What each kind is called, and its value; the kinds with a richer value have no name for it. */
-static const struct {
-	const char *kind, *value;
-} names[EVENT_KINDS] = {
-	[EVENT_TAKE] = { "take", NULL },
-	[EVENT_DROP] = { "drop", NULL },
-	[EVENT_WAIT] = { "wait", NULL },
-	[EVENT_RETRY] = { "retry", "repeats" },
-	[EVENT_REQUEST] = { "request", NULL },
-	[EVENT_ABANDON] = { "abandon", NULL },
-	[EVENT_HOLDING] = { "holding", "since_ns" },
-	[EVENT_WAITING] = { "waiting", "since_ns" },
-	[EVENT_HOLD_STACK] = { "hold-stack", "stack" },
-	[EVENT_WAIT_STACK] = { "wait-stack", "stack" },
-	[EVENT_COLLECTING] = { "collecting", NULL },
-	[EVENT_INTERVAL] = { "interval", "interval_us" },
-	[EVENT_TICKS] = { "ticks", "ticks" },
-	[EVENT_LOST] = { "lost", NULL },
-	[EVENT_FOUND] = { "found", "lost_events" },
-	[EVENT_RESOURCE_END] = { "gil-end", NULL },
-	[EVENT_RUN] = { "run", "cpu" },
-	[EVENT_PREEMPT] = { "preempt", NULL },
-	[EVENT_SLEEP] = { "sleep", NULL },
-	[EVENT_NATIVE] = { "native", NULL },
-	[EVENT_THREAD_START] = { "thread-start", NULL },
-	[EVENT_THREAD_END] = { "thread-end", NULL },
-	[EVENT_CPU_TIME] = { "cpu-time", "cpu_ns" },
-	[EVENT_RUNQUEUE_TIME] = { "runqueue-time", "runqueue_ns" },
-	[EVENT_MIGRATIONS] = { "migrations", "migrations" },
-	[EVENT_SEEN_ON] = { "seen-on", "cpu" },
-	[EVENT_AFFINITY] = { "affinity", NULL },
-	[EVENT_THROTTLED] = { "throttled", "throttled_ns" },
-	[EVENT_SWITCHES_LOST] = { "switches-lost", "lost_switches" },
-	[EVENT_BREAK] = { "break", NULL },
-	[EVENT_RESUME] = { "resume", NULL },
-};
-
 /* ASCII, so that no name can reach a terminal as a control or direction character. */
 enum {
 	STYLE = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY
@@ -123,8 +86,8 @@ static char *add_field(char *at, const char *key, uint64_t value)
 
 static char *add_value(char *at, const struct event *event)
 {
-	if (names[event->kind].value)
-		return add_field(at, names[event->kind].value, event->value);
+	if (event_traits[event->kind].value_name)
+		return add_field(at, event_traits[event->kind].value_name, event->value);
 	if (event->kind == EVENT_DROP && event->value)
 		return line_text(at, ",\"requested\":true");
 	if (event->kind == EVENT_TAKE && take_switched(event->value))
@@ -155,11 +118,9 @@ static void write_events(void *context, const struct event *events, size_t count
 	for (const struct event *event = events; event < events + count; event++) {
 		char line[192], *at = line;
 
-		if (event->kind >= EVENT_KINDS || !names[event->kind].kind)
-			continue;
-		if (event->kind == EVENT_HOLD_STACK || event->kind == EVENT_WAIT_STACK)
+		if (event_traits[event->kind].value == VALUE_STACK)
 			define_stack(jsonl, event->value);
-		at = line_text(line_text(at, "{\"kind\":\""), names[event->kind].kind);
+		at = line_text(line_text(at, "{\"kind\":\""), event_traits[event->kind].name);
 		at = add_field(line_text(at, "\""), jsonl->ticks_only ? "tick" : "time_ns",
 		               event->time);
 		if (event->resource)

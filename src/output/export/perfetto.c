@@ -290,6 +290,8 @@ static void write_span(struct perfetto *perfetto, const struct span *span)
 	uint32_t owner = span->thread, name = span->kind;
 	struct arguments arguments;
 
+	if (span->kind > SPAN_BLAME)
+		return;
 	arguments.count = 0;
 	if (span->kind == SPAN_RUN) {
 		owner = span->cpu;

@@ -142,6 +142,18 @@ static void set_cpu_figures(const struct subject *c, json_t *object,
 	                     : json_null());
 }
 
+json_t *time_json(const struct thread_time *time)
+{
+	json_t *object = json_object();
+
+	for (int state = 0; state < STATE_COUNT; state++) {
+		char key[32];
+		g_snprintf(key, sizeof(key), "%s_ns", state_name(state));
+		set(object, key, number(time->ns[state]));
+	}
+	return object;
+}
+
 static json_t *thread_json(const struct subject *c, uint32_t id)
 {
 	const struct thread_figures *thread =
@@ -163,6 +175,9 @@ static json_t *thread_json(const struct subject *c, uint32_t id)
 	set_time(c, object, "released", thread_released_ns(thread));
 	set_spans(c, object, &thread->holds, &thread->waits);
 	set_cpu_figures(c, object, thread);
+	set(object, "time", c->info->ticks_only ? json_null() : time_json(&thread->time));
+	set(object, "idle_ns", number_if(!c->info->ticks_only, thread->time.idle_ns));
+	set(object, "sampled", json_boolean(thread->time.sampled));
 	return object;
 }
 
@@ -196,6 +211,64 @@ static json_t *stall_json(const struct subject *c, uint32_t index)
 	set(culprit, "collecting", json_boolean(stall->collecting));
 	set(object, "culprit", culprit);
 	return object;
+}
+
+json_t *activity_json(const struct catalog *catalog, uint32_t thread, uint32_t stack,
+                      enum thread_state state)
+{
+	if (!thread)
+		return json_null();
+
+	json_t *object = site_json(catalog, stack);
+	set_thread(catalog, object, thread);
+	set(object, "state", json_string(state_name(state)));
+	return object;
+}
+
+static json_t *wait_json(const struct catalog *catalog, const void *entry)
+{
+	const struct wait_row *row = entry;
+	const struct span *wait = &row->longest;
+	const struct resource_entry *resource = catalog_resource(catalog, wait->resource);
+	json_t *object = json_pack(
+		"{ss sb ss ss ss sb}", "state", state_name(wait->state), "idle",
+		wait->flags & SPAN_IDLE, "object", catalog_object(catalog, wait->resource), "kind",
+		resource_traits(wait->resource ? resource->kind : RESOURCE_KINDS)->name, "type",
+		resource->type, "sampled", resource->flags & RESOURCE_SAMPLED);
+
+	set(object, "count", number(row->sum.count));
+	set(object, "wait_ns", number(row->sum.total));
+	set(object, "max_wait_ns", number(row->sum.largest));
+	set(object, "start_ns", number(wait->start));
+	set_thread(catalog, object, wait->thread);
+	set(object, "at", site_json(catalog, wait->stack));
+	set(object, "owner",
+	    activity_json(catalog, wait->responsible, wait->responsible_stack,
+	                  wait->responsible_state));
+	set(object, "culprit",
+	    activity_json(catalog, wait->culprit, wait->culprit_stack, wait->culprit_state));
+	return object;
+}
+
+static json_t *running_json(const struct catalog *catalog, const void *entry)
+{
+	const struct line_row *row = entry;
+	json_t *object = site_json(catalog, row->stack);
+
+	set_thread(catalog, object, row->thread);
+	set(object, "running_ns", number(row->sum.total));
+	set(object, "samples", number(row->sum.count));
+	return object;
+}
+
+static json_t *rows_json(const struct catalog *catalog, const GPtrArray *rows,
+                         json_t *(*item)(const struct catalog *, const void *))
+{
+	json_t *items = json_array();
+
+	for (guint i = 0; i < rows->len; i++)
+		json_array_append_new(items, item(catalog, rows->pdata[i]));
+	return items;
 }
 
 static json_t *finding_json(const struct subject *c, uint32_t index)
@@ -260,6 +333,8 @@ json_t *report_json(const struct analysis *analysis, const struct trace_info *in
 	set(report, "threads", list(&c, analysis->threads, thread_json));
 	set(report, "blame", list(&c, analysis->blame, blame_json));
 	set(report, "stalls", list(&c, analysis->stalls, stall_json));
+	set(report, "waits", rows_json(c.catalog, analysis->waits, wait_json));
+	set(report, "running", rows_json(c.catalog, analysis->running, running_json));
 	json_object_update_missing(report, catalog_facts(c.catalog));
 	return report;
 }

@@ -1,0 +1,223 @@
+#include "analysis/tracker/blocked.h"
+
+#include "analysis/tracker/chains.h"
+#include "analysis/tracker/pools.h"
+
+static bool is_in_doubt(const struct tracker *tracker, const struct resource_track *resource)
+{
+	return pools_is_in_doubt(catalog_resource(tracker->catalog, resource->now.id));
+}
+
+static bool is_main_thread(const struct catalog *catalog, uint32_t id)
+{
+	const struct thread_entry *thread = catalog_thread(catalog, id);
+
+	return thread->tid == catalog_process(catalog, thread->process)->pid;
+}
+
+void blocked_wait_begins(struct tracker *tracker, struct resource_track *resource,
+                         struct thread_track *thread, struct open_wait *wait)
+{
+	if (resource->now.waiters == 1) {
+		resource->owner_since = tracker->now;
+		resource->last_woken = 0;
+	}
+	/* It was woken, but another thread got there first. */
+	if (resource->last_woken == thread->now.id)
+		resource->last_woken = 0;
+	if (is_in_doubt(tracker, resource))
+		pools_wait_begins(tracker, resource, thread, wait->stack);
+	/* A main thread that collects results is as good as joining. */
+	if (resource->kind == RESOURCE_FUTURE && is_main_thread(tracker->catalog, thread->now.id))
+		wait->flags |= SPAN_IDLE;
+	for (int i = 0; i < thread->now.hold_count; i++)
+		if (!resource_track_of(tracker, thread->now.holds[i])->is_gil)
+			wait->flags |= WAIT_IN_TURN;
+}
+
+void blocked_wake(struct tracker *tracker, struct resource_track *resource,
+                  const struct event *event)
+{
+	struct thread_track *waker = event->thread ? thread_track(tracker, event->thread) : NULL;
+
+	resource->last_waker = event->thread;
+	resource->last_woken = 0;
+	if (!waker)
+		return;
+	chains_run_ends(tracker, waker, event->value);
+	if (resource->traits->shape == SHAPE_OWNED)
+		chains_owner_ends(tracker, resource, event->thread);
+	else
+		resource->owner_since = tracker->now;
+	if (is_in_doubt(tracker, resource))
+		pools_wake(tracker, resource, waker, event->value);
+}
+
+void blocked_owner_seen(struct tracker *tracker, struct resource_track *resource,
+                        const struct event *event)
+{
+	if (resource->now.owned && resource->now.owner == event->thread)
+		return;
+	if (resource->now.owned)
+		chains_owner_ends(tracker, resource, resource->now.owner);
+	resource->owner_seen_at = tracker->now;
+}
+
+static bool is_in_user_code(const struct catalog *catalog, uint32_t stack)
+{
+	return catalog_frame(catalog, catalog_site(catalog, stack))->flags & FRAME_USER;
+}
+
+/* Workers often take turns to wait for work, under a lock. Those who queue for that are idle too.
+ */
+static bool queues_to_wait_for_work(const struct tracker *tracker, const struct span *wait,
+                                    const struct cause *owner)
+{
+	const struct catalog *catalog = tracker->catalog;
+
+	switch (owner->resource ? catalog_resource(catalog, owner->resource)->kind
+	                        : RESOURCE_KINDS) {
+	case RESOURCE_LISTENER:
+		return true;
+	case RESOURCE_QUEUE:
+	case RESOURCE_POLL:
+	case RESOURCE_PIPE:
+		return wait->stack && !is_in_user_code(catalog, wait->stack) &&
+		       !is_in_user_code(catalog, owner->stack);
+	default:
+		return false;
+	}
+}
+
+static void set_cause(struct span *span, const struct cause *cause)
+{
+	span->responsible = cause->thread;
+	span->responsible_stack = cause->stack;
+	span->responsible_state = cause->state;
+	span->culprit = cause->culprit;
+	span->culprit_stack = cause->culprit_stack;
+	span->culprit_state = cause->culprit_state;
+}
+
+/* `cause` is NULL when nobody is known to be responsible. */
+static struct span span_of_wait(struct tracker *tracker, struct thread_track *thread,
+                                const struct open_wait *wait, const struct cause *cause)
+{
+	const struct resource_track *resource = resource_track_of(tracker, wait->resource);
+	struct span span = {
+		.start = wait->start,
+		.end = tracker->now,
+		.weight = tracker->now - wait->since,
+		.thread = thread->now.id,
+		.resource = wait->resource,
+		.stack = wait->stack,
+		.kind = SPAN_BLOCKED,
+		.state = resource->state,
+		.flags = (wait->flags & SPAN_DEADLOCKED) |
+		         (wait->found ? SPAN_FOUND | SPAN_CUT : 0) |
+		         (wait == ruling_wait(tracker, thread) ? 0 : SPAN_INNER) |
+		         (resource->now.owned && !resource->now.owner ? SPAN_ORPHANED : 0),
+	};
+
+	if (cause)
+		set_cause(&span, cause);
+	if (wait_is_idle(tracker, wait) ||
+	    (cause && resource->kind != RESOURCE_POOL && span.state == STATE_LOCK &&
+	     queues_to_wait_for_work(tracker, &span, cause)))
+		span.flags |= SPAN_IDLE;
+	return span;
+}
+
+static struct window window_until_now(const struct tracker *tracker, uint64_t start)
+{
+	return (struct window){ inside(tracker, start), inside(tracker, tracker->now) };
+}
+
+struct span blocked_open_wait(struct tracker *tracker, struct thread_track *thread,
+                              const struct open_wait *wait)
+{
+	struct cause cause;
+	bool known =
+		chains_explain(tracker, wait, 0, window_until_now(tracker, wait->start), &cause);
+	struct span span = span_of_wait(tracker, thread, wait, known ? &cause : NULL);
+
+	span.flags |= SPAN_CUT | SPAN_OPEN;
+	return span;
+}
+
+static uint16_t flags_of_end(const struct tracker *tracker, const struct event *cause)
+{
+	switch (cause->kind) {
+	case EVENT_WOKEN:
+	case EVENT_TAKE:
+		return 0;
+	case EVENT_ABANDON:
+		return SPAN_ABANDONED;
+	case EVENT_THREAD_END:
+	case EVENT_RESOURCE_END:
+	case EVENT_RESUME: /* as tracker_finish() sends */
+		return SPAN_CUT | (cause->time <= tracker->options.window.to ? SPAN_OPEN : 0);
+	default:
+		return SPAN_CUT;
+	}
+}
+
+void blocked_wait_ends(struct tracker *tracker, struct resource_track *resource,
+                       struct thread_track *thread, const struct open_wait *wait,
+                       const struct event *cause)
+{
+	uint32_t waker = 0;
+	struct cause explained;
+
+	if (cause->kind == EVENT_WOKEN)
+		waker = cause->value
+		                ?: resource->owner_since > wait->start ? resource->last_waker
+		                                                       : 0;
+
+	bool known = chains_explain(tracker, wait, waker, window_until_now(tracker, wait->start),
+	                            &explained);
+	struct span span = span_of_wait(tracker, thread, wait, known ? &explained : NULL);
+	span.flags |= flags_of_end(tracker, cause);
+	if (!(wait->flags & WAIT_UNCOUNTED))
+		emit_span(tracker, span);
+	if (!(span.flags & SPAN_INNER))
+		chains_wait_ends(tracker, thread, wait, known ? &explained : NULL);
+	if (cause->kind == EVENT_WOKEN && resource->traits->shape == SHAPE_OWNED &&
+	    !resource->sampled)
+		resource->last_woken = thread->now.id;
+}
+
+struct span blocked_open_turn(struct tracker *tracker, const struct resource_track *resource)
+{
+	const struct resource_now *now = &resource->now;
+	struct span span = { .start = now->hold_start,
+		             .end = tracker->now,
+		             .weight = tracker->now - now->held_since,
+		             .thread = now->holder,
+		             .resource = now->id,
+		             .stack = resource->stack,
+		             .kind = SPAN_TURN,
+		             .flags = SPAN_CUT };
+	struct causes causes;
+
+	causes.count = 0;
+	tracker_causes(tracker, now->holder, (struct window){ now->hold_start, tracker->now },
+	               &causes);
+	if (causes.count)
+		set_cause(&span, causes_largest(&causes));
+	return span;
+}
+
+void blocked_turn_ends(struct tracker *tracker, struct resource_track *resource,
+                       struct thread_track *holder, const struct event *cause)
+{
+	struct span span = blocked_open_turn(tracker, resource);
+
+	span.flags = resource->flags | (cause->kind == EVENT_DROP ? 0 : SPAN_CUT) |
+	             (resource->now.waiters ? SPAN_CONTENDED : 0);
+	if (holder->now.id)
+		emit_span(tracker, span);
+	resource->owner_since = resource->now.hold_start;
+	if (resource->now.waiters)
+		chains_owner_ends(tracker, resource, holder->now.id);
+}
