@@ -132,12 +132,14 @@ def test_a_program_that_overwrites_its_ring_harms_neither():
     program = script("""
         import ctypes, os, random, time
         time.sleep(0.05)
-        line = next(line for line in open("/proc/self/maps") if "memfd:treadle" in line)
+        rings = [line for line in open("/proc/self/maps") if "memfd:treadle" in line]
         for _ in range(20):
             for _ in range(500):
                 os.stat("/")
-            junk = random.Random(1).randbytes(1 << 17)
-            ctypes.memmove(int(line.split("-")[0], 16) + (1 << 16), junk, len(junk))
+            junk = random.Random(1).randbytes(1 << 21)
+            for line in rings:
+                ctypes.memmove(int(line.split("-")[0], 16) + (1 << 12), junk, len(junk))
+            time.sleep(0.001)
         print("end")
     """)
     result = record(*PYTHON, program)

@@ -9,7 +9,7 @@ from support import BUILD, PROGRAMS, record, treadle
 
 # Each import exists in glibc 2.17 and in musl, and means the same in every version of it.
 IMPORTS = {
-    "probe": """__errno_location clock_gettime dl_iterate_phdr dlsym flock ftruncate getenv getpid
+    "probe": """__errno_location clock_gettime dl_iterate_phdr dlsym ftruncate getenv getpid
         getrlimit madvise mmap mprotect pthread_mutex_lock pthread_mutex_trylock
         pthread_mutex_unlock pthread_self sched_getcpu socket syscall""",
     "bind": """__errno_location dl_iterate_phdr dlerror dlsym fnmatch getenv getpid kill
@@ -22,10 +22,15 @@ STRINGS = """memchr memcmp memcpy memmove memset stpcpy strchr strcmp strcpy str
 EXPORTS = {
     "probe": """__asan_default_options dlclose pthread_cond_init pthread_cond_signal
         pthread_cond_timedwait pthread_cond_wait pthread_create treadle_attach
-        treadle_attachment""",
+        treadle_attachment sem_open sem_post sem_timedwait sem_wait read readv pread recv recvfrom
+        recvmsg write writev pwrite send sendto sendmsg sendfile fsync fdatasync flock connect
+        accept accept4 poll ppoll select pselect epoll_wait epoll_pwait nanosleep clock_nanosleep
+        usleep sleep pause sigwait sigwaitinfo sigtimedwait system wait waitpid wait4 waitid
+        getaddrinfo getnameinfo gethostbyname_r gethostbyaddr_r""",
     "bind": """__asan_default_options execl execle execlp execv execve execvp execvpe fexecve popen
         posix_spawn posix_spawnp prctl pthread_create pthread_setname_np system thrd_create""",
 }
+GLIBC_EXPORTS = "sem_clockwait pread64 pwrite64 sendfile64 __read_chk __recv_chk __poll_chk"
 
 
 @pytest.fixture(params=["probe", "probe-musl", "bind", "bind-musl"])
@@ -42,7 +47,8 @@ def symbols(path, kinds):
 def test_imports_and_exports_are_the_agreed_ones(guest):
     name, path = guest
     assert symbols(path, "U") - set(STRINGS.split()) == set(IMPORTS[name].split())
-    assert symbols(path, "TDBRWVi") == set(EXPORTS[name].split())
+    more = GLIBC_EXPORTS if path.name == "libtreadle-probe.so" else ""
+    assert symbols(path, "TDBRWVi") == {*EXPORTS[name].split(), *more.split()}
 
 
 def test_no_version_or_library_is_needed_that_an_old_system_lacks(guest):

@@ -1,12 +1,7 @@
 #include "capture/session.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include "base/array.h"
 #include "base/units.h"
@@ -14,12 +9,12 @@
 #include "capture/merge.h"
 #include "capture/probe/listener.h"
 #include "capture/probe/ring_reader.h"
-#include "linux/procfs.h"
+#include "capture/probe/wait_reader.h"
 #include "trace/wall_clock.h"
+#include "wire/waits.h"
 
-/* How long a forked child may take to send its ring, and an idle ring may go unchecked. */
+/* How long a forked child may take to send its ring. */
 #define FORK_GRACE (200 * NS_PER_MS)
-#define IDLE_CHECK (100 * NS_PER_MS)
 
 /* The first contention is sampled more often, so that a short recording has enough samples too. */
 enum {
@@ -30,11 +25,8 @@ enum {
 struct gil_source {
 	struct ring_reader reader;
 	struct stream stream;
-	int fd;
-	size_t size;
-	uint64_t checked_at;
+	struct mapped_ring file;
 	uint32_t forks;
-	bool gone;
 };
 
 struct session {
@@ -45,8 +37,9 @@ struct session {
 	struct ring_context shared;
 	struct listener listener;
 	struct kernel *kernel;
-	struct stream kernel_stream;
-	GPtrArray *rings;
+	struct wait_reader *waits;
+	struct stream kernel_stream, wait_stream;
+	GPtrArray *rings; /* of gil_source */
 	unsigned quick_steps;
 	uint64_t forked_at;
 	int64_t children_due; /* forked, but yet to send a ring */
@@ -55,6 +48,11 @@ struct session {
 static size_t read_ring(void *reader, struct event *events, size_t max)
 {
 	return ring_reader_read(reader, events, max);
+}
+
+static size_t read_waits(void *reader, struct event *events, size_t max)
+{
+	return wait_reader_read(reader, events, max);
 }
 
 static size_t read_kernel(void *context, struct event *events, size_t max)
@@ -69,9 +67,7 @@ static void ring_destroy(gpointer data)
 
 	__atomic_store_n(&ring->reader.header->stop, 1, __ATOMIC_RELAXED);
 	ring_reader_deinit(&ring->reader);
-	munmap(ring->reader.header, ring->size);
-	if (ring->fd >= 0)
-		close(ring->fd);
+	mapped_ring_deinit(&ring->file);
 	g_free(ring);
 }
 
@@ -85,14 +81,13 @@ struct session *session_create(struct catalog *catalog, const struct session_opt
 		.sink = sink,
 		.context = context,
 		.catalog = catalog,
-		.shared = { .task_ids = task_ids_create(catalog),
-		            .stacks = stacks_create(catalog),
-		            .states = id_array_new(uint64_t),
-		            .ended = g_array_new(FALSE, FALSE, sizeof(struct ended_gil)) },
 		.kernel_stream = { .read = read_kernel, .context = session },
 		.rings = g_ptr_array_new_with_free_func(ring_destroy),
 	};
+	ring_context_init(&session->shared, catalog);
 	clock_init(&session->shared.clock);
+	session->waits = wait_reader_create(&session->shared);
+	session->wait_stream = (struct stream){ .read = read_waits, .context = session->waits };
 	session->kernel =
 		kernel_create(session->shared.task_ids,
 	                      &(struct kernel_options){ .epoch = session->shared.clock.epoch,
@@ -113,11 +108,9 @@ void session_destroy(struct session *session)
 {
 	listener_deinit(&session->listener);
 	g_ptr_array_unref(session->rings);
+	wait_reader_destroy(session->waits);
 	kernel_destroy(session->kernel);
-	stacks_destroy(session->shared.stacks);
-	task_ids_destroy(session->shared.task_ids);
-	g_array_unref(session->shared.states);
-	g_array_unref(session->shared.ended);
+	ring_context_deinit(&session->shared);
 	g_free(session);
 }
 
@@ -136,25 +129,6 @@ bool session_listen(struct session *session, int socket, GError **error)
 	return listener_add(&session->listener, socket, error);
 }
 
-/* A file that could shrink would raise SIGBUS here. */
-static struct ring_header *map_ring(int fd, size_t *size)
-{
-	struct stat file;
-	int seals = fcntl(fd, F_GET_SEALS);
-
-	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ||
-	    file.st_size < RING_HEADER_BYTES + RING_BLOCK_BYTES || file.st_size > RING_BYTES)
-		return NULL;
-	*size = file.st_size;
-	struct ring_header *header = mmap(NULL, *size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (header == MAP_FAILED)
-		return NULL;
-	if (header->version == RING_VERSION)
-		return header;
-	munmap(header, *size);
-	return NULL;
-}
-
 static void note_missed_ring(struct session *session)
 {
 	catalog_note(session->catalog,
@@ -162,43 +136,26 @@ static void note_missed_ring(struct session *session)
 	             "its events. Raise the limit on open files (ulimit -n), and mount /proc.");
 }
 
-/* The last descriptors are needed to take in further rings. */
-static int keep_if_plentiful(int fd)
+static void adopt(struct session *session, int pid, int fd)
 {
-	enum {
-		RESERVE = 16
-	};
+	struct mapped_ring file;
 
-	if (fd + RESERVE < getdtablesize())
-		return fd;
-	close(fd);
-	return -1;
-}
-
-static void adopt(struct session *session, int pid, int ring_fd)
-{
-	/* Opened afresh: the probe's own description carries the lock that tells of its end. */
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", ring_fd);
-	int fd = fcntl(ring_fd, F_GET_SEALS) < 0 ? -1 : open(path, O_RDWR | O_CLOEXEC);
-	size_t size;
-	struct ring_header *header = fd < 0 ? NULL : map_ring(fd, &size);
-
-	close(ring_fd);
-	if (!header) {
+	if (!mapped_ring_init(&file, fd, pid)) {
 		note_missed_ring(session);
-		if (fd >= 0)
-			close(fd);
+		return;
+	}
+	stacks_watch(session->shared.stacks, pid);
+	kernel_watch(session->kernel, pid, false);
+	if (file.version == WAIT_RING_VERSION) {
+		wait_reader_add(session->waits, &file);
 		return;
 	}
 	struct gil_source *ring = g_new0(struct gil_source, 1);
-	ring->fd = keep_if_plentiful(fd);
-	ring->size = size;
+	ring->file = file;
 	ring->stream.read = read_ring;
 	ring->stream.context = &ring->reader;
-	stacks_watch(session->shared.stacks, pid);
-	kernel_watch(session->kernel, pid, false);
-	ring_reader_init(&ring->reader, &session->shared, header,
-	                 (size - RING_HEADER_BYTES) / RING_BLOCK_BYTES, pid);
+	ring_reader_init(&ring->reader, &session->shared, file.memory,
+	                 (file.size - RING_HEADER_BYTES) / RING_BLOCK_BYTES, pid);
 	g_ptr_array_add(session->rings, ring);
 	session->children_due--;
 }
@@ -211,19 +168,7 @@ uint64_t session_now(const struct session *session)
 /* An open hold lasts as long as its program is seen alive, so those are checked most often. */
 static void check_alive(struct gil_source *ring, uint64_t now, bool always)
 {
-	struct task_stat task;
-	bool due = always || ring->reader.held || ring->reader.in_gap || !ring->checked_at ||
-	           now - ring->checked_at >= IDLE_CHECK;
-
-	if (!due)
-		return;
-	ring->checked_at = now;
-	if (ring->fd >= 0)
-		ring->gone = !flock(ring->fd, LOCK_SH | LOCK_NB);
-	else if (procfs_stat(ring->reader.pid, ring->reader.pid, &task))
-		ring->gone = task.ending && task.threads == 1;
-	else
-		ring->gone = errno == ENOENT || errno == ESRCH;
+	mapped_ring_check(&ring->file, now, always || ring->reader.held || ring->reader.in_gap);
 }
 
 static uint32_t sample_stack(struct session *session, const struct ring_reader *reader,
@@ -233,7 +178,7 @@ static uint32_t sample_stack(struct session *session, const struct ring_reader *
 
 	if (!reader->layout || !state)
 		return 0;
-	return stacks_sample(session->shared.stacks, reader->pid, reader->layout, state);
+	return stacks_sample(session->shared.stacks, reader->writer.pid, reader->layout, state);
 }
 
 /* The stack at a drop shows where a hold ended, which need not be where it spent its time. */
@@ -246,7 +191,7 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 	int collecting = 0;
 	struct iovec here = { &collecting, sizeof(collecting) };
 	struct iovec there = { (void *)reader->header->collecting, sizeof(collecting) };
-	if (process_vm_readv(reader->pid, &here, 1, &there, 1, 0) < 0 &&
+	if (process_vm_readv(reader->writer.pid, &here, 1, &there, 1, 0) < 0 &&
 	    (errno == EPERM || errno == ENOSYS)) {
 		json_object_set_new(catalog_facts(session->catalog), "samples_refused",
 		                    json_true());
@@ -266,7 +211,7 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 bool session_records(const struct session *session, int pid)
 {
 	for (guint i = 0; i < session->rings->len; i++)
-		if (((struct gil_source *)session->rings->pdata[i])->reader.pid == pid)
+		if (((struct gil_source *)session->rings->pdata[i])->file.pid == pid)
 			return true;
 	return false;
 }
@@ -275,7 +220,7 @@ static void tidy_ring(struct session *session, guint index)
 {
 	struct gil_source *ring = session->rings->pdata[index];
 	uint32_t forks = ring->reader.header->forks;
-	int pid = ring->reader.pid;
+	int pid = ring->file.pid;
 
 	if (forks != ring->forks)
 		session->forked_at = session->shared.clock.to;
@@ -298,6 +243,7 @@ static uint64_t step(struct session *session, bool last)
 	uint64_t checked_at = session_now(session);
 	for (guint i = 0; i < rings->len; i++)
 		check_alive(rings->pdata[i], checked_at, last);
+	wait_reader_check(session->waits, checked_at, last);
 	kernel_poll(session->kernel, checked_at, last);
 	clock_step(clock);
 	wall_clock_follow(session->catalog, clock->epoch);
@@ -306,17 +252,19 @@ static uint64_t step(struct session *session, bool last)
 	if (session->listener.starved)
 		note_missed_ring(session);
 
-	g_autofree struct stream **streams = g_new(struct stream *, rings->len + 1);
+	g_autofree struct stream **streams = g_new(struct stream *, rings->len + 2);
 	for (guint i = 0; i < rings->len; i++) {
 		struct gil_source *ring = rings->pdata[i];
-		if (!ring->gone)
-			ring_reader_seen_alive(&ring->reader, ring->checked_at);
-		if (ring->gone || last)
+		if (!ring->file.gone)
+			ring_reader_seen_alive(&ring->reader, ring->file.checked_at);
+		if (ring->file.gone || last)
 			ring_reader_end(&ring->reader);
 		streams[i] = &ring->stream;
 	}
-	streams[rings->len] = &session->kernel_stream;
-	merge_streams(streams, rings->len + 1, clock->from, session->sink, session->context);
+	wait_reader_step(session->waits, last);
+	streams[rings->len] = &session->wait_stream;
+	streams[rings->len + 1] = &session->kernel_stream;
+	merge_streams(streams, rings->len + 2, clock->from, session->sink, session->context);
 
 	for (guint i = rings->len; i--;) {
 		sample_holder(session, &((struct gil_source *)rings->pdata[i])->reader, clock->to);
@@ -356,7 +304,7 @@ size_t session_pythons(const struct session *session)
 void session_recheck(struct session *session)
 {
 	for (guint i = 0; i < session->rings->len; i++)
-		((struct gil_source *)session->rings->pdata[i])->checked_at = 0;
+		((struct gil_source *)session->rings->pdata[i])->file.checked_at = 0;
 }
 
 uint64_t session_finish(struct session *session)
@@ -369,19 +317,7 @@ uint64_t session_finish(struct session *session)
 
 void session_forget(struct session *session, uint64_t before)
 {
-	GArray *ended = session->shared.ended;
-	guint count = 0;
-
-	for (; count < ended->len && g_array_index(ended, struct ended_gil, count).time < before;
-	     count++)
-		catalog_release(session->catalog, TABLE_RESOURCE,
-		                g_array_index(ended, struct ended_gil, count).gil);
-	g_array_remove_range(ended, 0, count);
-	task_ids_forget(session->shared.task_ids, before);
-	/* A released id may go to a thread that runs no Python, and so never states its own. */
-	for (uint32_t id = 1; id < session->shared.states->len; id++)
-		if (!catalog_thread(session->catalog, id)->tid)
-			g_array_index(session->shared.states, uint64_t, id) = 0;
+	ring_context_forget(&session->shared, before);
 }
 
 uint32_t session_stack(struct session *session, uint32_t thread)

@@ -10,6 +10,7 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -27,6 +28,7 @@ enum {
 
 struct known_socket {
 	bool listens;
+	char type[sizeof(((struct descriptor *)0)->type)];
 	char name[];
 };
 
@@ -52,15 +54,17 @@ void descriptors_destroy(struct descriptors *descriptors)
 	g_free(descriptors);
 }
 
-static void remember(struct descriptors *descriptors, size_t inode, bool listens, const char *name)
+static struct known_socket *remember(struct descriptors *descriptors, size_t inode, bool listens,
+                                     const char *name)
 {
-	struct known_socket *socket = g_malloc(sizeof(*socket) + strlen(name) + 1);
+	struct known_socket *socket = g_malloc0(sizeof(*socket) + strlen(name) + 1);
 
 	socket->listens = listens;
 	memcpy(socket->name, name, strlen(name) + 1);
 	if (g_hash_table_size(descriptors->sockets) == SOCKETS_MAX)
 		g_hash_table_remove_all(descriptors->sockets);
 	g_hash_table_insert(descriptors->sockets, GSIZE_TO_POINTER(inode), socket);
+	return socket;
 }
 
 /* Splits a line at its spaces. The last field takes the rest of it. */
@@ -70,21 +74,39 @@ static void split(char *line, const char **fields, size_t count)
 		fields[i] = strtok_r(i ? NULL : line, i + 1 < count ? " \n" : "\n", &line) ?: "";
 }
 
+/* `peer_port` is 0 for a socket's own address. An IPv4 address comes in its IPv6 form. */
+static struct known_socket *remember_internet(struct descriptors *descriptors, size_t inode,
+                                              const struct in6_addr *address, unsigned port,
+                                              unsigned peer_port, bool accepted)
+{
+	bool old = IN6_IS_ADDR_V4MAPPED(address);
+	char text[INET6_ADDRSTRLEN];
+
+	inet_ntop(old ? AF_INET : AF_INET6, &address->s6_addr32[old ? 3 : 0], text, sizeof(text));
+	g_autofree char *host = g_strdup_printf(old ? "%s" : "[%s]", text);
+	g_autofree char *name = accepted ? g_strdup_printf("%s, a client of port %u", host, port)
+	                                 : g_strdup_printf("%s:%u", host, peer_port ?: port);
+	/* One with no peer waits for anybody, as a listener does. */
+	return remember(descriptors, inode, !peer_port, name);
+}
+
+static struct in6_addr mapped_address(uint32_t old)
+{
+	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), old } };
+}
+
 /* The kernel writes an address as hexadecimal words in its own byte order, then ":PORT". */
-static void format_host(const char *field, char *host, size_t size)
+static struct in6_addr address_of(const char *field)
 {
 	struct in6_addr address = { 0 };
 	size_t words = MIN(strcspn(field, ":") / 8, 4);
-	char text[INET6_ADDRSTRLEN];
+	char word[9];
 
 	for (size_t i = 0; i < words; i++) {
-		g_strlcpy(text, field + 8 * i, 9);
-		address.s6_addr32[i] = strtoul(text, NULL, 16);
+		g_strlcpy(word, field + 8 * i, sizeof(word));
+		address.s6_addr32[i] = strtoul(word, NULL, 16);
 	}
-	if (words == 1 || IN6_IS_ADDR_V4MAPPED(&address))
-		inet_ntop(AF_INET, &address.s6_addr32[words - 1], host, size);
-	else
-		snprintf(host, size, "[%s]", inet_ntop(AF_INET6, &address, text, sizeof(text)));
+	return words == 1 ? mapped_address(address.s6_addr32[0]) : address;
 }
 
 static unsigned port_of(const char *field)
@@ -96,7 +118,7 @@ static unsigned port_of(const char *field)
 static void find_internet(struct descriptors *descriptors, FILE *table, size_t inode)
 {
 	g_autoptr(GHashTable) served = g_hash_table_new(NULL, NULL);
-	char line[512], host[INET6_ADDRSTRLEN + 2];
+	char line[512];
 
 	for (int i = 0; i < TABLE_LINES_MAX && fgets(line, sizeof(line), table); i++) {
 		const char *fields[11];
@@ -107,13 +129,10 @@ static void find_internet(struct descriptors *descriptors, FILE *table, size_t i
 			g_hash_table_add(served, GUINT_TO_POINTER(port));
 		if (strtoull(fields[9], NULL, 10) != inode)
 			continue;
-		format_host(fields[peer_port ? 2 : 1], host, sizeof(host));
-		g_autofree char *name =
-			peer_port && g_hash_table_contains(served, GUINT_TO_POINTER(port))
-				? g_strdup_printf("%s, a client of port %u", host, port)
-				: g_strdup_printf("%s:%u", host, peer_port ?: port);
-		/* One with no peer waits for anybody, as a listener does. */
-		remember(descriptors, inode, !peer_port, name);
+		struct in6_addr address = address_of(fields[peer_port ? 2 : 1]);
+		remember_internet(descriptors, inode, &address, port, peer_port,
+		                  peer_port &&
+		                          g_hash_table_contains(served, GUINT_TO_POINTER(port)));
 		return;
 	}
 }
@@ -201,24 +220,63 @@ static void find_socket(struct descriptors *descriptors, int id, const char *pro
 	}
 }
 
-static void read_socket(struct descriptors *descriptors, int id, const char *link, size_t inode,
-                        struct descriptor *out)
+void descriptors_learn(struct descriptors *descriptors, uint64_t inode, bool is_stream,
+                       const struct sockaddr_storage *peer, unsigned served_port)
 {
-	char protocol[32] = "socket";
+	const struct sockaddr_in *old = (const void *)peer;
+	const struct sockaddr_in6 *new = (const void *)peer;
+	struct known_socket *known = NULL;
 
-	getxattr(link, "system.sockprotoname", protocol, sizeof(protocol) - 1);
-	if (!g_hash_table_contains(descriptors->sockets, GSIZE_TO_POINTER(inode)))
-		find_socket(descriptors, id, protocol, inode);
+	if (peer->ss_family == AF_UNIX) {
+		char path[sizeof(struct sockaddr_un)] = "";
 
-	const struct known_socket *known =
-		g_hash_table_lookup(descriptors->sockets, GSIZE_TO_POINTER(inode));
-	out->kind = known && known->listens ? DESCRIPTOR_LISTENER : DESCRIPTOR_SOCKET;
-	/* "TCPv6" and "UNIX-STREAM" lose their ends. */
-	g_strlcpy(out->type, protocol, MIN(strcspn(protocol, "v-") + 1, sizeof(out->type)));
-	g_strlcpy(out->name, known ? known->name : "", sizeof(out->name));
+		memcpy(path, ((const struct sockaddr_un *)peer)->sun_path,
+		       sizeof(((struct sockaddr_un *)0)->sun_path));
+		if (!path[0] && path[1])
+			path[0] = '@';
+		known = remember(descriptors, inode, false, path);
+	} else if (peer->ss_family == AF_INET || peer->ss_family == AF_INET6) {
+		struct in6_addr address = peer->ss_family == AF_INET
+		                                  ? mapped_address(old->sin_addr.s_addr)
+		                                  : new->sin6_addr;
+
+		known = remember_internet(descriptors, inode, &address, served_port,
+		                          ntohs(old->sin_port), served_port);
+	}
+	if (known)
+		g_strlcpy(known->type,
+		          peer->ss_family == AF_UNIX ? "UNIX"
+		          : is_stream                ? "TCP"
+		                                     : "UDP",
+		          sizeof(known->type));
 }
 
-static bool is_fifo(const char *link)
+void descriptor_of_socket(struct descriptors *descriptors, int id, int fd, uint64_t inode,
+                          struct descriptor *out)
+{
+	struct known_socket *known =
+		g_hash_table_lookup(descriptors->sockets, GSIZE_TO_POINTER(inode));
+
+	*out = (struct descriptor){ DESCRIPTOR_SOCKET, "socket", "" };
+	if (!known) {
+		char link[64], protocol[32] = "";
+
+		snprintf(link, sizeof(link), "/proc/%d/fd/%d", id, fd);
+		if (getxattr(link, "system.sockprotoname", protocol, sizeof(protocol) - 1) <= 0)
+			return;
+		/* "TCPv6" and "UNIX-STREAM" lose their ends. */
+		g_strlcpy(out->type, protocol, MIN(strcspn(protocol, "v-") + 1, sizeof(out->type)));
+		find_socket(descriptors, id, protocol, inode);
+		if (!(known = g_hash_table_lookup(descriptors->sockets, GSIZE_TO_POINTER(inode))))
+			return;
+		memcpy(known->type, out->type, sizeof(known->type));
+	}
+	out->kind = known->listens ? DESCRIPTOR_LISTENER : DESCRIPTOR_SOCKET;
+	memcpy(out->type, known->type, sizeof(out->type));
+	g_strlcpy(out->name, known->name, sizeof(out->name));
+}
+
+static bool leads_to_fifo(const char *link)
 {
 	struct statx file;
 
@@ -227,17 +285,9 @@ static bool is_fifo(const char *link)
 	       S_ISFIFO(file.stx_mode);
 }
 
-bool descriptor_read(struct descriptors *descriptors, int id, int fd, struct descriptor *out)
+void descriptor_of_link(const char *target, bool is_fifo, struct descriptor *out)
 {
-	char link[64], target[sizeof(out->name)] = "";
-
-	snprintf(link, sizeof(link), "/proc/%d/fd/%d", id, fd);
-	if (readlink(link, target, sizeof(target) - 1) <= 0)
-		return false;
-	if (g_str_has_prefix(target, "socket:[")) {
-		read_socket(descriptors, id, link, strtoull(strchr(target, '[') + 1, NULL, 10),
-		            out);
-	} else if (g_str_has_prefix(target, "pipe:[")) {
+	if (g_str_has_prefix(target, "pipe:[")) {
 		*out = (struct descriptor){ DESCRIPTOR_PIPE, "pipe", "" };
 	} else if (*target != '/') {
 		/* "anon_inode:[eventfd]" or "anon_inode:inotify" */
@@ -250,11 +300,25 @@ bool descriptor_read(struct descriptors *descriptors, int id, int fd, struct des
 		if (g_str_has_prefix(target, "/dev/pts/") || g_str_has_prefix(target, "/dev/tty") ||
 		    !strcmp(target, "/dev/ptmx") || !strcmp(target, "/dev/console"))
 			*out = (struct descriptor){ DESCRIPTOR_PIPE, "terminal", "" };
-		else if (is_fifo(link))
+		else if (is_fifo)
 			*out = (struct descriptor){ DESCRIPTOR_PIPE, "pipe", "" };
 		else
 			*out = (struct descriptor){ DESCRIPTOR_FILE, "file", "" };
-		memcpy(out->name, target, sizeof(target));
+		g_strlcpy(out->name, target, sizeof(out->name));
 	}
+}
+
+bool descriptor_read(struct descriptors *descriptors, int id, int fd, struct descriptor *out)
+{
+	char link[64], target[sizeof(out->name)] = "";
+
+	snprintf(link, sizeof(link), "/proc/%d/fd/%d", id, fd);
+	if (readlink(link, target, sizeof(target) - 1) <= 0)
+		return false;
+	if (g_str_has_prefix(target, "socket:["))
+		descriptor_of_socket(descriptors, id, fd,
+		                     strtoull(strchr(target, '[') + 1, NULL, 10), out);
+	else
+		descriptor_of_link(target, *target == '/' && leads_to_fifo(link), out);
 	return true;
 }

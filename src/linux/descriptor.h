@@ -5,6 +5,8 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
 
 enum descriptor_kind {
 	DESCRIPTOR_FILE, /* or a device */
@@ -32,3 +34,11 @@ void descriptors_destroy(struct descriptors *descriptors);
 
 /* `id` is a process or one of its threads. False when the descriptor is closed or hidden. */
 bool descriptor_read(struct descriptors *descriptors, int id, int fd, struct descriptor *out);
+
+/* For a descriptor that may be closed by now, from what the process itself said of it. */
+void descriptor_of_link(const char *target, bool is_fifo, struct descriptor *out);
+void descriptor_of_socket(struct descriptors *descriptors, int id, int fd, uint64_t inode,
+                          struct descriptor *out);
+/* A socket's peer. `served_port` is the socket's own port if it was accepted, and else 0. */
+void descriptors_learn(struct descriptors *descriptors, uint64_t inode, bool is_stream,
+                       const struct sockaddr_storage *peer, unsigned served_port);

@@ -17,6 +17,13 @@ probe_sources = files(
   'common/sanitizer.c',
   'gil/ticks.c',
   'gil/ticks_monitor.c',
+  'common/own_stack.c',
+  'common/ring_file.c',
+  'waits/call_hooks.c',
+  'waits/calls.c',
+  'waits/lanes.c',
+  'waits/semaphores.c',
+  'waits/stacks.c',
 )
 
 # libc.h says why no C library is linked. An old glibc keeps dlsym and threads in these two.

@@ -10,22 +10,11 @@
 #include <signal.h>
 #include <stdint.h>
 
+#include "wire/hooks.h"
 #include "wire/settings.h"
 
 /* Ignored by default, and harmless when spurious: the program sees it only if treadle has died. */
 #define ATTACH_DONE_SIGNAL SIGURG
-
-/* In this order, so that no take or drop is seen until all the others are in place. */
-#define ATTACH_HOOK_NAMES                                                                          \
-	"pthread_create", "pthread_cond_init", "pthread_cond_timedwait", "pthread_cond_signal"
-
-enum attach_hook {
-	HOOK_CREATE,
-	HOOK_COND_INIT,
-	HOOK_COND_TIMEDWAIT,
-	HOOK_COND_SIGNAL,
-	HOOK_COUNT,
-};
 
 enum {
 	ATTACH_SLOTS = 2 * HOOK_COUNT, /* a function can have both kinds of relocation */

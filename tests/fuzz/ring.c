@@ -1,6 +1,5 @@
 /* Any bytes as a ring, through the reader, the encoder and the analysis, as in a recording. */
 #include "analysis/analysis.h"
-#include "base/array.h"
 #include "capture/probe/ring_reader.h"
 #include "trace/writer.h"
 
@@ -42,15 +41,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autofree struct ring_header *header =
 		aligned_alloc(4096, RING_HEADER_BYTES + BLOCKS * RING_BLOCK_BYTES);
 	struct catalog *catalog = catalog_create();
-	struct ring_context context = {
-		.task_ids = task_ids_create(catalog),
-		.stacks = stacks_create(catalog),
-		.clock = { .to_units = 1 << 30, .to = 1 << 30, .scale = UINT64_C(1) << 32 },
-		.states = id_array_new(uint64_t),
-		.ended = id_array_new(struct ended_gil),
-	};
+	struct ring_context context;
 	struct ring_reader reader;
 
+	ring_context_init(&context, catalog);
+	context.clock =
+		(struct clock){ .to_units = 1 << 30, .to = 1 << 30, .scale = UINT64_C(1) << 32 };
 	memset(header, 0, RING_HEADER_BYTES + BLOCKS * RING_BLOCK_BYTES);
 	header->pid = NO_SUCH_PID + (data[0] & 1);
 	header->free_threaded = header->off = data[0] & 2;
@@ -64,10 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ring_reader_init(&reader, &context, header, BLOCKS, NO_SUCH_PID);
 	drain(&reader, catalog);
 	ring_reader_deinit(&reader);
-	g_array_unref(context.states);
-	g_array_unref(context.ended);
-	stacks_destroy(context.stacks);
-	task_ids_destroy(context.task_ids);
+	ring_context_deinit(&context);
 	catalog_destroy(catalog);
 	return 0;
 }

@@ -96,22 +96,27 @@ static void set_kind(struct blocked_call *call, enum resource_kind kind, const c
 	g_strlcpy(call->type, type, sizeof(call->type));
 }
 
-void blocked_call_on_descriptor(struct descriptors *descriptors, int id, int fd,
-                                struct blocked_call *call)
+void blocked_call_on(struct blocked_call *call, const struct descriptor *descriptor)
 {
 	static const enum resource_kind kinds[] = {
 		[DESCRIPTOR_FILE] = RESOURCE_FILE,     [DESCRIPTOR_PIPE] = RESOURCE_PIPE,
 		[DESCRIPTOR_SOCKET] = RESOURCE_SOCKET, [DESCRIPTOR_LISTENER] = RESOURCE_LISTENER,
 		[DESCRIPTOR_NOTIFIER] = RESOURCE_POLL,
 	};
+
+	/* A wait in accept is for a connection, even when the socket could not be looked up. */
+	set_kind(call, call->kind == RESOURCE_LISTENER ? call->kind : kinds[descriptor->kind],
+	         descriptor->type);
+	g_strlcpy(call->name, descriptor->name, sizeof(call->name));
+}
+
+void blocked_call_on_descriptor(struct descriptors *descriptors, int id, int fd,
+                                struct blocked_call *call)
+{
 	struct descriptor descriptor;
 
-	if (!descriptor_read(descriptors, id, fd, &descriptor))
-		return;
-	/* A wait in accept is for a connection, even when the socket could not be looked up. */
-	set_kind(call, call->kind == RESOURCE_LISTENER ? call->kind : kinds[descriptor.kind],
-	         descriptor.type);
-	g_strlcpy(call->name, descriptor.name, sizeof(call->name));
+	if (descriptor_read(descriptors, id, fd, &descriptor))
+		blocked_call_on(call, &descriptor);
 }
 
 /* After a stop, a wait with a time-out goes on as restart_syscall, with its old arguments. */

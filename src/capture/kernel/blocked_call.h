@@ -31,6 +31,8 @@ bool blocked_call_read(struct descriptors *descriptors, int pid, int tid,
 /* Fills in what a wait on a descriptor is for. `id` is the process or one of its threads. */
 void blocked_call_on_descriptor(struct descriptors *descriptors, int id, int fd,
                                 struct blocked_call *call);
+/* The same for a descriptor that is already known. */
+void blocked_call_on(struct blocked_call *call, const struct descriptor *descriptor);
 
 /*
  * The call's resource in the catalog. A mutex gets a new entry each time, which the caller keeps

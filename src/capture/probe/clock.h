@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "wire/ring.h"
+
 struct clock {
 	bool cycles;
 	uint64_t epoch;
@@ -28,4 +30,19 @@ static inline uint64_t clock_convert(const struct clock *clock, uint64_t units)
 		return clock->to;
 	return clock->from +
 	       (uint64_t)((__uint128_t)(units - clock->from_units) * clock->scale >> 32);
+}
+
+/* A reading past the step belongs to the next one, unless no clock has shown it yet. */
+static inline bool clock_is_later(const struct clock *clock, uint64_t units)
+{
+	enum {
+		SKEW = 1 << 20
+	};
+	return units > clock->to_units && units < ring_clock(clock->cycles) + SKEW;
+}
+
+/* The reading, or the step's end in place of one that cannot be true. */
+static inline uint64_t clock_limit(const struct clock *clock, uint64_t units)
+{
+	return units <= clock->to_units || clock_is_later(clock, units) ? units : clock->to_units;
 }

@@ -1,48 +1,40 @@
 #include "capture/probe/ring_reader.h"
 
-#include <stdlib.h>
-
 #include "base/array.h"
-
-static struct catalog *catalog_of(const struct ring_reader *reader)
-{
-	return task_ids_catalog(reader->context->task_ids);
-}
 
 static void add_gil(struct ring_reader *reader, uint64_t time)
 {
 	const struct ring_header *header = reader->header;
 	g_autofree char *version = g_strndup(header->python, sizeof(header->python));
 	struct resource_entry entry = {
-		.process = task_ids_process(reader->context->task_ids, reader->pid, time),
+		.process = task_ids_process(reader->context->task_ids, reader->writer.pid, time),
 		.flags = (header->subinterpreter ? GIL_SUBINTERPRETER : 0) |
 		         (header->free_threaded ? GIL_FREE_THREADED : 0) |
 		         (header->has_stacks ? 0 : GIL_NO_STACKS),
 		.python = version,
 	};
 
-	reader->gil = catalog_add(catalog_of(reader), TABLE_RESOURCE, &entry);
+	reader->gil = catalog_add(reader->context->catalog, TABLE_RESOURCE, &entry);
 	reader->held = false;
 	reader->holder = reader->waiters = 0;
 }
 
 static void update_off_flag(struct ring_reader *reader)
 {
-	struct resource_entry entry = *catalog_resource(catalog_of(reader), reader->gil);
+	struct resource_entry entry = *catalog_resource(reader->context->catalog, reader->gil);
 
 	if (entry.flags & GIL_FREE_THREADED && !(entry.flags & GIL_OFF) != !reader->header->off) {
 		entry.flags ^= GIL_OFF;
-		catalog_replace(catalog_of(reader), TABLE_RESOURCE, reader->gil, &entry);
+		catalog_replace(reader->context->catalog, TABLE_RESOURCE, reader->gil, &entry);
 	}
 }
 
 static struct event end_gil(struct ring_reader *reader, uint64_t time)
 {
-	struct ended_gil ended = { reader->gil, time };
+	uint32_t gil = reader->gil;
 
-	g_array_append_val(reader->context->ended, ended);
 	reader->gil = 0;
-	return (struct event){ .time = time, .resource = ended.gil, .kind = EVENT_RESOURCE_END };
+	return ring_context_end(reader->context, gil, time);
 }
 
 void ring_reader_init(struct ring_reader *reader, struct ring_context *context,
@@ -52,58 +44,24 @@ void ring_reader_init(struct ring_reader *reader, struct ring_context *context,
 		.context = context,
 		.header = header,
 		.blocks = blocks,
-		.pid = pid,
-		.own_namespace = header->pid != pid,
 		.layout = header->has_stacks ? cpy_layout_find(header->major, header->minor,
 		                                               header->free_threaded)
 		                             : NULL,
-		.tids = g_hash_table_new(NULL, NULL),
 		.slots = g_new0(uint32_t, RING_STACKS),
 	};
+	ring_process_init(&reader->writer, pid, header->pid);
 	add_gil(reader, context->clock.from);
 }
 
 void ring_reader_deinit(struct ring_reader *reader)
 {
-	g_hash_table_unref(reader->tids);
+	ring_process_deinit(&reader->writer);
 	g_free(reader->slots);
 }
 
-/* The last number on a thread's NSpid line is the id by which the program knows it. */
-static void learn_tids(struct ring_reader *reader)
+static uint32_t thread_for(struct ring_reader *reader, int own_tid, uint64_t time)
 {
-	g_autofree char *folder = g_strdup_printf("/proc/%d/task", reader->pid);
-	g_autoptr(GDir) threads = g_dir_open(folder, 0, NULL);
-
-	g_hash_table_remove_all(reader->tids);
-	for (const char *name; threads && (name = g_dir_read_name(threads));) {
-		g_autofree char *path = g_build_filename(folder, name, "status", NULL);
-		g_autofree char *status = NULL;
-		char *line = g_file_get_contents(path, &status, NULL, NULL)
-		                     ? strstr(status, "\nNSpid:\t")
-		                     : NULL;
-		if (!line)
-			continue;
-		*strchrnul(line + 1, '\n') = 0;
-		g_hash_table_insert(reader->tids, GINT_TO_POINTER(atoi(strrchr(line, '\t'))),
-		                    GINT_TO_POINTER(atoi(name)));
-	}
-}
-
-static uint32_t thread_for(struct ring_reader *reader, int tid, uint64_t time)
-{
-	if (tid <= 0)
-		return 0;
-	if (reader->own_namespace) {
-		gpointer key = GINT_TO_POINTER(tid);
-		if (!g_hash_table_contains(reader->tids, key))
-			learn_tids(reader);
-		/* One that has already ended keeps the only id known for it. */
-		if (!g_hash_table_contains(reader->tids, key))
-			g_hash_table_add(reader->tids, key);
-		tid = GPOINTER_TO_INT(g_hash_table_lookup(reader->tids, key));
-	}
-	return task_ids_thread(reader->context->task_ids, reader->pid, tid, time);
+	return ring_process_thread(&reader->writer, reader->context, own_tid, time);
 }
 
 /* The ring's words from `position` to the end of its block, or NULL. */
@@ -132,20 +90,12 @@ static bool copy_record(const volatile uint32_t *words, uint64_t room, struct ri
 	return record->words >= RECORD_WORDS && record->words <= room;
 }
 
-static void push_frame(struct ring_reader *reader, uint32_t frame)
-{
-	reader->frame = frame;
-	reader->stack = catalog_intern(catalog_of(reader), TABLE_STACK,
-	                               &(struct stack_entry){ reader->stack, frame });
-}
-
 /* Takes in a record that defines something and is no event. */
 static void define(struct ring_reader *reader, const struct ring_record *record,
                    const volatile uint32_t *words, uint64_t time)
 {
 	char text[CPY_FILE_MAX + CPY_NAME_MAX + 2];
 	size_t size = MIN((record->words - RECORD_WORDS) * 4U, sizeof(text) - 2);
-	struct cpy_place place;
 
 	memcpy(text, (const uint32_t *)words + RECORD_WORDS, size);
 	text[size] = text[size + 1] = 0;
@@ -155,7 +105,7 @@ static void define(struct ring_reader *reader, const struct ring_record *record,
 		*id_array_at(reader->context->states, uint64_t, thread) = record->value;
 		/* It has no Thread object until the program imports threading. */
 		if (record->tid == reader->header->pid &&
-		    !*catalog_thread(catalog_of(reader), thread)->name)
+		    !*catalog_thread(reader->context->catalog, thread)->name)
 			task_ids_name_thread(reader->context->task_ids, thread, "MainThread", NULL);
 		break;
 	}
@@ -164,17 +114,14 @@ static void define(struct ring_reader *reader, const struct ring_record *record,
 		                     thread_for(reader, record->tid, time), text, NULL);
 		break;
 	case RECORD_STACK_BEGIN:
-		reader->stack = record->value ? stacks_left_out(reader->context->stacks) : 0;
+		stack_builder_begin(&reader->stack, reader->context, record->value);
 		break;
 	case RECORD_FRAME:
-		place.line = record->value;
-		g_strlcpy(place.file, text, sizeof(place.file));
-		g_strlcpy(place.function, text + strlen(text) + 1, sizeof(place.function));
-		push_frame(reader, size ? stacks_frame(reader->context->stacks, reader->pid, &place)
-		                        : reader->frame);
+		stack_builder_add(&reader->stack, reader->context, reader->writer.pid,
+		                  (int)record->value, text, size);
 		break;
 	case RECORD_STACK_END:
-		reader->slots[record->value % RING_STACKS] = reader->stack;
+		reader->slots[record->value % RING_STACKS] = reader->stack.stack;
 		break;
 	default:
 		break;
@@ -281,15 +228,6 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 	return event;
 }
 
-/* A time past the step belongs to the next one, unless no clock has shown it yet. */
-static bool is_for_later(const struct clock *clock, uint64_t units)
-{
-	enum {
-		SKEW = 1 << 20
-	};
-	return units > clock->to_units && units < ring_clock(clock->cycles) + SKEW;
-}
-
 /* The run of one-word items at `words`: nearly all of a busy program's events. */
 static size_t read_quick(struct ring_reader *reader, const volatile uint32_t *words, size_t room,
                          struct event *restrict events)
@@ -302,7 +240,7 @@ static size_t read_quick(struct ring_reader *reader, const volatile uint32_t *wo
 	for (; count < room; count++) {
 		uint32_t word = words[count], tag = word & TAG_MASK;
 		uint64_t units = base + (word >> TAG_BITS);
-		if ((tag != TAG_TAKE && tag != TAG_DROP) || is_for_later(&clock, units))
+		if ((tag != TAG_TAKE && tag != TAG_DROP) || clock_is_later(&clock, units))
 			break;
 		events[count] = (struct event){ clock_convert(&clock, units), 0, holder, gil,
 			                        tag == TAG_TAKE ? EVENT_TAKE : EVENT_DROP };
@@ -342,7 +280,7 @@ static size_t read_items(struct ring_reader *reader, struct event *events, size_
 			count += some;
 		} else if (!words || !copy_record(words, room, &record)) {
 			reader->broken = true;
-		} else if (is_for_later(clock, record.time)) {
+		} else if (clock_is_later(clock, record.time)) {
 			break;
 		} else {
 			uint64_t time = reader->alive_at = clock_convert(clock, record.time);
@@ -362,7 +300,7 @@ static size_t end_ticks(struct ring_reader *reader, uint64_t time, struct event 
 {
 	if (reader->header->ticks_missed)
 		catalog_note(
-			catalog_of(reader),
+			reader->context->catalog,
 			"Some ticks are missing: the program's own debugger, tracer or JIT took "
 			"the counter's place, or its Python is a build that treadle does not "
 			"know.");
@@ -383,19 +321,19 @@ size_t ring_reader_read(struct ring_reader *reader, struct event *events, size_t
 
 	uint64_t time = MAX(reader->alive_at, clock_convert(clock, reader->header->alive_at));
 	if (reader->broken) {
-		catalog_note(catalog_of(reader),
+		catalog_note(reader->context->catalog,
 		             "Process %d overwrote the probe's memory, so its later events are "
 		             "missing. Look for a stray write in its native code.",
-		             reader->pid);
+		             reader->writer.pid);
 		events[count++] = (struct event){ time, 0, 0, reader->gil, EVENT_LOST };
 	} else if (reader->in_gap) {
 		events[count++] = end_gap(reader, reader->header->lost, time);
 	}
 	if (reader->header->unrecorded && !reader->broken)
-		catalog_note(catalog_of(reader),
+		catalog_note(reader->context->catalog,
 		             "Process %d made more subinterpreters than treadle follows; %u are "
 		             "missing. Record for a shorter time.",
-		             reader->pid, reader->header->unrecorded);
+		             reader->writer.pid, reader->header->unrecorded);
 	if (!reader->broken)
 		count += end_ticks(reader, time, &events[count]);
 	events[count++] = end_gil(reader, time);

@@ -4,37 +4,15 @@
  */
 #pragma once
 
-#include "capture/probe/clock.h"
-#include "capture/stacks/stack_inference.h"
-#include "capture/stacks/stacks.h"
-#include "capture/task_ids.h"
-#include "trace/event.h"
+#include "capture/probe/context.h"
 #include "wire/ring.h"
-
-/* What all of a session's readers share. */
-struct ring_context {
-	struct task_ids *task_ids;
-	struct stacks *stacks;
-	struct clock clock;
-	struct stack_inference stack_inference;
-	bool contended; /* set when a wait is read */
-	/* A thread's id in the catalog to the address of its Python state. */
-	GArray *states; /* of uint64_t */
-	GArray *ended;  /* of ended_gil, in order of time */
-};
-
-struct ended_gil {
-	uint32_t gil;
-	uint64_t time;
-};
 
 /* The fields are for reading only. */
 struct ring_reader {
 	struct ring_context *context;
 	struct ring_header *header;
 	unsigned blocks;
-	int pid;
-	bool own_namespace;
+	struct ring_process writer;
 	const struct cpy_layout *layout;
 	uint32_t gil; /* 0 once it has ended */
 
@@ -44,9 +22,8 @@ struct ring_reader {
 	uint32_t holder, waiters;
 	uint32_t sampled; /* the latest sample of this hold, or since it was asked to drop */
 	uint64_t held_since, alive_at, lost;
-	GHashTable *tids; /* the program's thread ids to ours, in its own namespace */
 	uint32_t *slots;
-	uint32_t stack, frame; /* being defined */
+	struct stack_builder stack;
 };
 
 /* `header` is followed by `blocks` blocks, and stays the caller's. */

@@ -227,6 +227,13 @@ static struct object_key shared_key(struct wait_objects *objects, struct object_
 	return key;
 }
 
+uint64_t wait_objects_inode(struct wait_objects *objects, int pid, uint64_t address)
+{
+	struct object_key key =
+		shared_key(objects, (struct object_key){ .address = address, .pid = pid });
+	return key.pid ? 0 : key.address;
+}
+
 static struct object *add_object(struct wait_objects *objects, struct object_key key,
                                  const struct resource_entry *entry)
 {
@@ -289,7 +296,8 @@ uint32_t wait_objects_resource(struct wait_objects *objects, const struct python
 	/* Which of the two a bare lock is may be learned only later. */
 	struct object_key key = { wait->lock, wait->pid, kind.bare ? RESOURCE_LOCK : kind.kind };
 	if (wait->shared)
-		key = shared_key(objects, key);
+		key = wait->inode ? (struct object_key){ wait->inode, 0, key.kind }
+		                  : shared_key(objects, key);
 	else if (!kind.bare && wait->object)
 		key.address = wait->object;
 	struct object *object = find_object(objects, wait, kind, key, now);

@@ -16,6 +16,7 @@ struct python_wait {
 	uint64_t lock;                   /* the semaphore, or from 3.13 the address parked on */
 	uint64_t object;                 /* from cpy_awaited_object() */
 	bool shared;                     /* the semaphore is shared between processes */
+	uint64_t inode;                  /* of such a semaphore, or 0 to look it up */
 	uint32_t stack;                  /* in the catalog */
 };
 
@@ -31,6 +32,9 @@ void wait_objects_destroy(struct wait_objects *objects);
 uint32_t wait_objects_resource(struct wait_objects *objects, const struct python_wait *wait,
                                uint64_t now);
 void wait_objects_done(struct wait_objects *objects, uint32_t resource, uint64_t now);
+
+/* The inode of the shared semaphore that a process has at `address`; 0 when it cannot be told. */
+uint64_t wait_objects_inode(struct wait_objects *objects, int pid, uint64_t address);
 
 /*
  * Forgets resources, and lists them for the caller to end: all of process `pid`, or with 0 those

@@ -162,13 +162,18 @@ static G_GNUC_PRINTF(2, 3) void add_note(GStrvBuilder *notes, const char *format
 static bool choose_gil(const struct format *format, const char *path, struct export_job *job,
                        GStrvBuilder *notes, GError **error)
 {
-	unsigned gils = MAX(catalog_size(job->catalog, TABLE_RESOURCE), 1) - 1, seen = 0;
+	g_autoptr(GPtrArray) ids = g_ptr_array_new();
+	unsigned seen = 0, busiest = 0;
 
+	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_RESOURCE); id++)
+		if (catalog_is_gil(job->catalog, id))
+			g_ptr_array_add(ids, GUINT_TO_POINTER(id));
+	unsigned gils = ids->len;
 	if ((unsigned)chosen.interpreter > gils)
 		return error_set_code(error, ERROR_USAGE,
 		                      "%s has no GIL %d\nIt has %u; they count from 1.", path,
 		                      chosen.interpreter, gils);
-	job->gil = chosen.interpreter;
+	job->gil = chosen.interpreter ? GPOINTER_TO_UINT(ids->pdata[chosen.interpreter - 1]) : 0;
 	if (job->gil || !(format->write == export_gil_log || job->ticks))
 		return true;
 	job->gil = busiest_gil(job->analysis, &seen);
@@ -177,10 +182,10 @@ static bool choose_gil(const struct format *format, const char *path, struct exp
 		                 "%s shows no GIL in the part to export\n"
 		                 "'treadle report' says what it holds.",
 		                 path);
-	if (seen > 1)
+	if (seen > 1 && g_ptr_array_find(ids, GUINT_TO_POINTER(job->gil), &busiest))
 		add_note(notes,
 		         "This is GIL %u, the busiest of %u. Choose another with --interpreter.",
-		         job->gil, seen);
+		         busiest + 1, seen);
 	return true;
 }
 

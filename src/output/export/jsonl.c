@@ -47,6 +47,8 @@ static void write_heading(const struct jsonl *jsonl)
 	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_RESOURCE); id++) {
 		const struct resource_entry *gil = catalog_resource(job->catalog, id);
 		const struct process_entry *process = catalog_process(job->catalog, gil->process);
+		if (gil->kind != RESOURCE_GIL)
+			continue;
 		write_object(jsonl, json_pack("{ss so so ss ss}", "kind", "gil", "gil", id_json(id),
 		                              "pid", id_json(process->pid), "process",
 		                              process->name, "python", gil->python));

@@ -135,9 +135,11 @@ char *phrase_no_gil(const struct analysis *analysis)
 
 	for (uint32_t id = 1; id < catalog_size(analysis->catalog, TABLE_RESOURCE); id++) {
 		const struct resource_entry *gil = catalog_resource(analysis->catalog, id);
-		if (gil->process && !(gil->flags & GIL_OFF))
+		if (!gil->process || gil->kind != RESOURCE_GIL)
+			continue;
+		if (!(gil->flags & GIL_OFF))
 			return NULL;
-		off = gil->process ? gil->python : off;
+		off = gil->python;
 	}
 	if (off)
 		return g_strdup_printf(

@@ -10,6 +10,8 @@
 #include <stddef.h>
 
 #define HOOK __attribute__((visibility("default")))
+/* In a hook: an address in the code that called it. */
+#define CALLER ((uintptr_t)__builtin_return_address(0))
 /* The other models may allocate on a thread's first use. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 

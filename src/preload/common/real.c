@@ -7,6 +7,13 @@
 
 #include "preload/common/libc.h"
 
+/* A name that is not found would leave an error for the program's dlerror() to find. */
+#ifdef PRELOAD_FOR_MUSL
+#define HOOKS_HERE MUSL_HOOK_COUNT
+#else
+#define HOOKS_HERE HOOK_COUNT
+#endif
+
 struct real real;
 struct settings settings;
 
@@ -47,15 +54,16 @@ static void read_settings(void)
 /* Threads that race here store the same values. */
 __attribute__((constructor)) void real_resolve(void)
 {
+	static const char *const names[HOOK_COUNT] = { HOOK_NAMES };
 	int saved = errno;
 
 	if (real.ready)
 		return;
-	real.cond_init = next_condvar_function("pthread_cond_init");
-	real.cond_signal = next_condvar_function("pthread_cond_signal");
-	real.cond_timedwait = next_condvar_function("pthread_cond_timedwait");
+	for (int hook = 0; hook < HOOKS_HERE; hook++)
+		real.next[hook] = strncmp(names[hook], "pthread_cond", strlen("pthread_cond"))
+		                          ? dlsym(RTLD_NEXT, names[hook])
+		                          : next_condvar_function(names[hook]);
 	real.cond_wait = next_condvar_function("pthread_cond_wait");
-	real.create = dlsym(RTLD_NEXT, "pthread_create");
 	real.getcpuclockid = dlsym(RTLD_NEXT, "pthread_getcpuclockid");
 	real.dlclose = dlsym(RTLD_NEXT, "dlclose");
 	read_settings();

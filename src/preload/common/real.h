@@ -4,16 +4,14 @@
 #include <pthread.h>
 #include <stdbool.h>
 
+#include "wire/hooks.h"
 #include "wire/settings.h"
 
 #pragma GCC visibility push(hidden)
 
 struct real {
-	int (*cond_init)(pthread_cond_t *, const pthread_condattr_t *);
-	int (*cond_signal)(pthread_cond_t *);
-	int (*cond_timedwait)(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
+	void *next[HOOK_COUNT];
 	int (*cond_wait)(pthread_cond_t *, pthread_mutex_t *);
-	int (*create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 	int (*getcpuclockid)(pthread_t, clockid_t *);
 	int (*dlclose)(void *);
 	bool ready;
@@ -27,6 +25,9 @@ struct settings {
 
 extern struct real real;
 extern struct settings settings;
+
+/* The function behind one of wire/hooks.h. */
+#define REAL(name) ((__typeof__(&(name)))real.next[HOOK_##name])
 
 void settings_record_to(const char address[WIRE_ADDRESS_SIZE]);
 

@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include "preload/common/libc.h"
+#include "preload/common/ring_file.h"
 #include "preload/gil/inspect.h"
 #include "preload/gil/record.h"
+#include "preload/waits/lanes.h"
 #include "wire/attach.h"
 
 enum {
@@ -94,6 +96,7 @@ static void stop_locked(struct gil *gil)
 	gil->quick_limit = 0;
 	if (gil->ring.open)
 		ring_close(&gil->ring);
+	lanes_close();
 	release();
 }
 
@@ -171,10 +174,8 @@ static bool link_once(const struct attach_link *link)
 		return false;
 	for (unsigned i = 0; i < ATTACH_INDIRECT && link->indirect[i].slot; i++)
 		*(void **)link->indirect[i].slot = ((void *(*)(void))link->indirect[i].resolver)();
-	real.create = (void *)link->next[HOOK_CREATE];
-	real.cond_init = (void *)link->next[HOOK_COND_INIT];
-	real.cond_timedwait = (void *)link->next[HOOK_COND_TIMEDWAIT];
-	real.cond_signal = (void *)link->next[HOOK_COND_SIGNAL];
+	for (int hook = 0; hook < HOOK_COUNT; hook++)
+		real.next[hook] = (void *)link->next[hook];
 	real.getcpuclockid = (void *)link->getcpuclockid;
 	__atomic_store_n(&real.ready, true, __ATOMIC_RELEASE);
 	return true;

@@ -7,6 +7,7 @@
 
 #include "preload/common/real.h"
 #include "preload/gil/record.h"
+#include "preload/waits/lanes.h"
 
 enum {
 	GILS_MAX = 1024
@@ -77,6 +78,9 @@ static void start(const struct gil_slot *slot)
 		                           &lock->interval, &lock->switch_number };
 	if (settings.record)
 		record_start(gil);
+	/* Every Python makes a GIL as it starts and after a fork, even one that never uses it. */
+	if (slot == &main_slot && gil->ring.open)
+		lanes_open(gil->python);
 }
 
 void gil_created(struct python_gil *lock, const struct python *python)
@@ -89,6 +93,7 @@ void gil_created(struct python_gil *lock, const struct python *python)
 	if (!slot)
 		return;
 	slot->python = slot->gil->python = python;
+	lanes_follow(NULL, python);
 	if (slot->gil->started)
 		record_restart(slot->gil);
 	else
@@ -102,6 +107,7 @@ void gil_disown(const struct python *python)
 	FOR_EACH_GIL(gil)
 	if (gil->python == python)
 		gil->held = false;
+	lanes_follow(python, NULL);
 }
 
 void gil_record_afresh(void)
@@ -138,6 +144,7 @@ static void forget_parent(void)
 	FOR_EACH_GIL(gil)
 	if (gil->started)
 		memset(gil, 0, sizeof(*gil));
+	lanes_forget_parent();
 }
 
 /* Tells the recorder to wait a moment for the child, should this process end first. */

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "preload/common/libc.h"
+#include "preload/common/own_stack.h"
 #include "preload/common/python.h"
 #include "preload/gil/fair.h"
 #include "preload/gil/ring.h"
@@ -86,9 +87,7 @@ struct gil {
 	struct fair fair;
 	struct thread_note notes[THREAD_NOTES];
 	uint64_t stacks[RING_STACKS]; /* fingerprints that the recorder knows, by slot */
-	/* Here, because a thread's own stack may be small. */
-	struct cpy_place place;
-	struct cpy_frame frames[CPY_FRAMES_MAX];
+	struct own_stack stack;
 };
 
 /* This outlives a fork, and the GIL too: a subinterpreter's is freed without notice. */

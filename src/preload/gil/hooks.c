@@ -7,7 +7,6 @@
 #include "preload/gil/inspect.h"
 #include "preload/gil/record.h"
 
-#define CALLER ((uintptr_t)__builtin_return_address(0))
 #define LOCK_OF(pointer, field)                                                                    \
 	((struct python_gil *)((uintptr_t)(pointer)-offsetof(struct python_gil, field)))
 
@@ -29,7 +28,7 @@ HOOK int pthread_cond_init(pthread_cond_t *cond, const pthread_condattr_t *attri
 	bool paired = false;
 
 	real_need();
-	int result = real.cond_init(cond, attributes);
+	int result = REAL(pthread_cond_init)(cond, attributes);
 	for (int i = 0; i < RECENT; i++)
 		paired |= __atomic_load_n(&recent[i], __ATOMIC_RELAXED) == &lock->cond;
 	__atomic_store_n(&recent[__atomic_fetch_add(&next, 1, __ATOMIC_RELAXED) % RECENT], cond,
@@ -75,7 +74,7 @@ static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, uintptr
 		if (settings.fair)
 			return fair_drop(&gil->fair, &gil->fair_gil, tid);
 	}
-	return real.cond_signal(cond);
+	return REAL(pthread_cond_signal)(cond);
 }
 
 /* With no recording, a thread that has the GIL to itself has nothing to tell. */
@@ -89,7 +88,7 @@ static __attribute__((noinline)) int signal_unrecorded(pthread_cond_t *cond, uin
 	    gil->waiters || gil->resuming.tid || gil->fair.contended)
 		return signal_slowly(cond, caller);
 	if (!settings.fair)
-		return real.cond_signal(cond);
+		return REAL(pthread_cond_signal)(cond);
 	/*
 	 * Whoever waited for a switch was woken by this thread's first take. A new thread in the
 	 * memory and state of an old one passes for it, which only misplaces one hold's account.
@@ -118,11 +117,11 @@ HOOK int pthread_cond_signal(pthread_cond_t *cond)
 		if (cond == &lock->cond) {
 			if (is_unchanged(gil, lock) &&
 			    record_quickly(gil, TAG_DROP, true, QUICK_SPAN))
-				return real.cond_signal(cond);
+				return REAL(pthread_cond_signal)(cond);
 		} else if (LOCK_OF(cond, switch_cond) == lock) {
 			if (is_unchanged(gil, lock) && gil->thread == __builtin_thread_pointer() &&
 			    record_quickly(gil, TAG_TAKE, true, SAME_THREAD_CYCLES))
-				return real.cond_signal(cond);
+				return REAL(pthread_cond_signal)(cond);
 		}
 	}
 	return signal_slowly(cond, CALLER);
@@ -134,7 +133,7 @@ HOOK int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
 	real_need();
 	struct gil *gil = gil_find(LOCK_OF(cond, cond), CALLER);
 	if (!gil)
-		return real.cond_timedwait(cond, mutex, deadline);
+		return REAL(pthread_cond_timedwait)(cond, mutex, deadline);
 
 	/* CPython keeps the mutex between slices, so no other hook can have run since the last. */
 	struct waiter waiter = { .tid = thread_id(pthread_self()) };
@@ -143,7 +142,7 @@ HOOK int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
 
 	record_wait(gil, &waiter, first_slice);
 	int result = settings.fair ? fair_wait(&gil->fair, &gil->fair_gil, waiter.tid)
-	                           : real.cond_timedwait(cond, mutex, deadline);
+	                           : REAL(pthread_cond_timedwait)(cond, mutex, deadline);
 	/* The very test by which take_gil() decides to ask for a drop. */
 	record_wake(gil, &waiter,
 	            result == ETIMEDOUT && gil->lock->locked &&
@@ -162,7 +161,7 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, voi
                         void *argument)
 {
 	real_need();
-	int result = real.create(thread, attributes, run, argument);
+	int result = REAL(pthread_create)(thread, attributes, run, argument);
 	if (!result && main_slot.gil)
 		inspect_new_thread(thread);
 	return result;

@@ -35,40 +35,32 @@ uintptr_t inspect_sound_state(const struct gil *gil)
 	return gil->state;
 }
 
-static bool send_stack(struct gil *gil, int count, bool deeper, unsigned slot)
+static bool put_frame(void *ring, int line, const char *file, const char *function)
+{
+	return ring_put_text(ring, RECORD_FRAME, 0, (uint32_t)line, file, function);
+}
+
+static bool send_stack(struct gil *gil, unsigned slot)
 {
 	struct ring_writer *ring = &gil->ring;
-	struct cpy_place *place = &gil->place;
-	bool sent = ring_put_text(ring, RECORD_STACK_BEGIN, 0, deeper, NULL, NULL);
 
-	for (int i = count - 1; sent && i >= 0; i--) {
-		const struct cpy_frame *frame = &gil->frames[i];
-		if (i + 1 < count && frame->code == frame[1].code &&
-		    frame->offset == frame[1].offset)
-			sent = ring_put_text(ring, RECORD_FRAME, 0, 0, NULL, NULL);
-		else
-			sent = cpy_describe(&gil->python->cpy, *frame, place) &&
-			       ring_put_text(ring, RECORD_FRAME, 0, (uint32_t)place->line,
-			                     place->file, place->function);
-	}
-	return sent && ring_put_text(ring, RECORD_STACK_END, 0, slot, NULL, NULL);
+	return ring_put_text(ring, RECORD_STACK_BEGIN, 0, gil->stack.deeper, NULL, NULL) &&
+	       own_stack_describe(&gil->stack, &gil->python->cpy, put_frame, ring) &&
+	       ring_put_text(ring, RECORD_STACK_END, 0, slot, NULL, NULL);
 }
 
 /* Returns the stack's slot plus one, or 0. */
 static unsigned read_stack(struct gil *gil, struct thread_note *note)
 {
-	const struct cpy *cpy = &gil->python->cpy;
-	uintptr_t state = inspect_sound_state(gil);
-	bool deeper;
-	int count = state ? cpy_walk(cpy, state, gil->frames, CPY_FRAMES_MAX, &deeper) : 0;
+	uint64_t fingerprint =
+		own_stack_read(&gil->stack, &gil->python->cpy, inspect_sound_state(gil));
 
-	if (count <= 0)
+	if (!fingerprint)
 		return 0;
-	note->depth = count;
-	uint64_t fingerprint = cpy_fingerprint(cpy, gil->frames, count) + deeper;
+	note->depth = gil->stack.count;
 	unsigned slot = (fingerprint >> 20) % RING_STACKS;
 	if (gil->stacks[slot] != fingerprint) {
-		if (!send_stack(gil, count, deeper, slot))
+		if (!send_stack(gil, slot))
 			return 0;
 		gil->stacks[slot] = fingerprint;
 	}
@@ -131,7 +123,7 @@ bool inspect_wants_name(struct gil *gil, uint64_t now)
 static void check_name(struct gil *gil, struct thread_note *note, uint64_t now)
 {
 	uintptr_t state = inspect_sound_state(gil);
-	char *name = gil->place.function;
+	char *name = gil->stack.place.function;
 
 	note->name_checks++;
 	note->name_due = now + NAME_PERIOD;

@@ -26,9 +26,6 @@ bool ring_open(struct ring_writer *ring, const struct ring_header *header);
 /* Gives its memory back. */
 void ring_close(struct ring_writer *ring);
 
-/* Asks the kernel, so it is for when the ring has stopped draining. */
-bool ring_recorder_is_gone(void);
-
 bool ring_next_block(struct ring_writer *ring);
 
 /* True when one hook's records without text will fit, and after them one that starts a gap. */

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -46,6 +47,13 @@ static const struct {
 	CALL(sendmsg, 3),
 	CALL(close, 3),
 	CALL(getpid, 0),
+	CALL(getrusage, RUSAGE_THREAD),
+	CALL(fstat, 3),
+	CALL(newfstatat, AT_FDCWD),
+	CALL(readlinkat, AT_FDCWD),
+	CALL(getsockname, 3),
+	CALL(getpeername, 3),
+	CALL(getsockopt, 3, SOL_SOCKET, SO_TYPE),
 	CALL(gettid, 0),
 	CALL(tgkill, 0),
 	CALL(rt_sigreturn, 0),

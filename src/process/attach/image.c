@@ -28,7 +28,7 @@ struct linked {
 	struct attach_link link;
 };
 
-static const char *const hook_names[HOOK_COUNT] = { ATTACH_HOOK_NAMES };
+static const char *const hook_names[HOOK_COUNT] = { HOOK_NAMES };
 
 static bool lay_out(struct image *image, Elf *elf)
 {
@@ -212,7 +212,8 @@ static const char *resolve(struct linked *linked, const GArray *libraries, const
 		}
 	}
 	for (int hook = 0; hook < HOOK_COUNT; hook++) {
-		if (!(linked->link.next[hook] = objects_symbol(all, hook_names[hook]).address))
+		linked->link.next[hook] = objects_symbol(all, hook_names[hook]).address;
+		if (!linked->link.next[hook] && hook < GIL_HOOK_COUNT)
 			return hook_names[hook];
 	}
 	linked->link.getcpuclockid = objects_symbol(libraries, "pthread_getcpuclockid").address;

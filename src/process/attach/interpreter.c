@@ -90,9 +90,9 @@ static void add_slot(void *context, size_t hook, uint64_t address)
 
 static bool find_slots(const struct object *python, struct attach_request *request)
 {
-	static const char *const names[HOOK_COUNT] = { ATTACH_HOOK_NAMES };
+	static const char *const names[HOOK_COUNT] = { HOOK_NAMES };
 	unsigned found = 0;
-	object_each_slot(python, names, HOOK_COUNT, add_slot, request);
+	object_each_slot(python, names, GIL_HOOK_COUNT, add_slot, request);
 	for (unsigned i = 0; i < request->slot_count; i++) {
 		struct attach_slot *slot = &request->slots[i];
 		if (!object_holds(python, slot->address))
@@ -100,7 +100,7 @@ static bool find_slots(const struct object *python, struct attach_request *reque
 		slot->protection = mapping_at(python->process->mappings, slot->address)->protection;
 		found |= 1U << slot->hook;
 	}
-	return found == (1U << HOOK_COUNT) - 1;
+	return found == (1U << GIL_HOOK_COUNT) - 1;
 }
 
 /* The runtime lies in zeroed memory past the file's end, in some builds. */

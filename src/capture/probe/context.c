@@ -1,0 +1,115 @@
+#include "capture/probe/context.h"
+
+#include "base/array.h"
+#include "linux/procfs.h"
+
+void ring_context_init(struct ring_context *context, struct catalog *catalog)
+{
+	*context = (struct ring_context){
+		.catalog = catalog,
+		.task_ids = task_ids_create(catalog),
+		.stacks = stacks_create(catalog),
+		.descriptors = descriptors_create(),
+		.states = id_array_new(uint64_t),
+		.ended = g_array_new(FALSE, FALSE, sizeof(struct ended_resource)),
+	};
+	context->wait_objects = wait_objects_create(context->stacks);
+}
+
+void ring_context_deinit(struct ring_context *context)
+{
+	wait_objects_destroy(context->wait_objects);
+	descriptors_destroy(context->descriptors);
+	stacks_destroy(context->stacks);
+	task_ids_destroy(context->task_ids);
+	g_array_unref(context->states);
+	g_array_unref(context->ended);
+}
+
+struct event ring_context_end(struct ring_context *context, uint32_t resource, uint64_t time)
+{
+	struct ended_resource ended = { resource, time };
+
+	g_array_append_val(context->ended, ended);
+	return (struct event){ .time = time, .resource = resource, .kind = EVENT_RESOURCE_END };
+}
+
+void ring_context_forget(struct ring_context *context, uint64_t before)
+{
+	const struct ended_resource *ended = (void *)context->ended->data;
+	guint count = 0;
+
+	for (; count < context->ended->len && ended[count].time < before; count++)
+		catalog_release(context->catalog, TABLE_RESOURCE, ended[count].resource);
+	g_array_remove_range(context->ended, 0, count);
+	task_ids_forget(context->task_ids, before);
+	/* A released id may go to a thread that runs no Python, and so never states its own. */
+	for (uint32_t id = 1; id < context->states->len; id++)
+		if (!catalog_thread(context->catalog, id)->tid)
+			g_array_index(context->states, uint64_t, id) = 0;
+}
+
+void ring_process_init(struct ring_process *process, int pid, int own_pid)
+{
+	*process =
+		(struct ring_process){ pid, pid == own_pid ? NULL : g_hash_table_new(NULL, NULL) };
+}
+
+void ring_process_deinit(struct ring_process *process)
+{
+	g_clear_pointer(&process->tids, g_hash_table_unref);
+}
+
+static void learn_tids(struct ring_process *process)
+{
+	g_autoptr(GArray) threads = procfs_threads(process->pid);
+
+	g_hash_table_remove_all(process->tids);
+	for (guint i = 0; i < threads->len; i++) {
+		int tid = g_array_index(threads, int, i);
+		g_hash_table_insert(process->tids, GINT_TO_POINTER(procfs_own_id(tid)),
+		                    GINT_TO_POINTER(tid));
+	}
+}
+
+uint32_t ring_process_thread(struct ring_process *process, struct ring_context *context,
+                             int own_tid, uint64_t time)
+{
+	gpointer key = GINT_TO_POINTER(own_tid);
+	int tid = own_tid;
+
+	if (own_tid <= 0)
+		return 0;
+	if (process->tids) {
+		if (!g_hash_table_contains(process->tids, key))
+			learn_tids(process);
+		/* One that has already ended keeps the only id known for it. */
+		if (!g_hash_table_contains(process->tids, key))
+			g_hash_table_add(process->tids, key);
+		tid = GPOINTER_TO_INT(g_hash_table_lookup(process->tids, key));
+	}
+	return task_ids_thread(context->task_ids, process->pid, tid, time);
+}
+
+void stack_builder_begin(struct stack_builder *builder, struct ring_context *context, bool deeper)
+{
+	builder->stack = deeper ? stacks_left_out(context->stacks) : 0;
+}
+
+void stack_builder_add(struct stack_builder *builder, struct ring_context *context, int pid,
+                       int line, const void *text, size_t size)
+{
+	if (size) {
+		char copy[CPY_FILE_MAX + CPY_NAME_MAX + 2];
+		struct cpy_place place = { .line = line };
+
+		size = MIN(size, sizeof(copy) - 2);
+		memcpy(copy, text, size);
+		copy[size] = copy[size + 1] = 0;
+		g_strlcpy(place.file, copy, sizeof(place.file));
+		g_strlcpy(place.function, copy + strlen(copy) + 1, sizeof(place.function));
+		builder->frame = stacks_frame(context->stacks, pid, &place);
+	}
+	builder->stack = catalog_intern(context->catalog, TABLE_STACK,
+	                                &(struct stack_entry){ builder->stack, builder->frame });
+}
