@@ -162,7 +162,12 @@ static void check_attaching(GArray *checks, int child)
 static void check_binding(GArray *checks, int child)
 {
 	g_autoptr(CpuSet) cpus = affinity_get(child);
+	g_autoptr(CpuSet) isolated = cpuset_isolated();
+	g_autofree char *list = cpuset_text(isolated);
 
+	if (*list)
+		doctor_checks_add(checks, "Isolated CPUs", VERDICT_OK,
+		                  "%s; a program gets them only by --cpus or --within", list);
 	if (cpus && affinity_set(child, cpus))
 		doctor_checks_add(checks, "Binding", VERDICT_OK, "threads can be bound to CPUs");
 	else

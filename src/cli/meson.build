@@ -1,4 +1,5 @@
 command_sources = files(
+  'binding.c',
   'child_output.c',
   'cli.c',
   'commands/bindings.c',

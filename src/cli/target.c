@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "capture/attach.h"
+#include "cli/binding.h"
 #include "cli/cli.h"
 #include "cli/controls.h"
 #include "cli/placement.h"

@@ -215,3 +215,15 @@ const struct mapping *mapping_at(const GArray *maps, uint64_t address)
 	                           compare_address)
 	                 : NULL;
 }
+
+bool procfs_schedstat(int pid, int tid, struct task_schedstat *stat)
+{
+	char text[96], *at = text;
+
+	if (!procfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", pid, tid))
+		return false;
+	stat->running_ns = g_ascii_strtoull(at, &at, 10);
+	stat->queued_ns = g_ascii_strtoull(at, &at, 10);
+	stat->slices = g_ascii_strtoull(at, &at, 10);
+	return true;
+}

@@ -25,6 +25,14 @@ struct task_stat {
 
 bool procfs_stat(int pid, int tid, struct task_stat *stat);
 
+struct task_schedstat {
+	uint64_t running_ns, queued_ns; /* on a CPU, and waiting for one */
+	uint64_t slices;
+};
+
+/* A kernel that keeps no such figures gives zeros. */
+bool procfs_schedstat(int pid, int tid, struct task_schedstat *stat);
+
 /* Arrays of int, empty when the task is gone. */
 GArray *procfs_threads(int pid);
 GArray *procfs_children(int pid, int tid);

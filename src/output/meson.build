@@ -12,6 +12,7 @@ sources += files(
   'machine/details.c',
   'machine/grid.c',
   'machine/picture.c',
+  'machine/sets.c',
   'machine/tree.c',
   'metrics/prometheus.c',
   'report/json.c',

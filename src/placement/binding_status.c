@@ -24,22 +24,6 @@ bool binding_status_check_process(int pid, GError **error)
 	                 (int)leader);
 }
 
-struct times {
-	uint64_t running, queued;
-};
-
-/* A kernel that keeps no such figures prints zeros. */
-static bool read_times(int pid, int tid, struct times *times)
-{
-	char text[128], *rest;
-
-	if (!procfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", pid, tid))
-		return false;
-	times->running = g_ascii_strtoull(text, &rest, 10);
-	times->queued = g_ascii_strtoull(rest, &rest, 10);
-	return g_ascii_strtoull(rest, NULL, 10);
-}
-
 static GHashTable *read_all_times(int pid)
 {
 	GHashTable *all = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -47,16 +31,16 @@ static GHashTable *read_all_times(int pid)
 
 	for (guint i = 0; i < tids->len; i++) {
 		int tid = g_array_index(tids, int, i);
-		struct times times;
-		if (read_times(pid, tid, &times))
+		struct task_schedstat times;
+		if (procfs_schedstat(pid, tid, &times) && times.slices)
 			g_hash_table_insert(all, GINT_TO_POINTER(tid),
 			                    g_memdup2(&times, sizeof(times)));
 	}
 	return all;
 }
 
-static void add_thread(struct binding_status *status, int tid, const struct times *before,
-                       const struct times *after)
+static void add_thread(struct binding_status *status, int tid, const struct task_schedstat *before,
+                       const struct task_schedstat *after)
 {
 	struct thread_binding thread = { .tid = tid, .load = NAN, .queued = NAN };
 	struct task_stat stat;
@@ -68,8 +52,9 @@ static void add_thread(struct binding_status *status, int tid, const struct time
 	if (before && after) {
 		/* The kernel adds to both only at ticks and switches, so they can overshoot. */
 		double duration = status->duration_ns;
-		thread.load = MIN((after->running - before->running) / duration, 1);
-		thread.queued = MIN((after->queued - before->queued) / duration, 1 - thread.load);
+		thread.load = MIN((after->running_ns - before->running_ns) / duration, 1);
+		thread.queued =
+			MIN((after->queued_ns - before->queued_ns) / duration, 1 - thread.load);
 	}
 	g_array_append_val(status->threads, thread);
 }
@@ -89,12 +74,10 @@ static GArray *find_cpu_conflicts(const struct binding_status *status)
 /* erl hands +sbt to its emulator as -sbt, with the type in the same word or the next. */
 static bool erl_binds(int pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", pid);
-	g_autofree char *words = NULL;
-	gsize size = 0;
+	size_t size = 0;
+	g_autofree char *words = procfs_file(pid, "cmdline", &size);
 	bool binds = false;
 
-	g_file_get_contents(path, &words, &size, NULL);
 	for (const char *word = words; size && word < words + size; word += strlen(word) + 1) {
 		if (!g_str_has_prefix(word, "-sbt") && !g_str_has_prefix(word, "-stbt"))
 			continue;
@@ -154,6 +137,7 @@ struct binding_status *binding_status_create(int pid, uint64_t duration_ns, GErr
 		binding_status_destroy(status);
 		return NULL;
 	}
+	memory_use_read(pid, &status->memory);
 	status->conflicts = find_cpu_conflicts(status);
 	return status;
 }
@@ -162,6 +146,7 @@ void binding_status_destroy(struct binding_status *status)
 {
 	g_array_unref(status->threads);
 	g_clear_pointer(&status->conflicts, g_array_unref);
+	memory_use_deinit(&status->memory);
 	load_meter_destroy(status->meter);
 	g_free(status);
 }

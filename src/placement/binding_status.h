@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "placement/cpu_conflicts.h"
+#include "placement/memory.h"
 #include "topology/cpuset.h"
 #include "topology/load.h"
 
@@ -22,6 +23,7 @@ struct binding_status {
 	GArray *threads; /* in order of creation; never empty */
 	GArray *conflicts;
 	struct load_meter *meter;
+	struct memory_use memory;
 };
 
 /* Sleeps for `duration_ns` to measure the loads. */

@@ -74,6 +74,7 @@ char *cpu_conflicts_warning(const GArray *conflicts)
 	}
 	if (conflicts->len > named_max)
 		g_string_append_printf(text, "and %u more\n", conflicts->len - named_max);
-	g_string_append(text, "Give each program its own CPUs with --cpus, or unbind them.");
+	g_string_append(text, "Give each program its own CPUs with --within; 'treadle topo --split "
+	                      "N' makes the sets.");
 	return g_string_free(text, FALSE);
 }

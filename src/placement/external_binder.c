@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "linux/linkage.h"
 #include "linux/procfs.h"
+#include "wire/bind_reserve.h"
 
 enum {
 	/* Looking takes at most this share of one CPU, however many threads there are. */
@@ -25,6 +26,7 @@ struct process {
 	struct task task;
 	int pid;
 	bool has_preload, followed;
+	const char *patterns; /* that choose its threads */
 	CpuSet *original_mask;
 };
 
@@ -43,6 +45,7 @@ struct external_binder {
 
 	/* While external_binder_pin() runs. */
 	GArray *moves;
+	const CpuSet *narrowed;
 	int refusal, refused_tid;
 	int seen, moved;
 };
@@ -65,10 +68,11 @@ static struct external_binder *create(struct slot_table *slot_table, int pid)
 }
 
 struct external_binder *external_binder_create_for_pin(struct slot_table *slot_table, int pid,
-                                                       bool children)
+                                                       bool children, const CpuSet *narrowed)
 {
 	struct external_binder *binder = create(slot_table, pid);
 	binder->children = children;
+	binder->narrowed = narrowed;
 	return binder;
 }
 
@@ -108,18 +112,25 @@ static int move(struct external_binder *binder, int tid, const CpuSet *mask)
 static int move_to_slot(struct external_binder *binder, int tid, int slot)
 {
 	g_autoptr(CpuSet) mask = hwloc_bitmap_alloc();
-	hwloc_bitmap_only(mask, bind_slot_cpu(binder->slot_table->table, slot));
+	struct bind_table *table = binder->slot_table->table;
+	struct bind_mask words;
+
+	bind_slot_mask(table, slot, &words);
+	hwloc_bitmap_from_ulongs(mask, table->mask_words, words.words);
 	return move(binder, tid, mask);
 }
 
 /* Whether a mask is what a bound thread hands down. That thread may have ended since. */
 static bool is_inherited(const struct external_binder *binder, const CpuSet *mask)
 {
-	const struct bind_table *table = binder->slot_table->table;
-	int cpu = mask ? cpuset_only(mask) : -1;
+	struct bind_table *table = binder->slot_table->table;
+	struct bind_mask words;
 
-	for (int slot = 0; slot < MIN(table->reach, table->cpu_count); slot++)
-		if (bind_slot_cpu(table, slot) == cpu)
+	if (!mask)
+		return false;
+	hwloc_bitmap_to_ulongs(mask, table->mask_words, words.words);
+	for (int slot = 0; slot < bind_places_reached(table); slot++)
+		if (bind_masks_equal(table, bind_slot_place(table, slot), words.words))
 			return true;
 	return false;
 }
@@ -160,22 +171,30 @@ static void unbind_if_inherited(struct external_binder *binder, const struct pro
 		move(binder, tid, process->original_mask);
 }
 
-static bool is_wanted(const struct external_binder *binder, int pid, int tid)
+static bool is_wanted(const struct external_binder *binder, const struct process *process, int tid)
 {
-	const struct bind_table *table = binder->slot_table->table;
 	struct task_stat stat;
 
-	if (tid == pid)
-		return table->main && pid == binder->root;
-	return !*table->pattern ||
-	       (procfs_stat(pid, tid, &stat) && bind_name_matches(table, stat.name));
+	if (tid == process->pid)
+		return binder->slot_table->table->main && tid == binder->root;
+	return !*process->patterns || (procfs_stat(process->pid, tid, &stat) &&
+	                               bind_name_matches(process->patterns, stat.name));
+}
+
+/* An earlier pin with --reserve has narrowed threads that it did not bind, in every descendant. */
+static void undo_narrowing(struct external_binder *binder, const struct process *process, int tid)
+{
+	g_autoptr(CpuSet) mask = binder->moves && binder->narrowed ? affinity_get(tid) : NULL;
+
+	if (mask && hwloc_bitmap_isequal(mask, binder->narrowed))
+		move(binder, tid, process->original_mask);
 }
 
 static void place_thread(struct external_binder *binder, const struct process *process, int tid,
                          struct task *task)
 {
 	struct bind_table *table = binder->slot_table->table;
-	bool is_new = !task->seen, wanted = is_wanted(binder, process->pid, tid);
+	bool is_new = !task->seen, wanted = is_wanted(binder, process, tid);
 
 	if (!is_new && wanted == task->wanted)
 		return;
@@ -185,7 +204,7 @@ static void place_thread(struct external_binder *binder, const struct process *p
 
 	if (binder->moves) {
 		/* An earlier pin is undone, but for threads that its --threads may have chosen. */
-		if (wanted || !*table->pattern)
+		if (wanted || !*table->patterns)
 			move(binder, tid, process->original_mask);
 		return;
 	}
@@ -231,7 +250,13 @@ static void place_threads(struct external_binder *binder, struct process *proces
 	struct bind_table *table = binder->slot_table->table;
 	bool becomes_worker = role == ROLE_WORKER && !process->task.wanted;
 	int slot = BIND_NO_SLOT;
+	struct task_stat stat = { 0 };
 
+	if (role == ROLE_THREADS)
+		procfs_stat(process->pid, process->pid, &stat);
+	process->patterns = bind_patterns_for(table, stat.name);
+	for (guint i = 0; i < tids->len; i++)
+		undo_narrowing(binder, process, g_array_index(tids, int, i));
 	if (becomes_worker)
 		slot = take_slot(binder, process, process->pid);
 	else if (process->task.wanted)
@@ -255,17 +280,16 @@ static void place_threads(struct external_binder *binder, struct process *proces
 		else if (role == ROLE_WORKER || process->pid == binder->root)
 			move(binder, tid, process->original_mask);
 		task->seen = binder->pass;
-		binder->seen += role != ROLE_BYSTANDER;
+		binder->seen += binder->moves && role != ROLE_BYSTANDER;
 	}
 }
 
 /* A process that cannot be read, such as a set-user-ID one, is taken for what it was. */
 static bool has_preload(const struct process *process)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/maps", process->pid);
-	g_autofree char *maps = NULL;
+	g_autofree char *maps = procfs_file(process->pid, "maps", NULL);
 
-	if (!g_file_get_contents(path, &maps, NULL, NULL) || !*maps)
+	if (!maps || !*maps)
 		return !process->followed;
 	return strstr(maps, "/libtreadle-bind");
 }
@@ -340,6 +364,10 @@ static void visit(struct external_binder *binder, int pid, const struct process 
 		place_threads(binder, process, role_of(binder, depth, tids->len), tids);
 	}
 
+	/* pin's first pass can still be taken back, and these moves could not. */
+	for (guint i = 0; i < tids->len && !binder->moves; i++)
+		bind_keep_off_reserved(binder->slot_table->table, pid, g_array_index(tids, int, i));
+
 	guint parents = process->followed ? tids->len : MIN(tids->len, PARENTS_MAX);
 	for (guint i = 0; i < parents && depth < DEPTH_MAX; i++) {
 		g_autoptr(GArray) children = procfs_children(pid, g_array_index(tids, int, i));
@@ -407,6 +435,8 @@ bool external_binder_pin(struct external_binder *binder, GError **error)
 			affinity_set(done->tid, done->before);
 		hwloc_bitmap_free(done->before);
 	}
+	if (!binder->refusal && binder->slot_table->table->reserve)
+		look(binder);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return !binder->refusal || explain_refusal(binder, error);
 }

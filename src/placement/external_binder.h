@@ -10,10 +10,11 @@ struct external_binder;
 
 /*
  * For `pin`. With `children`, for --per process, it is the root's children that get a CPU each.
- * A table with no slots gives every thread the table's original mask.
+ * Threads whose mask is `narrowed`, if given, owe that to an earlier pin and lose it. A table with
+ * no slots gives every thread the table's original mask.
  */
 struct external_binder *external_binder_create_for_pin(struct slot_table *slot_table, int pid,
-                                                       bool children);
+                                                       bool children, const CpuSet *narrowed);
 /* For a run. It looks after every descendant that has no bind library. */
 struct external_binder *external_binder_create_for_run(struct slot_table *slot_table, int pid,
                                                        bool has_preload);

@@ -42,10 +42,15 @@ bool original_mask_read(int pid, struct original_mask *original, GError **error)
 		                 pid, g_strerror(errno));
 
 	g_autoptr(CpuSet) noted =
-		read_note(pid, &original->children) ?: slot_table_announced_original_mask(pid);
-	if (noted && cpuset_only(original->cpus) >= 0 &&
-	    hwloc_bitmap_isincluded(original->cpus, noted))
+		read_note(pid, &original->children)
+			?: slot_table_announced_original_mask(pid, original->cpus);
+	if (noted &&
+	    (cpuset_only(original->cpus) >= 0 || hwloc_bitmap_isincluded(original->cpus, noted))) {
+		if (!hwloc_bitmap_isequal(original->cpus, noted))
+			original->narrowed = hwloc_bitmap_dup(original->cpus);
 		hwloc_bitmap_copy(original->cpus, noted);
+		return true;
+	}
 
 	/* OpenMP, for one, binds the main thread too, and must not be crowded onto its CPU. */
 	g_autoptr(GArray) tids = procfs_threads(pid);
@@ -60,6 +65,7 @@ bool original_mask_read(int pid, struct original_mask *original, GError **error)
 void original_mask_deinit(struct original_mask *original)
 {
 	g_clear_pointer(&original->cpus, hwloc_bitmap_free);
+	g_clear_pointer(&original->narrowed, hwloc_bitmap_free);
 }
 
 bool original_mask_save(int pid, const struct original_mask *original, GError **error)

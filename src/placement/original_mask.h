@@ -1,6 +1,6 @@
 /*
  * What a process's mask was before it was bound, so that `pin u` and a second `pin` start from it.
- * As a rule its threads still cover it. When pin binds the main one too, it leaves a note in the
+ * As a rule its threads still cover it exactly. When they no longer will, pin leaves a note in the
  * user's runtime folder; `run` leaves one in the program's environment.
  */
 #pragma once
@@ -9,7 +9,8 @@
 
 struct original_mask {
 	CpuSet *cpus;
-	bool children; /* were bound too, by --per process */
+	CpuSet *narrowed; /* the main thread's mask, if treadle has narrowed it; else NULL */
+	bool children;    /* were bound too, by --per process */
 };
 
 bool original_mask_read(int pid, struct original_mask *original, GError **error);

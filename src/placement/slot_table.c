@@ -1,36 +1,13 @@
 #include "placement/slot_table.h"
 
 #include <inttypes.h>
-#include <linux/mempolicy.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "linux/procfs.h"
-
-static GArray *make_order(const struct placement *placement, const struct machine *machine,
-                          const CpuSet *original_mask, GError **error)
-{
-	g_autoptr(CpuSet) usable = hwloc_bitmap_dup(original_mask);
-
-	if (placement->cpus)
-		hwloc_bitmap_and(usable, usable, placement->cpus);
-	GArray *order = machine_order(machine, placement->type, usable);
-	if (order->len)
-		return order;
-
-	g_array_unref(order);
-	g_autofree char *allowed = cpuset_text(original_mask);
-	const char *source = hwloc_bitmap_iszero(usable) ? "--cpus"
-	                     : placement->sct            ? "the +sct string"
-	                                                 : "the detected topology";
-	g_set_error(error, TREADLE_ERROR, ERROR_FAILED,
-	            "cannot bind: the program may use CPUs %s, and %s leaves none of them\n"
-	            "Name some of those CPUs, or widen the program's cpuset or taskset mask.",
-	            allowed, source);
-	return NULL;
-}
+#include "placement/memory.h"
 
 static bool allocate(struct slot_table *slot_table, size_t size, bool shared, GError **error)
 {
@@ -67,29 +44,35 @@ bool slot_table_init(struct slot_table *slot_table, const struct placement *plac
                      const struct machine *machine, const CpuSet *original_mask, bool shared,
                      GError **error)
 {
-	g_autoptr(GArray) order = make_order(placement, machine, original_mask, error);
-	if (!order)
+	g_autoptr(GPtrArray) places = placement_places(placement, machine, original_mask, error);
+	if (!places)
 		return false;
 
-	int slots = placement->wrap ? BIND_SLOTS_MAX : (int)order->len, words = kernel_mask_words();
-	if (!allocate(slot_table, sizeof(struct bind_table) + sizeof(long) * slots * words, shared,
-	              error))
+	int slots = placement->wrap ? BIND_SLOTS_MAX : (int)places->len,
+	    words = kernel_mask_words();
+	size_t size = sizeof(struct bind_table) + sizeof(long) * (places->len + slots) * words;
+	if (!allocate(slot_table, size, shared, error))
 		return false;
+	slot_table->wide = placement->reserve || placement->each != HWLOC_OBJ_PU;
 	slot_table->original_mask = hwloc_bitmap_dup(original_mask);
 
 	struct bind_table *table = slot_table->table;
 	table->token = (uint64_t)g_random_int() << 32 | g_random_int();
 	g_autofree char *namespace = g_file_read_link(BIND_PID_NAMESPACE, NULL);
 	g_strlcpy(table->pid_namespace, namespace ?: "", sizeof(table->pid_namespace));
-	g_strlcpy(table->pattern, placement->threads ?: "", sizeof(table->pattern));
+	char *end = table->patterns;
+	for (char **pattern = placement->threads; pattern && *pattern; pattern++)
+		end = g_stpcpy(end, *pattern) + 1;
+	table->reserve = placement->reserve;
 	table->per_process = placement->per_process;
 	table->main = placement->main;
 	table->local_memory = placement->local_memory;
-	table->cpu_count = order->len;
+	table->place_count = places->len;
 	table->slot_count = slots;
 	table->mask_words = words;
-	for (guint i = 0; i < order->len; i++)
-		table->order[i] = g_array_index(order, int, i);
+	hwloc_bitmap_to_ulongs(original_mask, words, table->run_mask.words);
+	for (guint i = 0; i < places->len; i++)
+		hwloc_bitmap_to_ulongs(places->pdata[i], words, bind_slot_place(table, i));
 	return true;
 }
 
@@ -103,21 +86,26 @@ void slot_table_deinit(struct slot_table *slot_table)
 	*slot_table = (struct slot_table){ 0 };
 }
 
+CpuSet *slot_table_place(const struct slot_table *slot_table, int slot)
+{
+	CpuSet *place = hwloc_bitmap_alloc();
+
+	hwloc_bitmap_from_ulongs(place, slot_table->table->mask_words,
+	                         bind_slot_place(slot_table->table, slot));
+	return place;
+}
+
 /* Each call sets what is set already. */
 bool slot_table_check_permission(const struct placement *placement, GError **error)
 {
 	g_autoptr(CpuSet) mask = affinity_get(0);
-	struct bind_mask nodes = { 0 };
-	int mode = MPOL_DEFAULT;
 
 	if (!mask || !affinity_set(0, mask))
 		return error_set(error,
 		                 "cannot bind: the kernel refuses to set CPU affinity: %s\n"
 		                 "Allow sched_setaffinity in the sandbox's system call filter.",
 		                 g_strerror(errno));
-	if (placement->local_memory &&
-	    (syscall(SYS_get_mempolicy, &mode, &nodes, BIND_CPUS_MAX, NULL, 0) ||
-	     syscall(SYS_set_mempolicy, mode, &nodes, BIND_CPUS_MAX)))
+	if (placement->local_memory && !memory_policy_is_permitted())
 		return error_set(error,
 		                 "cannot bind: the kernel refuses to set a memory policy: %s\n"
 		                 "Leave out --local-memory, or give the container CAP_SYS_NICE.",
@@ -128,21 +116,26 @@ bool slot_table_check_permission(const struct placement *placement, GError **err
 char *slot_table_announcement(const struct slot_table *slot_table)
 {
 	g_autofree char *original_mask = cpuset_text(slot_table->original_mask);
-	return g_strdup_printf("%d:%" PRIu64 ":%s", slot_table->segment, slot_table->table->token,
-	                       original_mask);
+	return g_strdup_printf("%d:%" PRIu64 ":%d:%s", slot_table->segment,
+	                       slot_table->table->token, slot_table->wide, original_mask);
 }
 
-CpuSet *slot_table_announced_original_mask(int pid)
+CpuSet *slot_table_announced_original_mask(int pid, const CpuSet *present)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid);
-	g_autofree char *variables = NULL;
-	gsize size = 0;
+	size_t size = 0;
+	g_autofree char *variables = procfs_file(pid, "environ", &size);
 
-	g_file_get_contents(path, &variables, &size, NULL);
-	for (gsize at = 0; at < size; at += strlen(variables + at) + 1) {
+	for (size_t at = 0; variables && at < size; at += strlen(variables + at) + 1) {
 		const char *list = strrchr(variables + at, ':');
-		if (list && g_str_has_prefix(variables + at, BIND_VARIABLE "="))
-			return cpuset_parse(list + 1, NULL);
+		if (!list || !g_str_has_prefix(variables + at, BIND_VARIABLE "="))
+			continue;
+		/* Otherwise it was a wrapper such as taskset that narrowed it. */
+		g_autoptr(CpuSet) announced = cpuset_parse(list + 1, NULL);
+		bool wide = !strncmp(list - 2, ":1", 2);
+		if (announced &&
+		    (cpuset_only(present) >= 0 || hwloc_bitmap_isequal(present, announced) ||
+		     (wide && hwloc_bitmap_isincluded(present, announced))))
+			return g_steal_pointer(&announced);
 	}
 	return NULL;
 }

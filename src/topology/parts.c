@@ -2,6 +2,10 @@
 
 #include "base/error.h"
 
+enum {
+	SPLIT_CPUS_MAX = 8192
+};
+
 GPtrArray *cpuset_array_new(void)
 {
 	return g_ptr_array_new_with_free_func((GDestroyNotify)hwloc_bitmap_free);
@@ -58,17 +62,27 @@ GPtrArray *machine_parts(const struct machine *machine, hwloc_obj_type_t type)
 	return parts;
 }
 
-char *machine_part_name(const struct machine *machine, hwloc_obj_type_t type, const CpuSet *cpus)
+char *part_name(hwloc_obj_type_t type, int index)
 {
-	g_autoptr(GPtrArray) parts = machine_parts(machine, type);
 	g_autofree char *word = g_ascii_strdown(hwloc_obj_type_string(type), -1);
 
 	if (hwloc_obj_type_is_cache(type))
 		word[strlen("l3")] = '\0';
-	for (guint i = 0; i < parts->len; i++)
-		if (hwloc_bitmap_isequal(parts->pdata[i], cpus))
-			return g_strdup_printf("%s:%u", type == HWLOC_OBJ_NUMANODE ? "node" : word,
-			                       i);
+	return g_strdup_printf("%s:%d", type == HWLOC_OBJ_NUMANODE ? "node" : word, index);
+}
+
+char *machine_name_of(const struct machine *machine, const CpuSet *cpus)
+{
+	static const hwloc_obj_type_t types[] = { HWLOC_OBJ_CORE, HWLOC_OBJ_NUMANODE,
+		                                  HWLOC_OBJ_PACKAGE, HWLOC_OBJ_L3CACHE,
+		                                  HWLOC_OBJ_L2CACHE };
+
+	for (size_t type = 0; type < G_N_ELEMENTS(types); type++) {
+		g_autoptr(GPtrArray) parts = machine_parts(machine, types[type]);
+		for (guint i = 0; parts->len > 1 && i < parts->len; i++)
+			if (hwloc_bitmap_isequal(parts->pdata[i], cpus))
+				return part_name(types[type], i);
+	}
 	return NULL;
 }
 
@@ -123,6 +137,13 @@ GPtrArray *machine_split(const struct machine *machine, const CpuSet *cpus, int 
 {
 	hwloc_topology_t hwloc;
 
+	if (hwloc_bitmap_last(cpus) >= SPLIT_CPUS_MAX) {
+		g_set_error(error, TREADLE_ERROR, ERROR_FAILED,
+		            "cannot split CPUs numbered %d or more, which Linux never has\nLeave "
+		            "them out with --cpus.",
+		            SPLIT_CPUS_MAX);
+		return NULL;
+	}
 	if (count > hwloc_bitmap_weight(cpus)) {
 		g_set_error(error, TREADLE_ERROR, ERROR_FAILED,
 		            "cannot make %d disjoint sets of %d CPUs\nAsk for fewer sets.", count,

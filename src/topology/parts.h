@@ -1,7 +1,7 @@
 /*
  * A machine's parts as sets of CPUs: cores, caches, nodes and packages. They are numbered as
  * hwloc's tools number them, from 0 along the topology and without what the cpuset forbids.
- * Every call needs a machine made with DETAIL_CACHES or more.
+ * A machine has caches only if it was made with DETAIL_CACHES or more.
  */
 #pragma once
 
@@ -15,8 +15,10 @@ GPtrArray *cpuset_array_new(void);
 bool part_type_parse(const char *name, hwloc_obj_type_t *type);
 /* The parts of a type in order; empty when the machine has none. */
 GPtrArray *machine_parts(const struct machine *machine, hwloc_obj_type_t type);
-/* Such as "core:3", for the part of that type which has these CPUs; else NULL. */
-char *machine_part_name(const struct machine *machine, hwloc_obj_type_t type, const CpuSet *cpus);
+/* Such as "core:3". */
+char *part_name(hwloc_obj_type_t type, int index);
+/* That name for the part which has just these CPUs; NULL for none, or the whole machine. */
+char *machine_name_of(const struct machine *machine, const CpuSet *cpus);
 
 /* For each part that the order reaches, in that order, those of its CPUs that the order has. */
 GPtrArray *machine_parts_in_order(const struct machine *machine, hwloc_obj_type_t type,

@@ -21,7 +21,8 @@ static const GOptionEntry options[] = {
 static const struct usage usage = {
 	.operands = "-p PID",
 	.summary = "Shows on which CPUs each thread of a process may run, how busy threads and\n"
-		   "CPUs are, and which other processes are bound to the same CPUs.",
+		   "CPUs are, on which nodes its memory is, and which other processes are bound\n"
+		   "to the same CPUs.",
 	.examples = "  treadle bindings -p 4242\n"
 		    "  treadle bindings --format erlang -p $(pgrep -n beam)",
 	.options = { options },
@@ -47,7 +48,7 @@ int command_bindings(int argc, char **argv)
 		cli_usage_error("--duration is at least 100ms: the kernel counts load in ticks");
 
 	g_autoptr(GError) error = NULL;
-	g_autoptr(Machine) machine = machine_create(given.sct, NULL, DETAIL_CORES, &error);
+	g_autoptr(Machine) machine = machine_create(given.sct, NULL, DETAIL_CACHES, &error);
 	g_autoptr(BindingStatus) status =
 		machine ? binding_status_create(pid, wants("erlang") ? 0 : duration, &error) : NULL;
 	if (!status)

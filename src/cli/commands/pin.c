@@ -6,6 +6,7 @@
 #include "linux/procfs.h"
 #include "placement/binding_status.h"
 #include "placement/external_binder.h"
+#include "placement/idle_slots.h"
 #include "placement/original_mask.h"
 
 static struct {
@@ -24,7 +25,8 @@ static const GOptionEntry options[] = {
 static struct usage usage = {
 	.operands = "TYPE -p PID",
 	.summary = "Binds the threads of a running process to CPUs, oldest first.\n"
-		   "TYPE is ns, ts, ps, s, nnts, nnps, tnnps or db; u undoes it.",
+		   "TYPE is ns, ts, ps, s, nnts, nnps, tnnps, db or cs, or CPUs in order; u undoes "
+	           "it.",
 	.examples = "  treadle pin db -p 4242\n"
 		    "  treadle pin ts --threads 'worker-*' --cpus 8-15 --follow -p 4242\n"
 		    "  treadle pin db --per process -p $(cat gunicorn.pid)\n"
@@ -48,7 +50,8 @@ static bool unpin(int pid, const struct original_mask *original, bool children, 
 {
 	g_autofree struct bind_table *no_slots = g_new0(struct bind_table, 1);
 	struct slot_table nowhere = { .table = no_slots, .original_mask = original->cpus };
-	g_autoptr(ExternalBinder) binder = external_binder_create_for_pin(&nowhere, pid, children);
+	g_autoptr(ExternalBinder) binder =
+		external_binder_create_for_pin(&nowhere, pid, children, original->narrowed);
 	g_autofree char *cpus = cpuset_text(original->cpus);
 
 	if (!external_binder_pin(binder, error))
@@ -70,19 +73,48 @@ static void tell_outcome(int pid, const struct external_binder *binder,
 	else if (table->bound)
 		cli_say("bound %" PRIu64 " of %d threads", table->bound,
 		        external_binder_threads_seen(binder));
-	else if (table->started && *table->pattern)
+	else if (table->started && *table->patterns)
 		cli_say("nothing was bound: no thread's name matches '%s'\n"
 		        "'treadle bindings -p %d' lists the names.",
-		        table->pattern, pid);
+		        table->patterns, pid);
 	else
 		cli_say("nothing was bound: process %d has only its main thread\n"
 		        "Add --main to bind that, or --per process for its children.",
 		        pid);
 	if (table->without_slot)
-		cli_say("the order has %d CPUs, so later %s stay unbound; --wrap goes round",
-		        table->cpu_count, unit);
+		cli_say("the order has room for %d, so later %s stay unbound; --wrap goes round",
+		        table->place_count, unit);
+}
 
-	placement_warn_of_cpu_conflicts(table);
+static void warn_of_idle_slots(struct bind_table *table)
+{
+	const uint64_t span = 250 * NS_PER_MS;
+	g_autoptr(IdleSlots) watch = table->without_slot ? idle_slots_create(table) : NULL;
+
+	if (!watch)
+		return;
+	idle_slots_sample(watch);
+	g_usleep(span / NS_PER_US);
+	idle_slots_sample(watch);
+	g_autofree char *warning = idle_slots_judge(watch);
+	if (warning)
+		cli_say("%s", warning);
+}
+
+/* Whether the masks of the process's threads will no longer add up to its original one. */
+static bool hides_original_mask(const struct placement *placement)
+{
+	return placement->main || placement->per_process || placement->reserve;
+}
+
+static bool leaves_original_mask(const struct slot_table *slot_table)
+{
+	for (int slot = 0; slot < slot_table->table->place_count; slot++) {
+		g_autoptr(CpuSet) place = slot_table_place(slot_table, slot);
+		if (!hwloc_bitmap_isincluded(place, slot_table->original_mask))
+			return true;
+	}
+	return false;
 }
 
 static bool follow(int pid, struct external_binder *binder, const struct bind_table *table,
@@ -111,16 +143,19 @@ static bool pin(int pid, const struct placement *placement, const struct machine
 
 	bool children = placement->per_process && has_children(pid);
 	original->children |= children;
-	if ((placement->main || placement->per_process) &&
+	slot_table.table->root = pid;
+	if ((hides_original_mask(placement) || leaves_original_mask(&slot_table)) &&
 	    !original_mask_save(pid, original, error))
 		return false;
 	g_autoptr(ExternalBinder) binder =
-		external_binder_create_for_pin(&slot_table, pid, children);
+		external_binder_create_for_pin(&slot_table, pid, children, original->narrowed);
 	if (!external_binder_pin(binder, error) ||
 	    (!slot_table.table->bound && !binding_status_check_process(pid, error)))
 		return false;
 
 	tell_outcome(pid, binder, slot_table.table);
+	placement_warn_of_cpu_conflicts(&slot_table);
+	warn_of_idle_slots(slot_table.table);
 	if (placement->local_memory)
 		cli_say("--local-memory has no effect from outside\n"
 		        "Unless told otherwise, the kernel puts new pages on a thread's own node.");
@@ -133,18 +168,20 @@ int command_pin(int argc, char **argv)
 	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
 	if (g_strv_length(operands) != !given.type || !given.pid)
 		cli_usage_error("give one bind type and a process, as in 'treadle pin db -p 4242'");
-	const struct placement *placement = placement_read(given.type ?: operands[0]);
+	const struct placement asked = placement_read(given.type ?: operands[0]),
+			       *placement = &asked;
 	int pid = cli_pid(given.pid);
 
 	g_autoptr(GError) error = NULL;
 	g_auto(OriginalMask) original = { 0 };
-	g_autoptr(Machine) machine = machine_create(placement->sct, NULL, DETAIL_CORES, &error);
+	g_autoptr(Machine) machine =
+		machine_create(placement->sct, NULL, placement_detail(placement), &error);
 	if (!machine || !binding_status_check_process(pid, &error) ||
 	    !original_mask_read(pid, &original, &error))
 		return cli_fail(error);
 
 	bool done =
-		placement->type == TREADLE_UNBOUND
+		!placement_binds(placement)
 			? unpin(pid, &original, original.children || placement->per_process, &error)
 			: pin(pid, placement, machine, &original, &error);
 	return done ? 0 : cli_fail(error);

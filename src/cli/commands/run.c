@@ -1,5 +1,6 @@
 #include <poll.h>
 
+#include "cli/binding.h"
 #include "cli/cli.h"
 #include "cli/controls.h"
 #include "cli/placement.h"

@@ -4,11 +4,13 @@
 
 #include "cli/cli.h"
 #include "cli/placement.h"
+#include "output/machine/sets.h"
 #include "output/machine/views.h"
 #include "output/text/terminal.h"
+#include "topology/parts.h"
 
 static struct {
-	char *sct, *input, *format, *order, *cpus;
+	char *sct, *input, *format, *order, *cpus, *each, *split;
 } given;
 
 static const GOptionEntry options[] = {
@@ -16,21 +18,26 @@ static const GOptionEntry options[] = {
 	  "STRING" },
 	{ "input", 'i', 0, G_OPTION_ARG_FILENAME, &given.input,
 	  "Show the machine saved by 'lstopo FILE.xml'", "FILE" },
-	{ "format", 0, 0, G_OPTION_ARG_FILENAME, &given.format, "tree, erlang, sct, json or svg",
-	  "FORMAT" },
+	{ "format", 0, 0, G_OPTION_ARG_FILENAME, &given.format,
+	  "tree, erlang, sct, json, svg, list, taskset, systemd or omp", "FORMAT" },
 	{ "order", 0, 0, G_OPTION_ARG_FILENAME, &given.order,
 	  "Print this bind order, or draw it in the SVG", "TYPE" },
 	{ "bind", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &given.order, NULL, NULL },
-	{ "cpus", 0, 0, G_OPTION_ARG_FILENAME, &given.cpus, "Keep only these CPUs in the orders",
-	  "LIST" },
+	{ "each", 0, 0, G_OPTION_ARG_FILENAME, &given.each,
+	  "Order whole parts: core, l2, l3, node or package", "PART" },
+	{ "split", 0, 0, G_OPTION_ARG_FILENAME, &given.split,
+	  "Print N disjoint sets of CPUs along the topology", "N" },
+	{ "cpus", 0, 0, G_OPTION_ARG_FILENAME, &given.cpus,
+	  "Keep only these CPUs, as in 0-3,8 or node:1", "CPUS" },
 	{ 0 },
 };
 
 static const struct usage usage = {
 	.summary = "Shows a machine's processors, nodes, caches and cores, and the order in\n"
-		   "which each bind type hands out its CPUs.",
+		   "which each bind type hands out its CPUs. Divides it among instances.",
 	.examples = "  treadle topo\n"
 		    "  treadle topo --order db\n"
+		    "  treadle topo --split 4 --cpus '~core:0' --format systemd\n"
 		    "  treadle topo --input server.xml --format sct\n"
 		    "  treadle topo --sct L0-3c0-3p0:L4-7c0-3p1 --order ps --format svg > ps.svg",
 	.options = { options },
@@ -42,43 +49,93 @@ enum format {
 	FORMAT_SCT,
 	FORMAT_JSON,
 	FORMAT_SVG,
+	FORMAT_LIST,
+	FORMAT_TASKSET,
+	FORMAT_SYSTEMD,
+	FORMAT_OMP,
 	FORMAT_ORDER,
 };
 
-static enum format chosen_format(void)
+static bool wants_sets(void)
 {
-	static const char *const names[] = { "tree", "erlang", "sct", "json", "svg" };
-
-	if (!given.format)
-		return given.order ? FORMAT_ORDER : FORMAT_TREE;
-	for (enum format format = 0; format < G_N_ELEMENTS(names); format++) {
-		if (g_ascii_strcasecmp(given.format, names[format]))
-			continue;
-		if (given.order && (format == FORMAT_ERLANG || format == FORMAT_SCT))
-			cli_usage_error(
-				"--format %s shows no order\nLeave out --order or --format.",
-				names[format]);
-		return format;
-	}
-	cli_usage_error("'%s' is not a format\nUse tree, erlang, sct, json or svg.", given.format);
+	return given.split || given.each;
 }
 
-static void print_order(const struct machine *machine, enum treadle_bind_type type,
-                        const CpuSet *within)
+static enum format chosen_format(void)
 {
-	g_autoptr(GArray) order = machine_order(machine, type, within);
+	static const char *const names[] = { "tree", "erlang",  "sct",     "json", "svg",
+		                             "list", "taskset", "systemd", "omp" };
 
-	for (guint i = 0; i < order->len; i++)
-		printf(i ? ",%d" : "%d", g_array_index(order, int, i));
+	if (!given.format)
+		return wants_sets() ? FORMAT_LIST : given.order ? FORMAT_ORDER : FORMAT_TREE;
+	const char *name = g_ascii_strcasecmp(given.format, "erl") ? given.format : "erlang";
+	for (enum format format = 0; format < G_N_ELEMENTS(names); format++) {
+		if (g_ascii_strcasecmp(name, names[format]))
+			continue;
+		if (given.order && !given.each && (format == FORMAT_ERLANG || format == FORMAT_SCT))
+			cli_usage_error(
+				"--format %s shows no order\nLeave out --order or --format.", name);
+		if (wants_sets() && (format == FORMAT_TREE || format == FORMAT_SCT))
+			cli_usage_error("--format %s shows no sets\n"
+			                "Use list, taskset, systemd, omp, erlang, json or svg.",
+			                name);
+		return format;
+	}
+	cli_usage_error("'%s' is not a format\n"
+	                "Use tree, erlang, sct, json, svg, list, taskset, systemd or omp.",
+	                given.format);
+}
+
+static int chosen_count(void)
+{
+	guint64 count = 1;
+
+	if (given.split && (given.order || given.each))
+		cli_usage_error("--split follows the topology, so it takes no --order or --each");
+	if (given.split &&
+	    !g_ascii_string_to_unsigned(given.split, 10, 1, BIND_CPUS_MAX, &count, NULL))
+		cli_usage_error("--split takes a number of sets from 1 to %d, not '%s'",
+		                BIND_CPUS_MAX, given.split);
+	return count;
+}
+
+/* The places of the order, or else the sets of a split, which is one set if none was asked for. */
+static GPtrArray *make_sets(const struct placement *placement, const struct machine *machine,
+                            enum format format, const CpuSet *mask, const CpuSet *cpus,
+                            GError **error)
+{
+	int count = chosen_count();
+
+	if (!placement_binds(placement))
+		return cpuset_array_new();
+	if (given.order || given.each || (!given.split && format < FORMAT_LIST))
+		return placement_places(placement, machine, mask, error);
+
+	g_autoptr(CpuSet) usable = machine_cpus(machine);
+	hwloc_bitmap_and(usable, usable, cpus);
+	/* An order is the whole machine's, but nothing can run outside a saved cpuset. */
+	if (!machine->is_local)
+		hwloc_bitmap_and(usable, usable, machine->allowed);
+	return machine_split(machine, usable, count, error);
+}
+
+static void print_order(const GPtrArray *places)
+{
+	for (guint i = 0; i < places->len; i++)
+		printf(i ? ",%d" : "%d", hwloc_bitmap_first(places->pdata[i]));
 	putchar('\n');
 }
 
-static void print_and_free(char *text)
+static void print_topology(const struct machine *machine, const CpuSet *cpus, enum format format)
 {
+	struct treadle_topology *subset = machine_subset(machine, cpus);
+	g_autofree char *text =
+		format == FORMAT_SCT ? treadle_topology_sct(subset) : treadle_topology_term(subset);
+
 	if (!text)
 		g_error("out of memory");
 	puts(text);
-	free(text);
+	treadle_topology_destroy(subset);
 }
 
 static int terminal_columns(void)
@@ -86,6 +143,43 @@ static int terminal_columns(void)
 	struct winsize size;
 	return !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col
 	                                                               : TERMINAL_COLUMNS;
+}
+
+static void draw(const struct placement *placement, const struct machine *machine,
+                 const GPtrArray *sets, const CpuSet *cpus)
+{
+	g_autofree char *title =
+		given.split ? g_strdup_printf("%u disjoint sets", sets->len)
+		: placement->order
+			? g_strdup("an order spelled out")
+			: g_strdup_printf("%s: %s", treadle_bind_type_name(placement->type),
+	                                  treadle_bind_type_long_name(placement->type));
+
+	machine_draw(stdout, machine, title, sets, cpus);
+}
+
+static void print(const struct placement *placement, const struct machine *machine,
+                  enum format format, const CpuSet *cpus, const GPtrArray *sets)
+{
+	if (format == FORMAT_TREE) {
+		machine_print(stdout, machine);
+		machine_print_orders(stdout, machine, cpus, terminal_columns());
+	} else if (format == FORMAT_JSON) {
+		json_auto_t *json = machine_json(machine, cpus, wants_sets() ? sets : NULL);
+		cli_print_json(json);
+	} else if (format == FORMAT_SVG) {
+		draw(placement, machine, sets, cpus);
+	} else if (format == FORMAT_ORDER) {
+		print_order(sets);
+	} else if (format >= FORMAT_LIST) {
+		sets_print(stdout, machine, sets, SETS_AS_LISTS + (format - FORMAT_LIST));
+	} else if (wants_sets()) {
+		sets_print(stdout, machine, sets, SETS_AS_ERL);
+	} else {
+		/* erl's own topology has the CPUs that it may not use, too. */
+		g_autoptr(CpuSet) all = machine_cpus(machine);
+		print_topology(machine, given.cpus ? cpus : all, format);
+	}
 }
 
 int command_topo(int argc, char **argv)
@@ -98,39 +192,28 @@ int command_topo(int argc, char **argv)
 	if (given.sct && given.input)
 		cli_usage_error("give --sct or --input, not both");
 	enum format format = chosen_format();
-	enum treadle_bind_type type = placement_parse_type(given.order ?: "db");
-	g_autoptr(CpuSet) within = placement_parse_cpus(given.cpus) ?: hwloc_bitmap_alloc_full();
+	struct placement placement = {
+		.sct = given.sct,
+		.cpus = given.cpus,
+		/* Another machine's CPUs cannot be asked of this kernel. */
+		.within = given.sct || given.input ? "all" : NULL,
+		.each = placement_parse_each(given.each),
+	};
+	placement_parse_type(given.order ?: "db", &placement);
 
 	g_autoptr(GError) error = NULL;
 	g_autoptr(Machine) machine = machine_create(
-		given.sct, given.input, format == FORMAT_TREE || format == FORMAT_JSON, &error);
+		given.sct, given.input, MAX(placement_detail(&placement), DETAIL_CACHES), &error);
 	if (!machine)
 		return cli_fail(error);
-	if (machine->is_local)
-		hwloc_bitmap_and(within, within, machine->allowed);
+	g_autoptr(CpuSet) mask =
+		machine->is_local ? hwloc_bitmap_dup(machine->allowed) : machine_cpus(machine);
+	g_autoptr(CpuSet) cpus = placement_cpus(&placement, machine, mask, &error);
+	g_autoptr(GPtrArray) sets =
+		cpus ? make_sets(&placement, machine, format, mask, cpus, &error) : NULL;
+	if (!sets)
+		return cli_fail(error);
 
-	switch (format) {
-	case FORMAT_TREE:
-		machine_print(stdout, machine);
-		machine_print_orders(stdout, machine, within, terminal_columns());
-		break;
-	case FORMAT_ERLANG:
-		print_and_free(treadle_topology_term(machine->topology));
-		break;
-	case FORMAT_SCT:
-		print_and_free(treadle_topology_sct(machine->topology));
-		break;
-	case FORMAT_JSON: {
-		json_auto_t *json = machine_json(machine, within);
-		cli_print_json(json);
-		break;
-	}
-	case FORMAT_SVG:
-		machine_draw(stdout, machine, type, within);
-		break;
-	case FORMAT_ORDER:
-		print_order(machine, type, within);
-		break;
-	}
+	print(&placement, machine, format, cpus, sets);
 	return 0;
 }

@@ -5,6 +5,8 @@
 #include "base/units.h"
 #include "output/machine/grid.h"
 #include "output/machine/views.h"
+#include "topology/parts.h"
+#include "wire/bind.h"
 
 /* A thread is bound when it may run on one CPU only. */
 static const struct treadle_cpu *place_of(const struct thread_binding *thread,
@@ -13,20 +15,31 @@ static const struct treadle_cpu *place_of(const struct thread_binding *thread,
 	return machine_cpu(machine, cpuset_only(thread->mask));
 }
 
+/* The core, cache or node that a thread with several CPUs is confined to, or NULL. */
+static char *part_of(const struct thread_binding *thread, const struct machine *machine)
+{
+	int count = hwloc_bitmap_weight(thread->mask);
+	return count > 1 && count < machine->topology->size ? machine_name_of(machine, thread->mask)
+	                                                    : NULL;
+}
+
 static void add_share(struct libscols_line *row, double share)
 {
 	grid_add_cell(row, isnan(share) ? "-" : "%.0f%%", 100 * share);
 }
 
-static void add_place(struct libscols_line *row, const struct treadle_cpu *cpu)
+static void add_place(struct libscols_line *row, const struct thread_binding *thread,
+                      const struct machine *machine)
 {
+	const struct treadle_cpu *cpu = place_of(thread, machine);
+	g_autofree char *part = part_of(thread, machine);
 	g_autoptr(GString) place = g_string_new(NULL);
 
 	for (enum level level = 0; cpu && level < LEVEL_COUNT; level++)
 		if (cpu_id(cpu, level) >= 0)
 			g_string_append_printf(place, "%s%s %d", place->len ? ", " : "",
 			                       level_name(level), cpu_id(cpu, level));
-	grid_add_cell(row, "%s", cpu ? place->str : "unbound");
+	grid_add_cell(row, "%s", cpu ? place->str : part ?: "unbound");
 }
 
 static void print_threads(FILE *out, const struct binding_status *status,
@@ -44,7 +57,7 @@ static void print_threads(FILE *out, const struct binding_status *status,
 		grid_add_cell(row, "%s", cpus);
 		add_share(row, thread->load);
 		add_share(row, thread->queued);
-		add_place(row, place_of(thread, machine));
+		add_place(row, thread, machine);
 	}
 	grid_print(out, grid);
 }
@@ -84,6 +97,30 @@ static void print_cpus(FILE *out, const struct binding_status *status,
 	grid_print(out, grid);
 }
 
+static void print_memory(FILE *out, const struct memory_use *memory)
+{
+	g_autoptr(Grid) grid = grid_create(">NODE", ">MEMORY", ">SHARE", NULL);
+	uint64_t total = 0;
+
+	for (guint node = 0; node < memory->bytes->len; node++)
+		total += g_array_index(memory->bytes, uint64_t, node);
+	for (guint node = 0; node < memory->bytes->len; node++) {
+		uint64_t bytes = g_array_index(memory->bytes, uint64_t, node);
+		if (!bytes)
+			continue;
+		struct libscols_line *row = scols_table_new_line(grid, NULL);
+		g_autofree char *size = g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
+		grid_add_cell(row, "%u", node);
+		grid_add_cell(row, "%s", size);
+		grid_add_cell(row, "%s", format_share(bytes, total).text);
+	}
+	grid_print(out, grid);
+	for (guint i = 0; i < memory->policies->len; i++)
+		fprintf(out, "%s%s%s",
+		        i ? ", " : "Memory policy: ", (char *)memory->policies->pdata[i],
+		        i + 1 == memory->policies->len ? "\n" : "");
+}
+
 void binding_status_print(FILE *out, const struct binding_status *status,
                           const struct machine *machine)
 {
@@ -95,6 +132,7 @@ void binding_status_print(FILE *out, const struct binding_status *status,
 	        format_duration(status->duration_ns).text);
 	print_threads(out, status, machine);
 	print_cpus(out, status, machine);
+	print_memory(out, &status->memory);
 }
 
 static json_t *share_json(double share)
@@ -142,6 +180,23 @@ static json_t *load_json(const struct binding_status *status, int cpu)
 	                 share_json(load.steal), "idle", share_json(load.idle));
 }
 
+static json_t *memory_json(const struct memory_use *memory)
+{
+	if (!memory->policies->len)
+		return json_null();
+
+	json_t *nodes = json_array(), *policies = json_array();
+	for (guint node = 0; node < memory->bytes->len; node++) {
+		json_int_t bytes = g_array_index(memory->bytes, uint64_t, node);
+		if (bytes)
+			json_array_append_new(nodes,
+			                      json_pack("{si sI}", "node", node, "bytes", bytes));
+	}
+	for (guint i = 0; i < memory->policies->len; i++)
+		json_array_append_new(policies, name_json(memory->policies->pdata[i]));
+	return json_pack("{so so}", "nodes", nodes, "policies", policies);
+}
+
 json_t *binding_status_json(const struct binding_status *status, const struct machine *machine)
 {
 	json_t *threads = json_array(), *cpus = json_array(), *overlaps = json_array();
@@ -158,15 +213,14 @@ json_t *binding_status_json(const struct binding_status *status, const struct ma
 		                                          "name", name_json(conflict->name), "cpus",
 		                                          cpu_list_json(conflict->cpus)));
 	}
-	return json_pack("{si sI so so so}", "pid", status->pid, "duration_ns",
+	return json_pack("{si sI so so so so}", "pid", status->pid, "duration_ns",
 	                 (json_int_t)status->duration_ns, "threads", threads, "cpus", cpus,
-	                 "overlaps", overlaps);
+	                 "overlaps", overlaps, "memory", memory_json(&status->memory));
 }
 
-/* erl names a normal scheduler "3_scheduler" up to OTP 25, and "erts_sched_3" since. */
 static bool is_scheduler(const char *name)
 {
-	return g_regex_match_simple("^([0-9]+_scheduler|erts_sched_[0-9]+)$", name, G_REGEX_RAW, 0);
+	return bind_name_matches(BIND_SCHEDULER_PATTERNS, name);
 }
 
 void binding_status_print_erlang(FILE *out, const struct binding_status *status)

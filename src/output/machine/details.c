@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "topology/cpuset.h"
 
-static json_t *cpus_json(const CpuSet *set)
+json_t *details_cpus(const CpuSet *set)
 {
 	g_autofree char *text = cpuset_text(set);
 	return json_string(text);
@@ -68,7 +68,7 @@ json_t *details_nodes(const struct machine *machine)
 		g_autoptr(CpuSet) cpus = own_cpus(machine, node);
 		g_autofree char *type = node->subtype ? text_printable(node->subtype) : NULL;
 		json_array_append_new(list, json_pack("{si so sI ss? so}", "node", node->os_index,
-		                                      "cpus", cpus_json(cpus), "memory_bytes",
+		                                      "cpus", details_cpus(cpus), "memory_bytes",
 		                                      (json_int_t)node->attr->numanode.local_memory,
 		                                      "type", type, "distances",
 		                                      distances_from(matrix, node, nodes)));
@@ -116,7 +116,7 @@ json_t *details_caches(const struct machine *machine)
 			json_t *alike =
 				find_cache(list, levels[i].name, cache->attr->cache.size, shared);
 			json_array_append_new(json_object_get(alike, "cpus"),
-			                      cpus_json(cache->cpuset));
+			                      details_cpus(cache->cpuset));
 		}
 	}
 	return list;
@@ -124,27 +124,25 @@ json_t *details_caches(const struct machine *machine)
 
 json_t *details_kinds(const struct machine *machine)
 {
-	int count = machine->hwloc ? hwloc_cpukinds_get_nr(machine->hwloc, 0) : 0;
+	const struct treadle_topology *topology = machine->topology;
+	int count = treadle_core_kind_count(topology);
 	json_t *list = json_array();
+	struct core_kind kind;
 
-	/* hwloc lists them slowest first, when it can rank them at all. */
-	for (int i = count - 1; count > 1 && i >= 0; i--) {
+	for (int rank = 0; count > 1 && topology_core_kind(topology, rank, &kind); rank++) {
 		g_autoptr(CpuSet) cpus = hwloc_bitmap_alloc();
-		struct hwloc_info_s *infos = NULL;
-		unsigned info_count = 0;
-		int rank = -1;
-		hwloc_cpukinds_get_info(machine->hwloc, i, cpus, &rank, &info_count, &infos, 0);
+		for (int i = 0; i < topology->size; i++)
+			if (treadle_core_kind(topology, topology->cpus[i].logical) == rank)
+				hwloc_bitmap_set(cpus, topology->cpus[i].logical);
 
-		json_t *mhz = json_null();
-		for (unsigned info = 0; info < info_count && json_is_null(mhz); info++)
-			if (g_str_equal(infos[info].name, "FrequencyMaxMHz"))
-				mhz = json_integer(g_ascii_strtoll(infos[info].value, NULL, 10));
-		const char *kind = rank < 0            ? "unranked"
-		                   : rank == count - 1 ? "fastest"
-		                   : rank == 0         ? "slowest"
+		const char *name = !kind.ranked        ? "unranked"
+		                   : rank == 0         ? "fastest"
+		                   : rank == count - 1 ? "slowest"
 		                                       : "between";
-		json_array_append_new(list, json_pack("{ss so so}", "kind", kind, "cpus",
-		                                      cpus_json(cpus), "max_mhz", mhz));
+		json_array_append_new(list,
+		                      json_pack("{ss so so?}", "kind", name, "cpus",
+		                                details_cpus(cpus), "max_mhz",
+		                                kind.max_mhz ? json_integer(kind.max_mhz) : NULL));
 	}
 	return list;
 }

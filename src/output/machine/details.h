@@ -5,6 +5,8 @@
 
 #include "topology/machine.h"
 
+/* A string such as "0-3,8". */
+json_t *details_cpus(const CpuSet *set);
 /* The processor's name, or NULL. */
 const char *details_model(const struct machine *machine);
 /* [{"node", "cpus", "memory_bytes", "type", "distances"}...]; distances go in the list's order. */

@@ -1,4 +1,5 @@
-/* A machine as nested boxes in SVG, with a bind order written on its CPUs. */
+/* A machine as nested boxes in SVG, with a bind order or the numbers of sets written on its CPUs.
+ */
 #include "output/machine/views.h"
 
 enum {
@@ -15,6 +16,7 @@ struct picture {
 	FILE *out;
 	int *turn; /* by logical id: the place in the order from 1, or 0 */
 	int turns;
+	bool has_sets; /* a turn is several CPUs */
 	const CpuSet *within;
 };
 
@@ -37,6 +39,9 @@ static void draw_cpu(const struct picture *picture, int logical, int x, int y)
 	static const int early[] = { 8, 62, 128 }, late[] = { 222, 236, 250 };
 	int turn = picture->turn[logical], rgb[] = { 255, 255, 255 };
 	double share = picture->turns > 1 ? (turn - 1.0) / (picture->turns - 1) : 0;
+	/* Neighbouring sets must look different, so they go from dark to light and back. */
+	if (picture->has_sets)
+		share = turn % 2 ? share / 4 : 0.6 + share * 0.4;
 	bool struck = picture->within && !hwloc_bitmap_isset(picture->within, logical);
 
 	for (int i = 0; turn && i < 3; i++)
@@ -141,14 +146,14 @@ static const char style[] = "text{font-family:system-ui,'DejaVu Sans',sans-serif
 			    ".turn{font-size:17px;font-weight:600}.cpu{font-size:10px}"
 			    ".struck{stroke:#999;stroke-dasharray:3 2}";
 
-void machine_draw(FILE *out, const struct machine *machine, enum treadle_bind_type type,
-                  const CpuSet *within)
+void machine_draw(FILE *out, const struct machine *machine, const char *title,
+                  const GPtrArray *sets, const CpuSet *within)
 {
-	g_autoptr(GArray) order = machine_order(machine, type, within);
-	int *turn = g_new0(int, TOPOLOGY_CPUS_MAX);
-	struct picture picture = { out, turn, order->len, within };
-	for (guint i = 0; i < order->len; i++)
-		turn[g_array_index(order, int, i)] = i + 1;
+	int *turn = g_new0(int, TOPOLOGY_CPUS_MAX), marked = 0;
+	for (guint i = 0; i < sets->len; i++)
+		for (int cpu = -1; (cpu = hwloc_bitmap_next(sets->pdata[i], cpu)) >= 0; marked++)
+			turn[cpu] = i + 1;
+	struct picture picture = { out, turn, sets->len, marked > (int)sets->len, within };
 
 	const struct treadle_cpu *cpus = machine->topology->cpus;
 	struct part all = { cpus, cpus + machine->topology->size, LEVEL_OUTSIDE_NODE };
@@ -156,18 +161,19 @@ void machine_draw(FILE *out, const struct machine *machine, enum treadle_bind_ty
 	int width = MAX(box.width, WIDTH_MIN) + 2 * MARGIN;
 	int height = HEADING + box.height + 2 * MARGIN;
 	g_autofree char *summary = machine_summary(machine);
-	bool some_struck = order->len && (int)order->len < machine->topology->size;
+	bool some_struck = sets->len && hwloc_bitmap_weight(within) < machine->topology->size;
 
 	fprintf(out,
 	        "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' "
 	        "viewBox='0 0 %d %d'>\n<style>%s</style>\n"
 	        "<rect width='100%%' height='100%%' fill='#fff'/>\n",
 	        width, height, width, height, style);
-	fprintf(out, "<text x='%d' y='30' class='title'>%s: %s</text>\n", MARGIN,
-	        treadle_bind_type_name(type), treadle_bind_type_long_name(type));
+	fprintf(out, "<text x='%d' y='30' class='title'>%s</text>\n", MARGIN, title);
 	fprintf(out, "<text x='%d' y='50' class='note'>%s</text>\n", MARGIN, summary);
 	fprintf(out, "<text x='%d' y='66' class='note'>%s%s</text>\n", MARGIN,
-	        order->len ? "Thread 1 gets the CPU marked 1, and so on." : "No thread is bound.",
+	        picture.has_sets ? "Set 1 is the CPUs marked 1, and so on."
+	        : sets->len      ? "Thread 1 gets the CPU marked 1, and so on."
+	                         : "No thread is bound.",
 	        some_struck ? " Dashed CPUs are not allowed." : "");
 	lay_out_members(&picture, all, WIDTH_MAX, MARGIN, HEADING + MARGIN);
 	fputs("</svg>\n", out);

@@ -4,6 +4,7 @@
 #include "output/machine/grid.h"
 #include "output/machine/views.h"
 #include "topology/facts.h"
+#include "topology/parts.h"
 
 static void append_count(GString *text, int count, const char *thing)
 {
@@ -55,8 +56,33 @@ static void add_size(struct libscols_line *row, json_int_t bytes)
 
 struct tree {
 	Grid *grid;
-	const CpuSet *allowed; /* NULL when all are */
+	GHashTable *names[LEVEL_THREAD]; /* of each level's parts, by their lists of CPUs */
+	const CpuSet *cpuset;            /* names leave out what lies outside it */
+	const CpuSet *allowed;           /* NULL when all are */
 };
+
+/* hwloc's numbers are not the kernel's, so each part is shown with the name that --cpus takes. */
+static GHashTable *name_parts(const struct machine *machine, hwloc_obj_type_t type)
+{
+	GHashTable *names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	g_autoptr(GPtrArray) parts = machine_parts(machine, type);
+
+	/* Backwards, so that a node of CPUs prevails over the GPU memory beside it. */
+	for (guint i = parts->len; i--;)
+		g_hash_table_insert(names, cpuset_text(parts->pdata[i]), part_name(type, i));
+	return names;
+}
+
+static void add_name(const struct tree *tree, struct libscols_line *row, enum level level,
+                     const CpuSet *cpus)
+{
+	g_autoptr(CpuSet) named = hwloc_bitmap_alloc();
+
+	hwloc_bitmap_and(named, cpus, tree->cpuset);
+	g_autofree char *list = cpuset_text(named);
+	const char *name = *list ? g_hash_table_lookup(tree->names[level], list) : NULL;
+	grid_add_cell(row, "%s", name ?: "-");
+}
 
 static void add_parts(const struct tree *tree, struct libscols_line *parent,
                       const struct treadle_cpu *first, const struct treadle_cpu *end,
@@ -73,6 +99,7 @@ static void add_parts(const struct tree *tree, struct libscols_line *parent,
 			row = scols_table_new_line(tree->grid, parent);
 			grid_add_cell(row, "%s %d", level_name(level), cpu_id(first, level));
 			add_cpus(row, cpus);
+			add_name(tree, row, level, cpus);
 			if (tree->allowed) {
 				hwloc_bitmap_and(cpus, cpus, tree->allowed);
 				add_cpus(row, cpus);
@@ -85,8 +112,16 @@ static void add_parts(const struct tree *tree, struct libscols_line *parent,
 static void print_parts(FILE *out, const struct machine *machine)
 {
 	const struct treadle_cpu *cpus = machine->topology->cpus;
-	g_autoptr(Grid) grid = grid_create("+PART", "CPUS", NULL);
-	struct tree tree = { .grid = grid };
+	g_autoptr(Grid) grid = grid_create("+PART", "CPUS", "NAME", NULL);
+	g_autoptr(GHashTable) nodes = name_parts(machine, HWLOC_OBJ_NUMANODE);
+	g_autoptr(GHashTable) packages = name_parts(machine, HWLOC_OBJ_PACKAGE);
+	g_autoptr(GHashTable) cores = name_parts(machine, HWLOC_OBJ_CORE);
+	struct tree tree = {
+		.grid = grid,
+		.names = { nodes, packages, nodes, cores },
+		.cpuset = machine->hwloc ? hwloc_topology_get_allowed_cpuset(machine->hwloc)
+		                         : machine->allowed,
+	};
 
 	for (int i = 0; i < machine->topology->size; i++)
 		if (!hwloc_bitmap_isset(machine->allowed, cpus[i].logical))
@@ -188,6 +223,13 @@ void machine_print(FILE *out, const struct machine *machine)
 	print_nodes(out, machine);
 	print_caches(out, machine);
 	print_kinds(out, machine);
+
+	g_autoptr(CpuSet) isolated = machine_isolated(machine);
+	g_autofree char *list = cpuset_text(isolated);
+	if (*list && machine->is_local)
+		fprintf(out,
+		        "\nIsolated CPUs: %s. A program gets them only by --cpus or --within.\n",
+		        list);
 }
 
 struct order_row {
@@ -201,7 +243,9 @@ static int distinct_orders(const struct machine *machine, const CpuSet *within,
 {
 	int count = 0;
 
-	for (int type = TREADLE_NO_SPREAD; type < BIND_TYPE_COUNT; type++) {
+	/* Without caches to go round, cs is s again. */
+	int last = machine->hwloc ? TREADLE_CACHE_SPREAD : TREADLE_DEFAULT_BIND;
+	for (int type = TREADLE_NO_SPREAD; type <= last; type++) {
 		g_autoptr(GArray) order = machine_order(machine, type, within);
 		int row = 0;
 		while (row < count && order->len &&
@@ -245,9 +289,7 @@ void machine_print_orders(FILE *out, const struct machine *machine, const CpuSet
 	struct order_row rows[BIND_TYPE_COUNT];
 	int count = distinct_orders(machine, within, rows);
 
-	fputs(rows[0].order->len ? "\nThe CPU that each bind type gives to each thread:\n"
-	                         : "\nNo CPU is left to bind to.\n",
-	      out);
+	fputs("\nThe CPU that each bind type gives to each thread:\n", out);
 	print_order_blocks(out, rows, count, columns);
 	for (int row = 0; row < count; row++) {
 		g_string_free(rows[row].types, TRUE);
@@ -255,16 +297,23 @@ void machine_print_orders(FILE *out, const struct machine *machine, const CpuSet
 	}
 }
 
-json_t *machine_json(const struct machine *machine, const CpuSet *within)
+static json_t *order_json(const struct machine *machine, enum treadle_bind_type type,
+                          const CpuSet *within)
+{
+	g_autoptr(GArray) order = machine_order(machine, type, within);
+	json_t *list = json_array();
+
+	for (guint i = 0; i < order->len; i++)
+		json_array_append_new(list, json_integer(g_array_index(order, int, i)));
+	return list;
+}
+
+json_t *machine_json(const struct machine *machine, const CpuSet *within, const GPtrArray *sets)
 {
 	json_t *orders = json_object();
-	for (int type = TREADLE_NO_SPREAD; type < BIND_TYPE_COUNT; type++) {
-		g_autoptr(GArray) order = machine_order(machine, type, within);
-		json_t *list = json_array();
-		for (guint i = 0; i < order->len; i++)
-			json_array_append_new(list, json_integer(g_array_index(order, int, i)));
-		json_object_set_new(orders, treadle_bind_type_name(type), list);
-	}
+	for (int type = TREADLE_NO_SPREAD; type <= TREADLE_DEFAULT_BIND; type++)
+		json_object_set_new(orders, treadle_bind_type_name(type),
+		                    order_json(machine, type, within));
 
 	g_autofree char *term = treadle_topology_term(machine->topology);
 	g_autofree char *model =
@@ -272,6 +321,13 @@ json_t *machine_json(const struct machine *machine, const CpuSet *within)
 	json_t *all = json_pack("{ss so ss? so so so}", "cpu_topology", term, "orders", orders,
 	                        "model", model, "nodes", details_nodes(machine), "caches",
 	                        details_caches(machine), "core_kinds", details_kinds(machine));
+	g_autoptr(CpuSet) isolated = machine->is_local ? cpuset_isolated() : hwloc_bitmap_alloc();
+	json_object_set_new(all, "isolated", details_cpus(isolated));
+	json_object_set_new(all, "cache_spread", order_json(machine, TREADLE_CACHE_SPREAD, within));
+	if (sets)
+		json_object_set_new(all, "sets", json_array());
+	for (guint i = 0; sets && i < sets->len; i++)
+		json_array_append_new(json_object_get(all, "sets"), details_cpus(sets->pdata[i]));
 	json_object_update_new(all, machine_facts(machine));
 	return all;
 }

@@ -16,9 +16,11 @@ void machine_print(FILE *out, const struct machine *machine);
 /* In these, CPUs outside `within` (NULL for none such) are struck out of the orders. */
 void machine_print_orders(FILE *out, const struct machine *machine, const CpuSet *within,
                           int columns);
-json_t *machine_json(const struct machine *machine, const CpuSet *within);
-void machine_draw(FILE *out, const struct machine *machine, enum treadle_bind_type type,
-                  const CpuSet *within);
+/* `sets`, an array of CpuSet, may be NULL. */
+json_t *machine_json(const struct machine *machine, const CpuSet *within, const GPtrArray *sets);
+/* Marks the CPUs of each set with its number. */
+void machine_draw(FILE *out, const struct machine *machine, const char *title,
+                  const GPtrArray *sets, const CpuSet *within);
 
 void binding_status_print(FILE *out, const struct binding_status *status,
                           const struct machine *machine);

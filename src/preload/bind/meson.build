@@ -8,6 +8,7 @@ bind_sources = files(
   '../common/sanitizer.c',
   'names.c',
   'programs.c',
+  'reserve.c',
   'slot.c',
   'threads.c',
 )

@@ -2,12 +2,15 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/bind/decimal.h"
+#include "preload/bind/reserve.h"
 #include "preload/common/libc.h"
-#include "wire/bind.h"
+#include "wire/bind_reserve.h"
 
 /* From the kernel's headers, which musl does not ship. */
 enum {
@@ -21,6 +24,7 @@ struct memory_policy {
 };
 
 static struct bind_table *table;
+static const char *patterns = "";
 static int pid;
 static bool has_threads;
 static pthread_key_t exit_key;
@@ -35,41 +39,17 @@ static int this_tid(void)
 	return syscall(SYS_gettid);
 }
 
-static bool get_mask(int tid, struct bind_mask *mask)
-{
-	memset(mask, 0, table->mask_words * sizeof(long));
-	return syscall(SYS_sched_getaffinity, tid, table->mask_words * sizeof(long), mask) > 0;
-}
-
-static int set_mask(int tid, const unsigned long *words)
-{
-	return syscall(SYS_sched_setaffinity, tid, table->mask_words * sizeof(long), words) ? errno
-	                                                                                    : 0;
-}
-
-static void slot_mask(int slot, struct bind_mask *mask)
-{
-	int cpu = bind_slot_cpu(table, slot);
-
-	memset(mask, 0, table->mask_words * sizeof(long));
-	mask->words[cpu / BIND_WORD_BITS] = 1UL << cpu % BIND_WORD_BITS;
-}
-
-static int move_to_slot(int tid, int slot)
-{
-	struct bind_mask mask;
-	slot_mask(slot, &mask);
-	return set_mask(tid, mask.words);
-}
-
 /* A thread that the program has moved since is the program's business. */
 static bool restore_original_mask(int tid, int slot)
 {
-	struct bind_mask ours, now;
+	struct bind_mask ours, mask;
 
-	slot_mask(slot, &ours);
-	return get_mask(tid, &now) && !memcmp(&now, &ours, table->mask_words * sizeof(long)) &&
-	       !set_mask(tid, bind_slot_original_mask(table, slot));
+	bind_slot_mask(table, slot, &ours);
+	if (!bind_get_mask(table, tid, &mask) || !bind_masks_equal(table, mask.words, ours.words))
+		return false;
+	bind_mask_copy(table, mask.words, bind_slot_original_mask(table, slot));
+	bind_avoid_reserved(table, &mask);
+	return !bind_set_mask(table, tid, &mask);
 }
 
 static void set_policy(const struct memory_policy *policy)
@@ -96,13 +76,19 @@ static bool take_slot(int tid)
 	uint64_t owner = bind_owner(pid, tid);
 	struct bind_mask original_mask;
 
-	if (bind_find(table, owner) != BIND_NO_SLOT || !get_mask(tid, &original_mask))
+	if (bind_find(table, owner) != BIND_NO_SLOT || !bind_get_mask(table, tid, &original_mask))
 		return false;
 	int slot = bind_claim(table, owner, original_mask.words);
 	if (slot == BIND_NO_SLOT)
 		return false;
-	int code = move_to_slot(tid, slot);
+	int code = bind_move_to_slot(table, tid, slot);
 	bind_count(table, slot, owner, code);
+	if (!code && table->reserve && slot < table->place_count) {
+		reserve_clear_process(table, pid);
+		/* As a rule that is a worker's master. treadle sees to all the others. */
+		if (table->root != pid)
+			reserve_clear_process(table, table->root);
+	}
 	return !code;
 }
 
@@ -141,7 +127,7 @@ void slot_step_in(int slot)
 {
 	KEEP_ERRNO;
 
-	if (slot != BIND_NO_SLOT && slot == own_slot() && !move_to_slot(0, slot))
+	if (slot != BIND_NO_SLOT && slot == own_slot() && !bind_move_to_slot(table, 0, slot))
 		prefer_local_memory();
 }
 
@@ -164,13 +150,13 @@ bool slot_expect_thread(void)
 bool slot_goes_by_name(void)
 {
 	slot_start();
-	return table && *table->pattern;
+	return table && *patterns;
 }
 
 bool slot_is_for(const char *name)
 {
 	KEEP_ERRNO;
-	return bind_name_matches(table, name);
+	return bind_name_matches(patterns, name);
 }
 
 void slot_enter_thread(void)
@@ -200,6 +186,7 @@ void slot_place_thread(int tid, bool wanted)
 			set_policy(&first_policy);
 		bind_release(table, slot, owner);
 	}
+	bind_keep_off_reserved(table, pid, tid);
 }
 
 static bool shares_pid_namespace(const struct bind_table *shared)
@@ -239,17 +226,7 @@ static void after_fork_in_child(void)
 	begin_process();
 	if (table->per_process)
 		bind_main_thread();
-}
-
-/* Not strtoull, whose symbol is newer than old C libraries. */
-static uint64_t read_field(const char **at)
-{
-	uint64_t number = 0;
-
-	for (; **at >= '0' && **at <= '9'; ++*at)
-		number = number * 10 + (**at - '0');
-	*at += **at == ':';
-	return number;
+	bind_keep_off_reserved(table, pid, pid);
 }
 
 static struct bind_table *join_run(void)
@@ -258,11 +235,11 @@ static struct bind_table *join_run(void)
 	if (!at)
 		return NULL;
 
-	int segment = read_field(&at);
+	int segment = decimal_read(&at);
 	struct bind_table *shared = shmat(segment, NULL, 0);
 	if (shared == (void *)-1)
 		return NULL;
-	if (shared->token == read_field(&at) && shares_pid_namespace(shared) &&
+	if (shared->token == decimal_read(&at) && shares_pid_namespace(shared) &&
 	    !pthread_key_create(&exit_key, leave_thread))
 		return shared;
 	shmdt(shared);
@@ -280,6 +257,9 @@ __attribute__((constructor)) void slot_start(void)
 	if (table->local_memory)
 		syscall(SYS_get_mempolicy, &first_policy.mode, first_policy.nodes, NODES_MAX + 1,
 		        NULL, 0);
+	char name[BIND_NAME_MAX + 1] = "";
+	syscall(SYS_prctl, PR_GET_NAME, name);
+	patterns = bind_patterns_for(table, name);
 	begin_process();
 	if (table->main && pid == table->root)
 		bind_main_thread();

@@ -14,7 +14,7 @@ bool slot_expect_thread(void);
 /* By a new thread, before its first instruction. */
 void slot_enter_thread(void);
 
-/* Whether the run has a --threads pattern, and whether a name passes it. */
+/* Whether this process's threads are chosen by name, and whether a name is chosen. */
 bool slot_goes_by_name(void);
 bool slot_is_for(const char *name);
 /* Binds a thread of this process if it is wanted and a slot is free, or unbinds it if it is not. */
