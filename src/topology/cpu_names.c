@@ -39,8 +39,11 @@ static bool not_understood(const char *term, GError **error)
 		term, TREADLE_ID_MAX);
 }
 
-/* Adds the parts that "2", "2-5", "2-", "2:3" (three from 2 on), "odd", "even" or "all" picks. */
-static bool pick_range(const char *range, const GPtrArray *parts, GPtrArray *picked)
+/*
+ * Adds the parts that "2", "2-5", "2-", "2:3" (three from 2 on), "odd", "even" or "all" picks. With
+ * `clips`, a range may end past the last part.
+ */
+static bool pick_range(const char *range, const GPtrArray *parts, bool clips, GPtrArray *picked)
 {
 	guint64 first = 0, count = parts->len, step = 1;
 	char *end;
@@ -53,6 +56,8 @@ static bool pick_range(const char *range, const GPtrArray *parts, GPtrArray *pic
 		first = g_ascii_strtoull(range, &end, 10);
 		guint64 second =
 			*end && end[1] ? g_ascii_strtoull(end + 1, NULL, 10) : parts->len - 1;
+		if (clips && *end == '-')
+			second = MIN(second, parts->len - 1);
 		if (first >= parts->len ||
 		    (*end == '-' && (second >= parts->len || second < first)))
 			return false;
@@ -64,6 +69,16 @@ static bool pick_range(const char *range, const GPtrArray *parts, GPtrArray *pic
 		g_ptr_array_add(picked,
 		                hwloc_bitmap_dup(parts->pdata[(first + i * step) % parts->len]));
 	return true;
+}
+
+static GPtrArray *parts_inside(const GPtrArray *parts, const CpuSet *parent)
+{
+	GPtrArray *inside = g_ptr_array_new();
+
+	for (guint i = 0; i < parts->len; i++)
+		if (!parent || hwloc_bitmap_intersects(parts->pdata[i], parent))
+			g_ptr_array_add(inside, parts->pdata[i]);
+	return inside;
 }
 
 /* Reads one "TYPE:RANGE,RANGE", counting afresh inside each of `parents`. */
@@ -83,20 +98,25 @@ static GPtrArray *pick_parts(const struct machine *machine, const char *step,
 	g_auto(GStrv) ranges = g_strsplit(halves[1], ",", -1);
 	g_autoptr(GPtrArray) picked = cpuset_array_new();
 
-	for (guint i = 0; i < (parents ? parents->len : 1); i++) {
-		g_autoptr(GPtrArray) inside = g_ptr_array_new();
-		for (guint part = 0; part < parts->len; part++)
-			if (!parents ||
-			    hwloc_bitmap_intersects(parts->pdata[part], parents->pdata[i]))
-				g_ptr_array_add(inside, parts->pdata[part]);
-		for (char **range = ranges; *range; range++) {
-			if (inside->len && pick_range(*range, inside, picked))
-				continue;
+	/* Parents may differ in size, as cores of one and two threads do. One that has it is
+	 * enough. */
+	for (char **range = ranges; *range; range++) {
+		bool found = false;
+		guint most = 0;
+		for (guint i = 0; i < (parents ? parents->len : 1); i++) {
+			g_autoptr(GPtrArray) inside =
+				parts_inside(parts, parents ? parents->pdata[i] : NULL);
+			found |= inside->len && pick_range(*range, inside, parents, picked);
+			/* A node of memory alone has no CPUs to pick from, which is no mistake. */
+			found |= parents && hwloc_bitmap_iszero(parents->pdata[i]);
+			most = MAX(most, inside->len);
+		}
+		if (!found) {
 			g_set_error(error, TREADLE_ERROR, ERROR_USAGE,
 			            "there is no %s:%s, as %s has %u of them\n"
 			            "They count from 0; 'treadle topo' shows the machine.",
 			            halves[0], *range,
-			            parents ? "the part before it" : "the machine", inside->len);
+			            parents ? "the part before it" : "the machine", most);
 			return NULL;
 		}
 	}

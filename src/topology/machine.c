@@ -75,22 +75,6 @@ static hwloc_topology_t open_file(const char *path, enum detail detail, struct t
 	return NULL;
 }
 
-static hwloc_topology_t without_forbidden_parts(hwloc_topology_t whole)
-{
-	hwloc_const_cpuset_t cpus = hwloc_topology_get_allowed_cpuset(whole);
-	hwloc_const_nodeset_t nodes = hwloc_topology_get_allowed_nodeset(whole);
-	hwloc_obj_t root = hwloc_get_root_obj(whole);
-	hwloc_topology_t copy;
-
-	if ((hwloc_bitmap_isequal(cpus, root->cpuset) &&
-	     hwloc_bitmap_isequal(nodes, root->nodeset)) ||
-	    hwloc_topology_dup(&copy, whole))
-		return whole;
-	hwloc_topology_restrict(copy, cpus, 0);
-	hwloc_topology_restrict(copy, nodes, HWLOC_RESTRICT_FLAG_BYNODESET);
-	return copy;
-}
-
 static bool read_machine(struct machine *machine, const char *sct, const char *path,
                          enum detail detail, GError **error)
 {
@@ -122,7 +106,6 @@ static bool read_machine(struct machine *machine, const char *sct, const char *p
 		                 fault.message);
 
 	machine->hwloc = machine->topology->hwloc;
-	machine->allowed_hwloc = without_forbidden_parts(machine->hwloc);
 	machine->is_local = !path;
 	machine->allowed =
 		path ? hwloc_bitmap_dup(hwloc_topology_get_allowed_cpuset(machine->hwloc))
@@ -144,8 +127,6 @@ struct machine *machine_create(const char *sct, const char *path, enum detail de
 
 void machine_destroy(struct machine *machine)
 {
-	if (machine->allowed_hwloc != machine->hwloc)
-		hwloc_topology_destroy(machine->allowed_hwloc);
 	treadle_topology_destroy(machine->topology);
 	hwloc_bitmap_free(machine->allowed);
 	g_free(machine);

@@ -9,8 +9,6 @@
 struct machine {
 	struct treadle_topology *topology;
 	hwloc_topology_t hwloc; /* the topology's; NULL for a +sct string */
-	/* The same without what the cpuset forbids, as hwloc's tools see it. */
-	hwloc_topology_t allowed_hwloc;
 	/* The caller's mask on this machine, the saved cpuset in a file, all for a string. */
 	hwloc_bitmap_t allowed;
 	bool is_local;

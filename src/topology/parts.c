@@ -49,16 +49,34 @@ static void add_levels(GPtrArray *parts, const struct treadle_topology *topology
 	}
 }
 
+static bool has_allowed_memory(hwloc_topology_t hwloc, hwloc_obj_t part)
+{
+	hwloc_const_nodeset_t allowed = hwloc_topology_get_allowed_nodeset(hwloc);
+
+	for (hwloc_obj_t node = NULL;
+	     (node = hwloc_get_next_obj_by_type(hwloc, HWLOC_OBJ_NUMANODE, node));)
+		for (hwloc_obj_t above = node; above; above = above->parent)
+			if (above == part && hwloc_bitmap_isset(allowed, node->os_index))
+				return true;
+	return false;
+}
+
 GPtrArray *machine_parts(const struct machine *machine, hwloc_obj_type_t type)
 {
 	GPtrArray *parts = cpuset_array_new();
-	hwloc_topology_t hwloc = machine->allowed_hwloc;
+	hwloc_topology_t hwloc = machine->hwloc;
 
 	if (!hwloc)
 		add_levels(parts, machine->topology, type);
 	for (hwloc_obj_t part = NULL;
-	     hwloc && (part = hwloc_get_next_obj_by_type(hwloc, type, part));)
-		g_ptr_array_add(parts, hwloc_bitmap_dup(part->cpuset));
+	     hwloc && (part = hwloc_get_next_obj_by_type(hwloc, type, part));) {
+		g_autoptr(CpuSet) cpus = hwloc_bitmap_alloc();
+		hwloc_bitmap_and(cpus, part->cpuset, hwloc_topology_get_allowed_cpuset(hwloc));
+		/* As hwloc's tools, count a node for its memory, and another part for either. */
+		if ((type != HWLOC_OBJ_NUMANODE && !hwloc_bitmap_iszero(cpus)) ||
+		    has_allowed_memory(hwloc, part))
+			g_ptr_array_add(parts, g_steal_pointer(&cpus));
+	}
 	return parts;
 }
 

@@ -26,7 +26,7 @@ static struct usage usage = {
 	.operands = "TYPE -p PID",
 	.summary = "Binds the threads of a running process to CPUs, oldest first.\n"
 		   "TYPE is ns, ts, ps, s, nnts, nnps, tnnps, db or cs, or CPUs in order; u undoes "
-	           "it.",
+		   "it.",
 	.examples = "  treadle pin db -p 4242\n"
 		    "  treadle pin ts --threads 'worker-*' --cpus 8-15 --follow -p 4242\n"
 		    "  treadle pin db --per process -p $(cat gunicorn.pid)\n"
