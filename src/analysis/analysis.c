@@ -2,6 +2,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/cpu.h"
+#include "analysis/last_states.h"
 #include "analysis/replay.h"
 #include "analysis/rules/table.h"
 #include "analysis/waits.h"
@@ -139,6 +140,8 @@ static void on_spans(void *context, const struct span *spans, size_t count)
 			waits_span(analysis, span);
 		else if (span->kind != SPAN_DEADLOCK && is_gil(analysis, span->resource))
 			count_gil_span(analysis, span);
+		if (G_UNLIKELY(span->flags & SPAN_CUT))
+			last_states_span(analysis, span);
 		if (G_UNLIKELY(rules_want_span(&analysis->state->rules, span)))
 			rules_span(&analysis->state->rules, analysis, span);
 	}
@@ -180,6 +183,7 @@ struct analysis *analysis_create(const struct catalog *catalog,
 		&(struct tracker_options){ options->window, on_spans, on_time,
 	                                   state->pattern ? counts_thread : NULL, analysis });
 	waits_create(analysis);
+	last_states_create(analysis);
 	blame_create(analysis);
 	cpu_create(analysis, analysis->tracker, on_account);
 	rules_init(&state->rules);
@@ -204,6 +208,7 @@ void analysis_destroy(struct analysis *analysis)
 		g_free(g_array_index(analysis->findings, struct finding, i).advice);
 	}
 	waits_destroy(analysis);
+	last_states_destroy(analysis);
 	blame_destroy(analysis);
 	cpu_destroy(analysis);
 	rules_deinit(&state->rules);
@@ -300,6 +305,11 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
 		break;
 	case EVENT_SWITCHES_LOST:
 		analysis->lost_switches += inside ? event->value : 0;
+		break;
+	case EVENT_OWNER:
+	case EVENT_WAKE:
+	case EVENT_SAMPLE:
+		last_states_event(analysis, event);
 		break;
 	case EVENT_NATIVE:
 		blame_native(analysis, event);

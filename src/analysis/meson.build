@@ -5,6 +5,7 @@ sources += files(
   'diff/diff.c',
   'diff/sites.c',
   'histogram.c',
+  'last_states.c',
   'live/live_findings.c',
   'live/live_spans.c',
   'live/metrics.c',

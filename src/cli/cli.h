@@ -15,6 +15,7 @@ int command_view(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_top(int argc, char **argv);
+int command_dump(int argc, char **argv);
 int command_watch(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_tune(int argc, char **argv);

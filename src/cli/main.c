@@ -17,6 +17,7 @@ static const struct {
 	{ "export", command_export, "convert a trace to SVG, Perfetto, pprof or text" },
 	{ "diff", command_diff, "compare two traces" },
 	{ "top", command_top, "show a running program's threads, live" },
+	{ "dump", command_dump, "show what each thread of a hung program waits for" },
 	{ "watch", command_watch, "save a trace at each stall and serve Prometheus metrics" },
 	{ "run", command_run, "run a program with a GIL policy or CPU binding" },
 	{ "tune", command_tune, "measure which settings make a program fastest" },

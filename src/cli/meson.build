@@ -5,6 +5,7 @@ command_sources = files(
   'commands/bindings.c',
   'commands/diff.c',
   'commands/doctor.c',
+  'commands/dump.c',
   'commands/export.c',
   'commands/pin.c',
   'commands/record.c',

@@ -1,6 +1,8 @@
 sources += files(
   'diff/json.c',
   'diff/text.c',
+  'dump/json.c',
+  'dump/text.c',
   'export/drawing.c',
   'export/gil_log.c',
   'export/jsonl.c',

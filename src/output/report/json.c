@@ -311,6 +311,12 @@ static json_t *notes_json(const struct subject *c)
 	return notes;
 }
 
+json_t *findings_json(const struct analysis *analysis)
+{
+	return list(&(struct subject){ analysis, analysis->catalog, NULL }, analysis->findings,
+	            finding_json);
+}
+
 json_t *report_json(const struct analysis *analysis, const struct trace_info *info)
 {
 	const struct subject c = { analysis, analysis->catalog, info };
@@ -328,7 +334,7 @@ json_t *report_json(const struct analysis *analysis, const struct trace_info *in
 	set_time(&c, report, "wait", analysis->wait_ns);
 	set_time(&c, report, "handover", analysis->handover_ns);
 	set_time(&c, report, "throttled", analysis->throttled_ns);
-	set(report, "findings", list(&c, analysis->findings, finding_json));
+	set(report, "findings", findings_json(analysis));
 	set(report, "gils", list(&c, analysis->gils, gil_json));
 	set(report, "threads", list(&c, analysis->threads, thread_json));
 	set(report, "blame", list(&c, analysis->blame, blame_json));

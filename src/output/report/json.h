@@ -4,6 +4,7 @@
 #include "analysis/analysis.h"
 
 json_t *report_json(const struct analysis *analysis, const struct trace_info *info);
+json_t *findings_json(const struct analysis *analysis);
 
 /* A frame as {"file", "line", "function", "source"}; null for 0. */
 json_t *frame_json(const struct catalog *catalog, uint32_t frame);

@@ -106,20 +106,23 @@ static void print_no_findings(const struct report *report, const char *lead)
 	terminal_wrap(report->terminal, NULL, lead, strlen(lead), "%s", text);
 }
 
+void report_findings(const struct terminal *terminal, const struct analysis *analysis)
+{
+	for (guint i = 0; i < analysis->findings->len; i++) {
+		const struct finding *finding =
+			&g_array_index(analysis->findings, struct finding, i);
+		g_autofree char *lead = g_strdup_printf("  %s: ", finding->kind);
+		terminal_wrap(terminal, STYLE_BOLD STYLE_RED, lead, 4, "%s", finding->text);
+		terminal_wrap(terminal, STYLE_GREEN, "    Remedy: ", 4, "%s", finding->advice);
+	}
+}
+
 static void print_findings(const struct report *report)
 {
-	GArray *findings = report->analysis->findings;
-
 	terminal_heading(report->terminal, "Findings");
-	if (!findings->len)
+	if (!report->analysis->findings->len)
 		print_no_findings(report, "  ");
-	for (guint i = 0; i < findings->len; i++) {
-		const struct finding *finding = &g_array_index(findings, struct finding, i);
-		g_autofree char *lead = g_strdup_printf("  %s: ", finding->kind);
-		terminal_wrap(report->terminal, STYLE_BOLD STYLE_RED, lead, 4, "%s", finding->text);
-		terminal_wrap(report->terminal, STYLE_GREEN, "    Remedy: ", 4, "%s",
-		              finding->advice);
-	}
+	report_findings(report->terminal, report->analysis);
 }
 
 static void print_stack(const struct report *report, const char *title, uint32_t stack)

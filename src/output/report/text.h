@@ -20,3 +20,6 @@ void report_text(const struct terminal *terminal, const struct analysis *analysi
 /* A few lines, for the end of a recording. */
 void report_summary(const struct terminal *terminal, const struct analysis *analysis,
                     const struct trace_info *info);
+
+/* Each finding with its remedy. */
+void report_findings(const struct terminal *terminal, const struct analysis *analysis);

@@ -1,0 +1,11 @@
+/* Every thread's last state and stack; docs/dump.md describes both forms. */
+#pragma once
+
+#include "analysis/figures.h"
+#include "output/text/terminal.h"
+
+/* The list of threads. */
+json_t *dump_threads_json(const struct analysis *analysis);
+
+/* Threads with the same state and stack share a paragraph. Those that are held up come first. */
+void dump_threads_text(const struct terminal *terminal, const struct analysis *analysis);
