@@ -82,6 +82,12 @@ struct wait_row {
 	struct span longest;
 };
 
+static inline void wait_row_add(struct wait_row *row, const struct span *wait)
+{
+	if (sum_add(&row->sum, wait->end - wait->start) || row->sum.count == 1)
+		row->longest = *wait;
+}
+
 /* Running time at one line; `count` is of samples. */
 struct line_row {
 	struct sum sum;
@@ -95,6 +101,8 @@ struct finding {
 	uint32_t thread, stack; /* at fault; 0 when it has none */
 	uint64_t start, end;    /* its worst instance; both 0 when it is spread out */
 	uint32_t victim;        /* a thread that waited then; 0 when none is known */
+	uint32_t resource;      /* what was waited for, if not a GIL or a CPU */
+	bool is_hang;           /* it comes first, however brief the recording of it */
 };
 
 enum {

@@ -18,6 +18,8 @@ sources += files(
   'rules/crowding.c',
   'rules/descheduled.c',
   'rules/gil_holds.c',
+  'rules/hangs.c',
+  'rules/locks.c',
   'rules/long_hold.c',
   'rules/overlap.c',
   'rules/starvation.c',

@@ -65,17 +65,16 @@ static void count_wait(struct analysis *analysis, const struct span *wait)
 		SUM_KEY(manner, waits_group(analysis, wait->resource),
 	                catalog_site_memo(analysis->catalog, &state->sites, wait->stack),
 	                catalog_site_memo(analysis->catalog, &state->sites, wait->culprit_stack));
-	bool fits = sums_size(state->rows) < ROWS_MAX || sums_find(state->rows, key);
-	struct wait_row *row = sums_at(state->rows, fits ? key : SUM_KEY(manner));
+	struct wait_row *row = sums_size(state->rows) < ROWS_MAX ? sums_at(state->rows, key)
+	                                                         : sums_find(state->rows, key);
 
-	if (sum_add(&row->sum, wait->end - wait->start) || row->sum.count == 1)
-		row->longest = fits ? *wait
-		                    : (struct span){ wait->start,
-			                             wait->end,
-			                             .thread = wait->thread,
-			                             .kind = SPAN_BLOCKED,
-			                             .state = wait->state,
-			                             .flags = wait->flags & SPAN_IDLE };
+	if (row)
+		wait_row_add(row, wait);
+	else
+		wait_row_add(sums_at(state->rows, SUM_KEY(manner)),
+		             &(struct span){ wait->start, wait->end, .thread = wait->thread,
+		                             .kind = SPAN_BLOCKED, .state = wait->state,
+		                             .flags = wait->flags & SPAN_IDLE });
 }
 
 static void count_sample(struct analysis *analysis, const struct span *sample)

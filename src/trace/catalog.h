@@ -135,6 +135,13 @@ static inline bool catalog_is_gil(const struct catalog *catalog, uint32_t resour
 	return resource && catalog_resource(catalog, resource)->kind == RESOURCE_GIL;
 }
 
+static inline bool catalog_is_main_thread(const struct catalog *catalog, uint32_t id)
+{
+	const struct thread_entry *thread = catalog_thread(catalog, id);
+
+	return thread->tid == catalog_process(catalog, thread->process)->pid;
+}
+
 /* The name to show: Python's, else the kernel's, else "thread". */
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread);
 /* The stack's innermost frame in the user's own code, else its innermost frame; 0 for stack 0. */

@@ -10,6 +10,8 @@
 	ROW(convoy_rules) \
 	ROW(starvation_rules) \
 	ROW(crowding_rules) \
+	ROW(hang_rules) \
+	ROW(lock_rules) \
 	/* end of the table */
 /* clang-format on */
 
@@ -71,7 +73,7 @@ void rules_account(struct rules *rules, struct analysis *analysis,
 static int by_cost(gconstpointer left, gconstpointer right)
 {
 	const struct finding *a = left, *b = right;
-	return (a->cost_ns < b->cost_ns) - (a->cost_ns > b->cost_ns);
+	return b->is_hang - a->is_hang ?: (a->cost_ns < b->cost_ns) - (a->cost_ns > b->cost_ns);
 }
 
 void rules_finish(struct rules *rules, struct analysis *analysis)

@@ -12,6 +12,64 @@ char *describe_site(const struct analysis *analysis, uint32_t stack)
 	                       frame->source, *frame->source ? ")" : "");
 }
 
+char *describe_object(const struct analysis *analysis, uint32_t resource)
+{
+	const struct resource_entry *entry = catalog_resource(analysis->catalog, resource);
+	const struct resource_traits *traits = resource_traits(entry->kind);
+	const char *room = entry->kind == RESOURCE_FULL_QUEUE ? "room in " : "";
+
+	if (entry->kind == RESOURCE_GIL || (!*entry->name && !*entry->type))
+		return g_strdup(traits->noun);
+	if (!*entry->name)
+		return g_strdup_printf("%san unnamed %s", room, entry->type);
+	return g_strdup_printf("%sthe %s '%s'", room, *entry->type ? entry->type : traits->name,
+	                       entry->name);
+}
+
+char *describe_threads(const struct analysis *analysis, uint32_t first, size_t count)
+{
+	const char *name = catalog_thread_name(analysis->catalog, first);
+
+	if (count <= 1)
+		return g_strdup(name);
+	return g_strdup_printf("%s and %s more thread%s", name, format_count(count - 1).text,
+	                       count > 2 ? "s" : "");
+}
+
+static char *describe_activity(const struct analysis *analysis, enum thread_state state,
+                               uint32_t stack)
+{
+	static const char *const verbs[STATE_COUNT] = {
+		[STATE_RUNNING] = "was running",
+		[STATE_SPINNING] = "was spinning",
+		[STATE_RUNNABLE] = "was waiting for a CPU",
+		[STATE_GIL] = "was waiting for the GIL",
+		[STATE_LOCK] = "was waiting for another lock",
+		[STATE_WORLD] = "was stopped",
+		[STATE_SIGNAL] = "was waiting for another thread",
+		[STATE_IO] = "was waiting for I/O",
+		[STATE_SLEEP] = "was sleeping",
+		[STATE_UNKNOWN] = "was",
+	};
+	g_autofree char *site = describe_site(analysis, stack);
+
+	return g_strdup_printf("%s at %s", verbs[state], site);
+}
+
+char *describe_chain(const struct analysis *analysis, const struct span *span)
+{
+	g_autofree char *own =
+		describe_activity(analysis, span->responsible_state, span->responsible_stack);
+
+	if (span->culprit == span->responsible)
+		return g_steal_pointer(&own);
+
+	g_autofree char *last =
+		describe_activity(analysis, span->culprit_state, span->culprit_stack);
+	return g_strdup_printf("%s, while %s %s", own,
+	                       catalog_thread_name(analysis->catalog, span->culprit), last);
+}
+
 struct label format_times(uint64_t count)
 {
 	struct label label = { "once" };

@@ -6,6 +6,15 @@
 
 /* "app.py:9 in export (json.dumps(ROWS))". The caller frees it. */
 char *describe_site(const struct analysis *analysis, uint32_t stack);
+/* "the Lock 'cache_lock'", "the GIL", "a socket". The caller frees it, and those below. */
+char *describe_object(const struct analysis *analysis, uint32_t resource);
+/* "worker-3", "worker-3 and 7 more threads" */
+char *describe_threads(const struct analysis *analysis, uint32_t first, size_t count);
+/*
+ * What the one responsible for a wait or turn did, and then the end of the chain: "was waiting for
+ * the GIL at a.py:3, while b was running at b.py:7".
+ */
+char *describe_chain(const struct analysis *analysis, const struct span *span);
 /* "once", "12 times" */
 struct label format_times(uint64_t count);
 /* What comes before the longest one's length: "once, for", "12 times, for up to". */

@@ -8,13 +8,6 @@ static bool is_in_doubt(const struct tracker *tracker, const struct resource_tra
 	return pools_is_in_doubt(catalog_resource(tracker->catalog, resource->now.id));
 }
 
-static bool is_main_thread(const struct catalog *catalog, uint32_t id)
-{
-	const struct thread_entry *thread = catalog_thread(catalog, id);
-
-	return thread->tid == catalog_process(catalog, thread->process)->pid;
-}
-
 void blocked_wait_begins(struct tracker *tracker, struct resource_track *resource,
                          struct thread_track *thread, struct open_wait *wait)
 {
@@ -28,7 +21,8 @@ void blocked_wait_begins(struct tracker *tracker, struct resource_track *resourc
 	if (is_in_doubt(tracker, resource))
 		pools_wait_begins(tracker, resource, thread, wait->stack);
 	/* A main thread that collects results is as good as joining. */
-	if (resource->kind == RESOURCE_FUTURE && is_main_thread(tracker->catalog, thread->now.id))
+	if (resource->kind == RESOURCE_FUTURE &&
+	    catalog_is_main_thread(tracker->catalog, thread->now.id))
 		wait->flags |= SPAN_IDLE;
 	for (int i = 0; i < thread->now.hold_count; i++)
 		if (!resource_track_of(tracker, thread->now.holds[i])->is_gil)
