@@ -4,8 +4,8 @@ import re
 
 from support import ROOT
 
-ORDER = """cli output tune analysis capture process placement topology trace preload runtimes wire
-    linux base""".split()
+ORDER = """cli output tune analysis capture process placement topology trace preload runtimes linux
+    wire base""".split()
 ONLY = {"preload": {"preload", "runtimes", "wire"}, "runtimes": {"runtimes"}, "wire": {"wire"}}
 
 

@@ -12,6 +12,7 @@
 #include "capture/kernel/unprobed.h"
 #include "capture/probe/inject.h"
 #include "linux/cgroup.h"
+#include "linux/fatal_calls.h"
 #include "linux/procfs.h"
 #include "process/attach/refusal.h"
 #include "process/attach/remote_call.h"
@@ -46,9 +47,13 @@ static void check_probe(GArray *checks, const char *name, enum linkage linkage)
 {
 	g_autoptr(GError) error = NULL;
 	g_autofree char *path = preload_path("probe", linkage, &error);
-	int memory = memfd_create("treadle", MFD_CLOEXEC);
+	int memory = UNLESS_FATAL(memfd_create, memfd_create("treadle", MFD_CLOEXEC));
 
-	if (memory < 0)
+	if (seccomp_probe_obstacle())
+		doctor_checks_add(checks, name, VERDICT_BROKEN,
+		                  "a seccomp filter kills for %s\nAllow that call.",
+		                  seccomp_probe_obstacle());
+	else if (memory < 0)
 		doctor_checks_add(checks, name, VERDICT_BROKEN,
 		                  "memfd_create failed: %s\nAllow it in the seccomp filter.",
 		                  g_strerror(errno));
@@ -123,7 +128,9 @@ static bool can_read_memory(int pid)
 	char byte;
 	struct iovec local = { &byte, 1 }, remote = { NULL, 1 };
 
-	return process_vm_readv(pid, &local, 1, &remote, 1, 0) == 1 || errno == EFAULT;
+	return UNLESS_FATAL(process_vm_readv, process_vm_readv(pid, &local, 1, &remote, 1, 0)) ==
+	               1 ||
+	       errno == EFAULT;
 }
 
 static void check_stacks(GArray *checks, int child)
@@ -144,7 +151,7 @@ static void check_attaching(GArray *checks, int child)
 	if (!CAN_CALL_REMOTELY)
 		doctor_checks_add(checks, "Attaching", VERDICT_LIMITED,
 		                  "works on x86-64 only\n" START_IT_INSTEAD);
-	else if (ptrace(PTRACE_SEIZE, child, NULL, NULL))
+	else if (UNLESS_FATAL(ptrace, ptrace(PTRACE_SEIZE, child, NULL, NULL)))
 		doctor_checks_add(
 			checks, "Attaching", VERDICT_LIMITED,
 			"ptrace is refused, so a Python must be started under treadle\n%s",

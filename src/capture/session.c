@@ -1,7 +1,6 @@
 #include "capture/session.h"
 
 #include <errno.h>
-#include <sys/uio.h>
 
 #include "base/array.h"
 #include "base/units.h"
@@ -10,6 +9,7 @@
 #include "capture/probe/listener.h"
 #include "capture/probe/ring_reader.h"
 #include "capture/probe/wait_reader.h"
+#include "linux/remote_memory.h"
 #include "trace/wall_clock.h"
 #include "wire/waits.h"
 
@@ -189,9 +189,8 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 		return;
 
 	int collecting = 0;
-	struct iovec here = { &collecting, sizeof(collecting) };
-	struct iovec there = { (void *)reader->header->collecting, sizeof(collecting) };
-	if (process_vm_readv(reader->writer.pid, &here, 1, &there, 1, 0) < 0 &&
+	if (!remote_read(reader->writer.pid, reader->header->collecting, &collecting,
+	                 sizeof(collecting)) &&
 	    (errno == EPERM || errno == ENOSYS)) {
 		json_object_set_new(catalog_facts(session->catalog), "samples_refused",
 		                    json_true());

@@ -12,9 +12,11 @@
 #include "cli/cli.h"
 #include "cli/controls.h"
 #include "cli/placement.h"
+#include "linux/fatal_calls.h"
 #include "process/attach/process.h"
 #include "process/preload.h"
 #include "topology/facts.h"
+#include "wire/seccomp.h"
 #include "wire/settings.h"
 
 struct target {
@@ -132,16 +134,30 @@ static void allow_many_files(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
 
+static bool add_probe(struct target *target, GError **error)
+{
+	struct launch *launch = &target->launch;
+	g_autofree char *filters = g_strdup_printf("%u", seccomp_filter_count());
+
+	if (seccomp_probe_obstacle()) {
+		catalog_note(target->catalog,
+		             "No Python was recorded, since a seccomp filter kills for calling %s. "
+		             "Allow that call; under systemd, in SystemCallFilter=.",
+		             seccomp_probe_obstacle());
+		return true;
+	}
+	launch_setenv(launch, WIRE_RECORDER_VARIABLE, session_address(target->session));
+	launch_setenv(launch, WIRE_FILTERS_VARIABLE, filters);
+	/* The loader would complain on the program's standard error. */
+	return program_linkage(launch->path) == LINKAGE_FOREIGN ||
+	       launch_preload(launch, "probe", error);
+}
+
 static bool start_program(struct target *target, GError **error)
 {
 	struct launch *launch = &target->launch;
-	enum linkage linkage = program_linkage(launch->path);
 
-	launch_setenv(launch, WIRE_RECORDER_VARIABLE, session_address(target->session));
-	/* The loader would complain on the program's standard error. */
-	if (linkage != LINKAGE_FOREIGN && !launch_preload(launch, "probe", error))
-		return false;
-	if (!launch_spawn(launch, error))
+	if (!add_probe(target, error) || !launch_spawn(launch, error))
 		return false;
 	allow_many_files();
 	session_watch(target->session, launch->pid, true);

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "linux/fatal_calls.h"
 #include "linux/procfs.h"
 
 enum {
@@ -88,6 +89,18 @@ static bool same_groups(const struct rights *a, const struct rights *b)
 	        !memcmp(a->groups->data, b->groups->data, a->groups->len * sizeof(gid_t)));
 }
 
+static bool same_rights(const struct rights *a, const struct rights *b)
+{
+	return a->user == b->user && a->group == b->group && same_groups(a, b) &&
+	       a->capabilities == b->capabilities;
+}
+
+static bool may_switch_rights(void)
+{
+	return !seccomp_kills(SYS_capset) && !seccomp_kills(SYS_setgroups) &&
+	       !seccomp_kills(SYS_setfsuid) && !seccomp_kills(SYS_setfsgid);
+}
+
 /* Changes this thread alone, which glibc's setgroups() would not. */
 static bool rights_switch(const struct rights *from, const struct rights *to)
 {
@@ -121,8 +134,7 @@ static void require(struct file_view *view, struct rights *rights)
 	bool known = view->rights->len == RIGHTS_MAX;
 	for (guint i = 0; i < view->rights->len; i++) {
 		const struct rights *each = &g_array_index(view->rights, struct rights, i);
-		known |= each->user == rights->user && each->group == rights->group &&
-		         each->capabilities == rights->capabilities && same_groups(each, rights);
+		known |= same_rights(each, rights);
 	}
 	if (known)
 		rights_clear(rights);
@@ -237,11 +249,15 @@ static int open_as(const struct rights *rights, int root, const char *path, stru
 	if (!rights_read(gettid(), &own, &lent))
 		return -1;
 	int fd = -1, dumpable = prctl(PR_GET_DUMPABLE);
-	if (rights_switch(&own, rights))
+	if (same_rights(&own, rights)) {
 		fd = open_regular(root, path, status);
-	rights_switch(rights, &own);
-	/* The kernel clears this at any change of user. */
-	prctl(PR_SET_DUMPABLE, dumpable);
+	} else if (may_switch_rights()) {
+		if (rights_switch(&own, rights))
+			fd = open_regular(root, path, status);
+		rights_switch(rights, &own);
+		/* The kernel clears this at any change of user. */
+		prctl(PR_SET_DUMPABLE, dumpable);
+	}
 	rights_clear(&own);
 	return fd;
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "linux/fatal_calls.h"
+
 enum {
 	BLOCK_BYTES = 1024, /* divides a page, so a block is either all there or all absent */
 	SLOTS = 2 * REMOTE_MEMORY_BLOCKS,
@@ -26,7 +28,8 @@ struct remote_memory {
 bool remote_read(int pid, uint64_t address, void *out, size_t size)
 {
 	struct iovec local = { out, size }, remote = { (void *)address, size };
-	return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+	return UNLESS_FATAL(process_vm_readv, process_vm_readv(pid, &local, 1, &remote, 1, 0)) ==
+	       (ssize_t)size;
 }
 
 struct remote_memory *remote_memory_create(void)
@@ -60,7 +63,8 @@ static void fetch(struct remote_memory *remote_memory, const uint64_t *blocks, u
 	struct iovec remote[REMOTE_MEMORY_BLOCKS];
 	for (unsigned i = 0; i < count; i++)
 		remote[i] = (struct iovec){ (void *)blocks[i], BLOCK_BYTES };
-	ssize_t got = process_vm_readv(remote_memory->pid, &local, 1, remote, count, 0);
+	ssize_t got = UNLESS_FATAL(process_vm_readv, process_vm_readv(remote_memory->pid, &local, 1,
+	                                                              remote, count, 0));
 	for (ssize_t i = 0; i < got / BLOCK_BYTES; i++)
 		*find_slot(remote_memory, blocks[i]) =
 			(struct slot){ blocks[i], remote_memory->count++, false };

@@ -7,6 +7,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "linux/fatal_calls.h"
 #include "linux/procfs.h"
 #include "topology/cpu_names.h"
 
@@ -19,7 +20,8 @@ enum {
 
 bool memory_policy_apply(const struct memory_policy *policy)
 {
-	return !syscall(SYS_set_mempolicy, policy->mode, policy->nodes, NODES_MAX + 1);
+	return !UNLESS_FATAL(set_mempolicy, syscall(SYS_set_mempolicy, policy->mode, policy->nodes,
+	                                            NODES_MAX + 1));
 }
 
 static bool get_policy(struct memory_policy *policy, unsigned long flags)

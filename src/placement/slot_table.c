@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "linux/fatal_calls.h"
 #include "linux/procfs.h"
 #include "placement/memory.h"
 
@@ -17,7 +18,8 @@ static bool allocate(struct slot_table *slot_table, size_t size, bool shared, GE
 		return true;
 	}
 
-	slot_table->segment = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
+	slot_table->segment =
+		UNLESS_FATAL(shmget, shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600));
 	void *memory = slot_table->segment < 0 ? (void *)-1 : shmat(slot_table->segment, NULL, 0);
 	int code = errno;
 	if (slot_table->segment >= 0)

@@ -6,6 +6,7 @@
 #include <treadle/treadle.h>
 
 #include "base/error.h"
+#include "linux/fatal_calls.h"
 
 /* The most that Linux can be built for. */
 enum {
@@ -120,7 +121,8 @@ bool affinity_set(int tid, const CpuSet *set)
 	unsigned long words[MASK_WORDS];
 
 	hwloc_bitmap_to_ulongs(set, MASK_WORDS, words);
-	return !sched_setaffinity(tid, sizeof(words), (cpu_set_t *)words);
+	return !UNLESS_FATAL(sched_setaffinity,
+	                     sched_setaffinity(tid, sizeof(words), (cpu_set_t *)words));
 }
 
 CpuSet *affinity_try(const CpuSet *set)

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/outfile.h"
 #include "base/units.h"
+#include "linux/fatal_calls.h"
 #include "trace/writer.h"
 
 struct kept_chunk {
@@ -97,7 +98,7 @@ void flight_restate(const struct flight *flight, event_sink *sink, void *context
 
 struct clip *clip_create(struct flight *flight, uint64_t now, GError **error)
 {
-	int fd = memfd_create("treadle-clip", MFD_CLOEXEC);
+	int fd = UNLESS_FATAL(memfd_create, memfd_create("treadle-clip", MFD_CLOEXEC));
 	FILE *file = fd < 0 ? NULL : fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
 	if (!file) {
 		(void)error_set(error, "cannot make a trace in memory: %s", g_strerror(errno));

@@ -5,13 +5,13 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/units.h"
+#include "linux/fatal_calls.h"
 #include "linux/procfs.h"
 
 enum {
@@ -66,28 +66,13 @@ static int open_switches(int tid, int cpu)
 	return open_event(attr, tid, cpu);
 }
 
-static int ask_kernel(void)
+int perf_refusal(void)
 {
+	if (seccomp_kills(SYS_perf_event_open))
+		return EPERM;
 	/* The kernel checks rights before it looks for the task, and no task has this id. */
 	open_switches(INT_MAX, -1);
 	return errno == ESRCH ? 0 : errno;
-}
-
-int perf_refusal(void)
-{
-	int status;
-
-	if (!prctl(PR_GET_SECCOMP))
-		return ask_kernel();
-	/* A filter may kill the caller, as systemd's do. This fork sends no SIGCHLD. */
-	int scout = syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
-	if (scout == 0) {
-		prctl(PR_SET_DUMPABLE, 0);
-		syscall(SYS_exit_group, ask_kernel());
-	}
-	if (scout < 0 || TEMP_FAILURE_RETRY(waitpid(scout, &status, __WCLONE)) < 0)
-		return errno;
-	return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
 }
 
 char *perf_explain(int code)

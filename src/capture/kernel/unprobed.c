@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "capture/kernel/tasks.h"
+#include "linux/fatal_calls.h"
 #include "process/preload.h"
 
 #define LOOK_EVERY (10 * NS_PER_MS)
@@ -50,12 +51,10 @@ void unprobed_destroy(struct unprobed *unprobed)
 
 static bool file_holds(int pid, const char *name, const char *words)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
-	g_autofree char *text = NULL;
 	size_t size;
+	g_autofree char *text = procfs_file(pid, name, &size);
 
-	return g_file_get_contents(path, &text, &size, NULL) &&
-	       memmem(text, size, words, strlen(words));
+	return text && memmem(text, size, words, strlen(words));
 }
 
 static const char *linkage_obstacle(enum linkage linkage)
@@ -98,11 +97,18 @@ const char *unprobed_obstacle(const char *path, const char *python)
 /* For a Python that could carry a probe. NULL while it may still be starting. */
 static const char *running_obstacle(const struct task *task, const struct task_stat *stat)
 {
-	/* The loader maps the C library after the guests, so before that nothing is known. */
-	if (task->old || !file_holds(task->tid, "maps", "libc"))
+	if (task->old || seccomp_probe_obstacle())
 		return NULL;
-	if (!file_holds(task->tid, "maps", "libtreadle-probe") &&
-	    !file_holds(task->tid, "environ", "libtreadle-probe"))
+
+	bool asked = file_holds(task->tid, "environ", "libtreadle-probe");
+	g_autofree char *maps = procfs_file(task->tid, "maps", NULL);
+	/*
+	 * The loader maps the C library after the probe, so before that nothing is known. The stack
+	 * comes last, and is missing if an exec or exit cut the reading short.
+	 */
+	if (!maps || !strstr(maps, "libc") || !strstr(maps, "[stack]"))
+		return NULL;
+	if (!asked && !strstr(maps, "libtreadle-probe"))
 		return "it was started without treadle's LD_PRELOAD, as after `env -i` or `sudo`. "
 		       "Put "
 		       "`treadle record --` directly before that command, or attach to it with -p";
@@ -128,7 +134,9 @@ static void look(struct unprobed *unprobed, struct task_group *process, uint64_t
 		return;
 
 	const char *cause = !target ? linkage_obstacle(LINKAGE_PRIVILEGED) : unprobed_obstacle(link, name) ?: running_obstacle(task, &stat);
-	if (cause) {
+	/* A Python's child may have become another program while it was looked at. */
+	g_autofree char *target_now = g_file_read_link(link, NULL);
+	if (cause && !g_strcmp0(target, target_now)) {
 		struct suspect suspect = { *process, now,
 			                   g_strdup_printf("The GIL of %s was not recorded: %s.",
 			                                   name, cause) };

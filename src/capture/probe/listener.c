@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "linux/fatal_calls.h"
 
 /* Anyone may connect and stay silent, so the oldest make way. */
 enum {
@@ -55,6 +56,10 @@ bool listener_init(struct listener *listener, GError **error)
 		return listener_add(listener, -1, error);
 	g_snprintf(listener->address, sizeof(listener->address), "treadle-%016lx%016lx", random[0],
 	           random[1]);
+	/* No probe can report under such a filter, and making the socket may be what it kills for.
+	 */
+	if (seccomp_probe_obstacle())
+		return true;
 	return listener_add(
 		listener, socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), error);
 }

@@ -11,53 +11,33 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "linux/procfs.h"
+#include "wire/seccomp.h"
 
 // clang-format off
 #define FATAL(name) "its seccomp filter would kill it for calling " name "\n" \
 	"Allow that call; under systemd, in SystemCallFilter=."
-#define CALL(name, ...) { FATAL(#name), { SYS_##name, AUDIT_ARCH_X86_64, 0, { __VA_ARGS__ } } }
-// clang-format on
+#define CALL(name, ...) { FATAL(#name), { SYS_##name, AUDIT_ARCH_X86_64, 0, { __VA_ARGS__ } } },
 
-/* With the arguments that filters are known to look at. */
+/* Those of any probe, and those that attaching adds. */
 static const struct {
 	const char *objection;
 	struct seccomp_data data;
 } calls[] = {
-	CALL(mmap, 0, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE),
-	CALL(mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_SHARED),
-	CALL(mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS),
-	CALL(munmap, 0, 1),
-	CALL(rt_sigprocmask, SIG_SETMASK),
-	CALL(mprotect, 0, 1, PROT_READ | PROT_WRITE),
-	CALL(madvise, 0, 1, MADV_WIPEONFORK),
-	CALL(madvise, 0, 1, MADV_DONTFORK),
-	CALL(memfd_create, 0, MFD_CLOEXEC | MFD_ALLOW_SEALING),
-	CALL(ftruncate, 3),
-	CALL(fcntl, 3, F_ADD_SEALS),
-	CALL(flock, 3),
-	CALL(prlimit64, 0),
-	CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK),
-	CALL(connect, 3),
-	CALL(sendmsg, 3),
-	CALL(close, 3),
-	CALL(getpid, 0),
-	CALL(getrusage, RUSAGE_THREAD),
-	CALL(fstat, 3),
-	CALL(newfstatat, AT_FDCWD),
-	CALL(readlinkat, AT_FDCWD),
-	CALL(getsockname, 3),
-	CALL(getpeername, 3),
-	CALL(getsockopt, 3, SOL_SOCKET, SO_TYPE),
-	CALL(gettid, 0),
-	CALL(tgkill, 0),
-	CALL(rt_sigreturn, 0),
+	CALL(mmap, 0, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+	CALL(mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS)
+	CALL(munmap, 0, 1)
+	CALL(rt_sigprocmask, SIG_SETMASK)
+	CALL(mprotect, 0, 1, PROT_READ | PROT_WRITE)
+	PROBE_CALLS(CALL)
+	CALL(tgkill, 0)
+	CALL(rt_sigreturn, 0)
 };
+// clang-format on
 
 static uint32_t calculate(unsigned operation, uint32_t a, uint32_t b)
 {
