@@ -164,3 +164,13 @@ def test_a_cut_or_damaged_trace_gives_what_is_sound(seed):
     assert ("incomplete" if seed % 3 == 2 else "damaged") in harmed["notes"][0]
     assert 0.25 < harmed["gils"][0]["held_ns"] / whole["gils"][0]["held_ns"] <= 1
     assert harmed["threads"][0]["name"] == "worker-0"
+
+
+def test_watch_says_when_it_sees_no_gil():
+    def log(*command):
+        return treadle("watch", "--listen", "off", "--", *command).stderr
+
+    nap = "import time; time.sleep(0.4)"
+    blind = log("env", "-i", *PYTHON, "-c", nap)
+    assert "no thread has been seen to hold a GIL" in blind and "LD_PRELOAD" in blind
+    assert "GIL" not in log(*PYTHON, "-c", "pass")

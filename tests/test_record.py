@@ -300,6 +300,20 @@ def test_a_python_that_cannot_be_seen_is_no_healthy_report():
     assert "Warning" in result["stderr"] and "python3" in " ".join(result["notes"])
 
 
+def test_a_child_in_the_middle_of_an_exec_is_no_unseen_python():
+    if "3.8" not in PYTHONS:
+        pytest.skip("Python 3.8 is not installed")
+    program = script("""
+        import subprocess, threading, time
+        def start(environment, end=time.monotonic() + 1.5):
+            while time.monotonic() < end:
+                subprocess.run(["/bin/true"], env=environment)
+        for environment in {}, None:
+            threading.Thread(target=start, args=(environment,)).start()
+    """)
+    assert "was not recorded" not in " ".join(record(*PYTHONS["3.8"], program)["notes"])
+
+
 def test_an_installed_copy_finds_its_probe(tmp_path):
     root = tmp_path / "a folder"
     install = ["meson", "install", "--no-rebuild", "--quiet", "-C", BUILD, "--destdir", root]

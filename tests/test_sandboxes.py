@@ -46,8 +46,8 @@ def test_doctor_and_try_bind_live_through_a_hardened_unit():
 def test_a_fatal_call_of_the_probe_is_named_and_not_made(call):
     result = record(*PYTHON, "-c", "print('end')", wrapper=killing(call))
     assert result["stdout"] == "end\n" and not result["complete"]
-    (note,) = result["notes"]
-    assert f"kills for calling {call}." in note
+    notes = " ".join(result["notes"])
+    assert f"kills for calling {call}." in notes and "LD_PRELOAD" not in notes
 
 
 @pytest.mark.parametrize("call", ["process_vm_readv", "memfd_create"])

@@ -36,6 +36,8 @@ static const struct usage usage = {
 };
 
 struct recording {
+	const char *path;
+	bool kept; /* the trace is at that path */
 	struct catalog *catalog;
 	struct writer *writer;
 	struct encoder *encoder;
@@ -63,18 +65,29 @@ static char *unused_name(void)
 	return name;
 }
 
-static uint64_t record(struct target *target, struct recording *recording, uint64_t duration)
+/* Only once a chunk has been written does the trace take an old file's place. */
+static bool flush(struct recording *recording, uint64_t now, GError **error)
+{
+	encoder_flush(recording->encoder, now);
+	if (!recording->kept && !writer_failed(recording->writer) && !*error)
+		recording->kept = outfile_keep(recording->path, error);
+	return recording->kept;
+}
+
+static uint64_t record(struct target *target, struct recording *recording, uint64_t duration,
+                       GError **error)
 {
 	uint64_t now = 0, flushed = 0;
 
 	while (target_step(target, -1, &now) && now < duration &&
 	       !writer_failed(recording->writer)) {
 		/* An early first chunk lets even a recording that is killed at once open. */
-		if (!flushed || now - flushed >= FLUSH_PERIOD)
-			encoder_flush(recording->encoder, flushed = now);
+		if ((!flushed || now - flushed >= FLUSH_PERIOD) &&
+		    !flush(recording, flushed = now, error))
+			break;
 	}
 	uint64_t end = target_stop(target);
-	encoder_flush(recording->encoder, end);
+	flush(recording, end, error);
 	return end;
 }
 
@@ -99,7 +112,7 @@ static int record_to(struct target *target, FILE *file, const char *path, uint64
 		                                 .switches = true,
 		                                 .native = true,
 		                                 .ticks = ticks };
-	struct recording recording = { .catalog = catalog_create() };
+	struct recording recording = { .path = path, .catalog = catalog_create() };
 	g_autoptr(GError) error = NULL;
 
 	recording.writer = writer_create(file, path, recording.catalog);
@@ -110,15 +123,16 @@ static int record_to(struct target *target, FILE *file, const char *path, uint64
 	bool started =
 		!writer_failed(recording.writer) &&
 		target_start(target, recording.catalog, &session, take_events, &recording, &error);
-	uint64_t end = started ? record(target, &recording, duration) : 0;
-	if (writer_finish(recording.writer, error ? NULL : &error) && started)
+	uint64_t end = started ? record(target, &recording, duration, &error) : 0;
+	outfile_discard();
+	if (writer_finish(recording.writer, error ? NULL : &error) && recording.kept)
 		summarise(&recording, path, end);
-	if (!started && g_file_test(path, G_FILE_TEST_IS_REGULAR))
-		unlink(path);
 	int status = error ? cli_fail(error) : 0;
-	if (error && started)
+	if (error && recording.kept)
 		cli_say("the recording stops here, and %s keeps what fitted; the program goes on",
 		        path);
+	else if (started && !recording.kept)
+		cli_say("nothing is recorded; the program goes on");
 
 	analysis_destroy(recording.analysis);
 	encoder_destroy(recording.encoder);

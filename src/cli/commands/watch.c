@@ -13,6 +13,8 @@
 #include "trace/archive.h"
 
 #define ADVANCE_PERIOD (250 * NS_PER_MS)
+/* A service has started its Python by then. */
+#define GIL_DUE (10 * NS_PER_S)
 
 static char *listen_text, *stall_text, *keep_text, *folder, *size_text, *cooldown_text;
 
@@ -52,6 +54,8 @@ struct watch {
 	struct http_server *server; /* NULL for --listen off */
 	uint64_t advanced;
 	uint64_t told; /* the stalls that the log has accounted for */
+	size_t notes_told;
+	bool told_of_no_gil;
 };
 
 static uint64_t parse_size(const char *text)
@@ -125,11 +129,35 @@ static void report_stall(struct watch *watch)
 	watch->told = watch->metrics->stalls;
 }
 
+static bool has_seen_gil(const struct metrics *metrics)
+{
+	for (size_t i = 0; i < metrics->group_count; i++)
+		if (metrics->groups[i].amounts.held_ns)
+			return true;
+	return false;
+}
+
+/* Otherwise "no stalls" could mean that nothing was watched. */
+static void report_unseen(struct watch *watch, bool last)
+{
+	json_t *notes = json_object_get(catalog_facts(watch->live.catalog), "notes");
+
+	for (; watch->notes_told < json_array_size(notes) && cli_is_heard(); watch->notes_told++)
+		cli_say("%s", json_string_value(json_array_get(notes, watch->notes_told)));
+	if (!watch->told_of_no_gil && (last || watch->live.now >= GIL_DUE) &&
+	    !has_seen_gil(watch->metrics) && cli_is_heard()) {
+		cli_say("no thread has been seen to hold a GIL, so no wait for one was counted\n"
+		        "If the program has one, 'treadle doctor' with the same target says why.");
+		watch->told_of_no_gil = true;
+	}
+}
+
 static void advance(struct watch *watch, bool last)
 {
 	metrics_advance(watch->metrics, watch->live.now);
 	if (trigger_fires(&watch->trigger, watch->live.now, last))
 		report_stall(watch);
+	report_unseen(watch, last);
 	watch->advanced = watch->live.now;
 }
 
