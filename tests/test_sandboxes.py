@@ -54,3 +54,31 @@ def test_a_fatal_call_of_the_probe_is_named_and_not_made(call):
 def test_watch_does_without_a_fatal_call(call):
     words = "watch", "--listen", "off", "--", *PYTHON, script(STALL)
     assert treadle(*words, wrapper=killing(call)).stdout == "end\n"
+
+
+@pytest.mark.parametrize("call", [*PROBE_CALLS, "getrusage"])
+def test_a_filter_that_a_wrapper_adds_is_tried_too(call):
+    result = record(*killing(call), *PYTHON, script(STALL))
+    assert result["stdout"] == "end\n" and not result["complete"]
+    assert "seccomp filter" in " ".join(result["notes"])
+
+
+def test_a_harmless_filter_costs_nothing_and_leaves_no_child_to_see():
+    code = "import os, contextlib\nwith contextlib.suppress(ChildProcessError): print(os.wait())"
+    result = record(*killing("reboot"), *PYTHON, "-c", code)
+    assert result["stdout"] == "" and result["complete"] and result["gils"][0]["takes"]
+
+
+def test_a_program_may_add_a_filter_and_then_fork():
+    program = script("""
+        import ctypes, os
+        seccomp = ctypes.CDLL("libseccomp.so.2")
+        seccomp.seccomp_init.restype = ctypes.c_void_p
+        rules = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+        call = seccomp.seccomp_syscall_resolve_name(b"socket")
+        assert not seccomp.seccomp_rule_add(rules, ctypes.c_uint(0x80000000), call, 0)
+        assert not seccomp.seccomp_load(rules)
+        if os.fork():
+            print(os.wait()[1])
+    """)
+    assert record(*PYTHON, program)["stdout"] == "0\n"

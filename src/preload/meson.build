@@ -10,6 +10,7 @@ probe_sources = files(
   'gil/gil.c',
   'gil/hooks.c',
   'gil/inspect.c',
+  'common/filters.c',
   'common/python.c',
   'common/real.c',
   'gil/record.c',

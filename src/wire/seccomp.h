@@ -18,9 +18,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* How many filters treadle found harmless to the probe. A program may add more. */
-#define WIRE_FILTERS_VARIABLE "TREADLE_FILTERS"
-
 /* With the arguments that filters are known to look at, and otherwise with no effect. */
 #define PROBE_CALLS(CALL)                                                                          \
 	CALL(mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, -1)                                   \

@@ -5,6 +5,8 @@
 #define WIRE_RECORDER_VARIABLE "TREADLE_RECORDER"
 /* Microseconds; every new GIL starts with it. */
 #define WIRE_INTERVAL_VARIABLE "TREADLE_SWITCH_INTERVAL"
+/* How many seccomp filters treadle found harmless to the probe. A program may add more. */
+#define WIRE_FILTERS_VARIABLE "TREADLE_FILTERS"
 /* "fair" or "stock". */
 #define WIRE_POLICY_VARIABLE "TREADLE_GIL"
 

@@ -110,14 +110,13 @@ static const char *running_obstacle(const struct task *task, const struct task_s
 		return NULL;
 	if (!asked && !strstr(maps, "libtreadle-probe"))
 		return "it was started without treadle's LD_PRELOAD, as after `env -i` or `sudo`. "
-		       "Put "
-		       "`treadle record --` directly before that command, or attach to it with -p";
+		       "Put `treadle record --` directly before that command, or attach to it "
+		       "with -p";
 	if (stat->state != 'S' && task->counts.cpu_ns < STARTED)
 		return NULL;
 	return "its probe did not reach treadle. The program must be able to read treadle's "
-	       "library, "
-	       "have two descriptors free, call memfd_create and connect, and share treadle's "
-	       "network namespace";
+	       "library, have two descriptors free, share treadle's network namespace, and have no "
+	       "seccomp filter against the probe's calls, such as memfd_create and connect";
 }
 
 static void look(struct unprobed *unprobed, struct task_group *process, uint64_t now)

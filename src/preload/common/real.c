@@ -36,18 +36,27 @@ void settings_record_to(const char address[WIRE_ADDRESS_SIZE])
 	settings.record = true;
 }
 
+static unsigned long number_in(const char *text)
+{
+	unsigned long number = 0;
+
+	for (; text && *text >= '0' && *text <= '9'; text++)
+		number = number * 10 + (*text - '0');
+	return number;
+}
+
 static void read_settings(void)
 {
 	const char *address = getenv(WIRE_RECORDER_VARIABLE);
 	const char *interval = getenv(WIRE_INTERVAL_VARIABLE);
 	const char *policy = getenv(WIRE_POLICY_VARIABLE);
+	const char *filters = getenv(WIRE_FILTERS_VARIABLE);
 
 	if (address && strlen(address) == WIRE_ADDRESS_SIZE)
 		settings_record_to(address);
-	unsigned long us = 0;
-	for (; interval && *interval >= '0' && *interval <= '9'; interval++)
-		us = us * 10 + (*interval - '0');
-	settings.interval_us = us;
+	settings.interval_us = number_in(interval);
+	settings.tries_filters = filters;
+	settings.harmless_filters = number_in(filters);
 	settings.fair = policy && !strcmp(policy, "fair");
 }
 

@@ -20,6 +20,9 @@ struct real {
 struct settings {
 	bool record, cycles, ticks, fair;
 	unsigned long interval_us; /* 0 leaves it alone */
+	bool tries_filters;
+	unsigned
+		harmless_filters; /* so many of its seccomp filters are known to let the probe be */
 	char address[WIRE_ADDRESS_SIZE];
 };
 

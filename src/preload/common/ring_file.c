@@ -1,4 +1,5 @@
 #include "preload/common/ring_file.h"
+#include "preload/common/filters.h"
 
 #include <fcntl.h>
 #include <stdint.h>
@@ -110,6 +111,9 @@ static bool map_file(int file, void **memory, size_t span, size_t size)
 
 int ring_file_create(void **memory, size_t span, size_t size)
 {
+	if (!filters_allow_ring())
+		return -1;
+
 	int file = syscall(SYS_memfd_create, "treadle", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
 	if (file < 0 || map_file(file, memory, span, size))
