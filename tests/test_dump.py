@@ -3,10 +3,13 @@
 import contextlib
 import json
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from background import Job, line_with
-from support import PROGRAMS, PYTHON, eventually, refusing, script, treadle
+from support import PROGRAMS, PYTHON, PYTHONS, eventually, finding, refusing, script, treadle
 
 BLOCKED = PROGRAMS / "blocked.py"
 HANG = PROGRAMS / "hang.py"
@@ -55,8 +58,8 @@ TRUTH = {
 
 
 @contextlib.contextmanager
-def started(*command):
-    with Job(*command) as job:
+def started(*command, **options):
+    with Job(*command, **options) as job:
         job.expect("ready")
         yield job.process.pid
 
@@ -76,19 +79,47 @@ def dump_when(pid, check):
     return eventually(look, explain=lambda: json.dumps(seen, indent=1))
 
 
-def at_rest(result):
-    return all(thread["state"] not in ("running", "gil") for thread in result["threads"])
+def come_to_rest(pid):
+    """Waits until no thread runs, and returns how much each has run."""
+
+    def look():
+        tasks = sorted(Path(f"/proc/{pid}/task").iterdir())
+        with contextlib.suppress(OSError):
+            asleep = all((task / "stat").read_text().rsplit(") ")[-1][0] == "S" for task in tasks)
+            return asleep and [(task / "schedstat").read_text() for task in tasks]
+
+    def unchanged():
+        before = look()
+        time.sleep(0.02)
+        return before == look() and before
+
+    return eventually(unchanged)
 
 
 def by_name(result):
     return {thread["name"]: thread for thread in result["threads"]}
 
 
-def test_every_kind_of_wait_has_its_object_line_and_owner(python):
-    with started(python[0], BLOCKED) as pid:
-        dump_when(pid, at_rest)
-        threads = by_name(dump_when(pid, at_rest))
+@pytest.fixture(scope="module")
+def blocked(tmp_path_factory):
+    """Each version's dump. They are taken together, as each watches a stuck pool for a second."""
 
+    def take(version, folder):
+        with started(PYTHONS[version][0], BLOCKED, cwd=folder, log=folder / "log") as pid:
+            come_to_rest(pid)
+            return dump(pid)
+
+    folders = [tmp_path_factory.mktemp("blocked") for _ in PYTHONS]
+    with ThreadPoolExecutor(len(PYTHONS)) as pool:
+        return dict(zip(PYTHONS, pool.map(take, PYTHONS, folders)))
+
+
+@pytest.mark.parametrize("version", sorted(PYTHONS))
+def test_every_kind_of_wait_has_its_object_line_and_owner(blocked, version):
+    threads = by_name(blocked[version])
+    stuck = " ".join(each["text"] for each in blocked[version]["findings"])
+
+    assert "Connections.idle" in stuck
     for name, (*what, owners) in TRUTH.items():
         thread = threads[name]
         assert [thread[key] for key in ("state", "kind", "type", "object")] == what, name
@@ -106,15 +137,11 @@ def test_every_kind_of_wait_has_its_object_line_and_owner(python):
 
 
 def test_the_program_is_neither_stopped_nor_changed():
-    def marks(pid):
-        runs = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
-        return runs, Path(f"/proc/{pid}/maps").read_text()
-
-    with started(*PYTHON, BLOCKED) as pid:
-        dump_when(pid, at_rest)
-        before = eventually(lambda: (first := marks(pid)) == marks(pid) and first)
-        assert dump(pid, wrapper=refusing("ptrace", "process_vm_writev", "kill"))["threads"]
-        assert marks(pid) == before
+    with started(*PYTHON, HANG, "order") as pid:
+        maps = Path(f"/proc/{pid}/maps")
+        before = come_to_rest(pid), maps.read_text()
+        assert dump(pid, wrapper=refusing("ptrace", "process_vm_writev", "kill"))["findings"]
+        assert (come_to_rest(pid), maps.read_text()) == before
 
 
 def test_like_stacks_share_a_paragraph_and_text_stays_text():
@@ -129,7 +156,7 @@ def test_like_stacks_share_a_paragraph_and_text_stays_text():
         sys.stdin.read()
     """)
     with started(*PYTHON, app) as pid:
-        dump_when(pid, at_rest)
+        come_to_rest(pid)
         text = treadle("dump", "-p", pid).stdout
 
     assert "\x1b" not in text
@@ -161,3 +188,58 @@ def test_without_process_vm_readv_it_says_what_it_lacks():
         result = dump(pid, wrapper=refusing("process_vm_readv"))
     assert len(result["threads"]) == 3
     assert "process_vm_readv" in result["notes"][0]
+
+
+def deadlock_of(pid):
+    result = dump_when(pid, lambda seen: finding(seen, "deadlock"))
+    return finding(result, "deadlock")["text"], result
+
+
+@pytest.mark.parametrize("version", sorted({"system", "3.8", "3.14t"} & set(PYTHONS)))
+def test_locks_taken_in_two_orders(version):
+    with started(PYTHONS[version][0], HANG, "order") as pid:
+        text, result = deadlock_of(pid)
+    for name in "transfer", "audit":
+        assert name in text
+        assert f"hang.py:{line_with(HANG, f'{name} takes')}" in text
+        assert f"hang.py:{line_with(HANG, f'{name} wants')}" in text
+    assert by_name(result)["audit"]["owner"] == "transfer"
+
+
+def test_a_join_of_the_thread_that_wants_the_lock():
+    with started(*PYTHON, HANG, "join") as pid:
+        text, _ = deadlock_of(pid)
+    assert "boss" in text
+    assert "helper" in text
+
+
+def test_a_native_mutex_and_the_gil():
+    with started(*PYTHON, HANG, "mutex") as pid:
+        text, result = deadlock_of(pid)
+    main, receiver = (by_name(result)[name] for name in ("MainThread", "receiver"))
+    assert (main["kind"], main["owner"], main["holds_gil"]) == ("mutex", "receiver", True)
+    assert main["site"]["line"] == line_with(HANG, "keeps the GIL")
+    assert (receiver["state"], receiver["owner"]) == ("gil", "MainThread")
+    assert "receiver" in text
+
+
+def test_two_child_processes():
+    with started(*PYTHON, HANG, "processes") as pid:
+        _, result = deadlock_of(pid)
+    left, right = (thread for thread in result["threads"] if thread["pid"] != pid)
+    assert (left["owners"][0]["pid"], right["owners"][0]["pid"]) == (right["pid"], left["pid"])
+
+
+def test_a_lock_inherited_through_fork():
+    with started(*PYTHON, HANG, "fork") as pid:
+        result = dump_when(pid, lambda seen: finding(seen, "stuck"))
+    (child,) = (thread for thread in result["threads"] if thread["pid"] != pid)
+    assert (child["object"], child["owner_gone"]) == ("first", True)
+    assert child["site"]["line"] == line_with(HANG, "inherited")
+
+
+def test_busy_locks_and_queues_are_no_hang():
+    with started(*PYTHON, HANG, "healthy") as pid:
+        results = [dump(pid) for _ in range(40)]
+    assert [result["findings"] for result in results] == [[]] * 40
+    assert any(thread["state"] == "lock" for result in results for thread in result["threads"])

@@ -99,6 +99,14 @@ static void find_descendants(struct attach *attach)
 	}
 }
 
+static enum injection inject(struct attach *attach, int pid, GError **error)
+{
+	enum injection injection = injector_start(&attach->injector, pid, error);
+	if (injection == INJECTION_DONE)
+		session_attached(attach->session, pid);
+	return injection;
+}
+
 /* A fork child reports by itself. One that has run another program needs the probe anew. */
 static bool try_members(struct attach *attach, int64_t now, int skipped)
 {
@@ -113,7 +121,7 @@ static bool try_members(struct attach *attach, int64_t now, int skipped)
 		    session_records(attach->session, pid))
 			continue;
 		g_autoptr(GError) error = NULL;
-		enum injection injection = injector_start(&attach->injector, pid, &error);
+		enum injection injection = inject(attach, pid, &error);
 		any |= injection == INJECTION_DONE;
 		member->pause = MIN(2 * member->pause, LONGEST_PAUSE);
 		member->due = now + member->pause;
@@ -128,7 +136,7 @@ static bool try_members(struct attach *attach, int64_t now, int skipped)
 static bool start(struct attach *attach, GError **error)
 {
 	for (;; g_clear_error(error), g_usleep(STARTUP_PAUSE)) {
-		enum injection injection = injector_start(&attach->injector, attach->pid, error);
+		enum injection injection = inject(attach, attach->pid, error);
 		if (injection == INJECTION_REFUSED)
 			return false;
 		find_descendants(attach);

@@ -22,6 +22,7 @@ sources += files(
   'probe/mapped_ring.c',
   'probe/ring_reader.c',
   'probe/wait_reader.c',
+  'python_observer.c',
   'session.c',
   'sighting.c',
   'stacks/owners.c',

@@ -11,7 +11,9 @@
 
 enum {
 	/* Milliseconds for a thread that wants a CPU to get one, and block again. */
-	SETTLE_TRIES = 200
+	SETTLE_TRIES = 200,
+	/* In milliseconds; with the shorter ones before it, a second. */
+	LAST_PAUSE = 512,
 };
 
 struct seen {
@@ -31,11 +33,10 @@ struct picture {
 	GArray *owners;        /* events */
 };
 
-static uint64_t count_runs(const struct sighting *sighting)
+static uint64_t count_runs(int tid)
 {
 	char text[96];
-	const char *last = procfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat",
-	                               sighting->pid, sighting->tid)
+	const char *last = procfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", tid, tid)
 	                           ? strrchr(text, ' ')
 	                           : NULL;
 	return last ? strtoull(last, NULL, 10) : 0;
@@ -221,7 +222,7 @@ static void note_runs(const struct picture *picture, struct seen *seen)
 	const struct sighting *sighting = &seen->sighting;
 	if (!needs_an_owner(picture, seen->resource))
 		return;
-	seen->runs = count_runs(sighting);
+	seen->runs = count_runs(sighting->tid);
 	if (!sighting_still_holds(sighting->pid, sighting->tid, &sighting->call.syscall))
 		seen->runs = UINT64_MAX;
 }
@@ -231,7 +232,7 @@ static bool has_moved(const struct picture *picture, uint32_t thread)
 	const struct seen *seen =
 		find_seen(picture, (int)catalog_thread(picture->catalog, thread)->tid);
 	return seen && needs_an_owner(picture, seen->resource) &&
-	       count_runs(&seen->sighting) != seen->runs;
+	       count_runs(seen->sighting.tid) != seen->runs;
 }
 
 static GArray *list_events(const struct picture *picture)
@@ -289,4 +290,37 @@ GArray *picture_take(struct catalog *catalog, int pid, GError **error)
 	task_ids_destroy(picture.context.task_ids);
 	stacks_destroy(stacks);
 	return events;
+}
+
+static uint64_t count_waiters_runs(const struct catalog *catalog, const GArray *events,
+                                   uint32_t resource)
+{
+	uint64_t runs = 0;
+	for (guint i = 0; i < events->len; i++) {
+		const struct event *event = &g_array_index(events, struct event, i);
+		if (event->kind == EVENT_WAITING && event->resource == resource)
+			runs += count_runs((int)catalog_thread(catalog, event->thread)->tid);
+	}
+	return runs;
+}
+
+void picture_keep_still(const struct catalog *catalog, const GArray *events, GArray *resources)
+{
+	g_autoptr(GArray) before = g_array_new(false, false, sizeof(uint64_t));
+	for (guint i = 0; i < resources->len; i++) {
+		uint64_t runs =
+			count_waiters_runs(catalog, events, g_array_index(resources, uint32_t, i));
+		g_array_append_val(before, runs);
+	}
+	for (unsigned pause = 1; resources->len && pause <= LAST_PAUSE; pause *= 2) {
+		g_usleep(1000UL * pause);
+		for (guint i = resources->len; i--;) {
+			uint64_t runs = count_waiters_runs(catalog, events,
+			                                   g_array_index(resources, uint32_t, i));
+			if (runs != g_array_index(before, uint64_t, i)) {
+				g_array_remove_index(resources, i);
+				g_array_remove_index(before, i);
+			}
+		}
+	}
 }

@@ -10,3 +10,6 @@
 
 /* An array of struct event; NULL when the process may not be read. */
 GArray *picture_take(struct catalog *catalog, int pid, GError **error);
+
+/* Of `resources` (uint32_t), keeps those of which no waiter runs in the next second. */
+void picture_keep_still(const struct catalog *catalog, const GArray *events, GArray *resources);

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 
-#include "base/array.h"
 #include "base/units.h"
 #include "capture/kernel/kernel.h"
 #include "capture/merge.h"
 #include "capture/probe/listener.h"
 #include "capture/probe/ring_reader.h"
 #include "capture/probe/wait_reader.h"
+#include "capture/python_observer.h"
 #include "linux/remote_memory.h"
 #include "trace/wall_clock.h"
 #include "wire/waits.h"
@@ -31,8 +31,7 @@ struct gil_source {
 
 struct session {
 	struct session_options options;
-	event_sink *sink;
-	void *context;
+	struct python_observer *observer; /* leads to the sink */
 	struct catalog *catalog;
 	struct ring_context shared;
 	struct listener listener;
@@ -78,14 +77,14 @@ struct session *session_create(struct catalog *catalog, const struct session_opt
 
 	*session = (struct session){
 		.options = *options,
-		.sink = sink,
-		.context = context,
 		.catalog = catalog,
 		.kernel_stream = { .read = read_kernel, .context = session },
 		.rings = g_ptr_array_new_with_free_func(ring_destroy),
 	};
 	ring_context_init(&session->shared, catalog);
 	clock_init(&session->shared.clock);
+	session->observer =
+		python_observer_create(&session->shared, options->period, sink, context);
 	session->waits = wait_reader_create(&session->shared);
 	session->wait_stream = (struct stream){ .read = read_waits, .context = session->waits };
 	session->kernel =
@@ -110,6 +109,7 @@ void session_destroy(struct session *session)
 	g_ptr_array_unref(session->rings);
 	wait_reader_destroy(session->waits);
 	kernel_destroy(session->kernel);
+	python_observer_destroy(session->observer);
 	ring_context_deinit(&session->shared);
 	g_free(session);
 }
@@ -122,6 +122,11 @@ const char *session_address(const struct session *session)
 void session_watch(struct session *session, int pid, bool fresh)
 {
 	kernel_watch(session->kernel, pid, fresh);
+}
+
+void session_attached(struct session *session, int pid)
+{
+	python_observer_attached(session->observer, pid);
 }
 
 bool session_listen(struct session *session, int socket, GError **error)
@@ -156,6 +161,7 @@ static void adopt(struct session *session, int pid, int fd)
 	ring->stream.context = &ring->reader;
 	ring_reader_init(&ring->reader, &session->shared, file.memory,
 	                 (file.size - RING_HEADER_BYTES) / RING_BLOCK_BYTES, pid);
+	python_observer_add(session->observer, pid, ring->reader.layout);
 	g_ptr_array_add(session->rings, ring);
 	session->children_due--;
 }
@@ -169,16 +175,6 @@ uint64_t session_now(const struct session *session)
 static void check_alive(struct gil_source *ring, uint64_t now, bool always)
 {
 	mapped_ring_check(&ring->file, now, always || ring->reader.held || ring->reader.in_gap);
-}
-
-static uint32_t sample_stack(struct session *session, const struct ring_reader *reader,
-                             uint32_t thread)
-{
-	uint64_t state = *id_array_at(session->shared.states, uint64_t, thread);
-
-	if (!reader->layout || !state)
-		return 0;
-	return stacks_sample(session->shared.stacks, reader->writer.pid, reader->layout, state);
 }
 
 /* The stack at a drop shows where a hold ended, which need not be where it spent its time. */
@@ -196,7 +192,7 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 		                    json_true());
 		return;
 	}
-	uint32_t stack = sample_stack(session, reader, reader->holder);
+	uint32_t stack = session_stack(session, reader->holder);
 	if (!stack || ring_reader_has_news(reader, true))
 		return;
 	ring_reader_sampled(reader, stack);
@@ -204,7 +200,7 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 	struct event events[] = { { now, collecting != 0, reader->holder, reader->gil,
 		                    EVENT_COLLECTING },
 		                  { now, stack, reader->holder, reader->gil, EVENT_HOLD_STACK } };
-	session->sink(session->context, events, G_N_ELEMENTS(events));
+	python_observer_pass(session->observer, events, G_N_ELEMENTS(events));
 }
 
 bool session_records(const struct session *session, int pid)
@@ -228,8 +224,10 @@ static void tidy_ring(struct session *session, guint index)
 	if (ring->reader.gil)
 		return;
 	g_ptr_array_remove_index_fast(session->rings, index);
-	if (!session_records(session, pid))
-		stacks_forget(session->shared.stacks, pid);
+	if (session_records(session, pid))
+		return;
+	stacks_forget(session->shared.stacks, pid);
+	python_observer_forget(session->observer, pid);
 }
 
 static uint64_t step(struct session *session, bool last)
@@ -263,12 +261,14 @@ static uint64_t step(struct session *session, bool last)
 	wait_reader_step(session->waits, last);
 	streams[rings->len] = &session->wait_stream;
 	streams[rings->len + 1] = &session->kernel_stream;
-	merge_streams(streams, rings->len + 2, clock->from, session->sink, session->context);
+	merge_streams(streams, rings->len + 2, clock->from, python_observer_pass,
+	              session->observer);
 
 	for (guint i = rings->len; i--;) {
 		sample_holder(session, &((struct gil_source *)rings->pdata[i])->reader, clock->to);
 		tidy_ring(session, i);
 	}
+	python_observer_step(session->observer, clock->to);
 	if (session->children_due < 0 || clock->to - session->forked_at > FORK_GRACE)
 		session->children_due = 0;
 	return clock->to;
@@ -308,6 +308,10 @@ void session_recheck(struct session *session)
 
 uint64_t session_finish(struct session *session)
 {
+	/* A recording ends with the owner of everything that is waited for. */
+	if (python_observer_find_all_owners(session->observer, session->shared.clock.to))
+		step(session, false);
+
 	uint64_t end = step(session, true);
 
 	listener_deinit(&session->listener);
@@ -321,13 +325,5 @@ void session_forget(struct session *session, uint64_t before)
 
 uint32_t session_stack(struct session *session, uint32_t thread)
 {
-	uint32_t process = catalog_thread(session->catalog, thread)->process;
-
-	for (guint i = 0; i < session->rings->len; i++) {
-		const struct ring_reader *reader =
-			&((struct gil_source *)session->rings->pdata[i])->reader;
-		if (catalog_resource(session->catalog, reader->gil)->process == process)
-			return sample_stack(session, reader, thread);
-	}
-	return 0;
+	return python_observer_stack(session->observer, thread);
 }

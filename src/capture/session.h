@@ -22,6 +22,8 @@ void session_destroy(struct session *session);
 const char *session_address(const struct session *session);
 /* Follows a process and its descendants in the kernel; `fresh` as in kernel_watch(). */
 void session_watch(struct session *session, int pid, bool fresh);
+/* The probe has just entered this process, whose threads may be waiting already. */
+void session_attached(struct session *session, int pid);
 /* Takes over a fresh socket from another network namespace, so that probes there can report. */
 bool session_listen(struct session *session, int socket, GError **error);
 /* Whether any GIL of this process is being recorded. */

@@ -3,6 +3,7 @@
 import ctypes
 import multiprocessing
 import os
+import queue
 import sys
 import threading
 
@@ -89,7 +90,7 @@ def processes():
 
 
 def healthy():
-    """The locks are taken in both orders, but never at once."""
+    """The locks are taken in both orders, but never at once. The queue is full, but read."""
     turn = threading.Lock()
 
     def forwards():
@@ -109,7 +110,17 @@ def healthy():
             with second:
                 os.sched_yield()
 
-    for function in forwards, backwards, either:
+    items, never = queue.Queue(1), threading.Event()
+
+    def producer():
+        while True:
+            items.put(1)
+
+    def consumer():
+        while items.get():
+            never.wait(0.002)
+
+    for function in forwards, backwards, either, producer, consumer:
         start(function)
 
 

@@ -50,6 +50,35 @@ static void print_text(const struct analysis *analysis, const json_t *notes)
 		cli_say("%s", json_string_value(json_array_get(notes, i)));
 }
 
+/* At one instant, a pool or queue that is merely busy can look like one that is stuck. */
+static bool is_doubtful(const struct analysis *analysis, const struct finding *finding)
+{
+	enum resource_kind kind = catalog_resource(analysis->catalog, finding->resource)->kind;
+
+	return kind == RESOURCE_POOL || kind == RESOURCE_QUEUE || kind == RESOURCE_FULL_QUEUE;
+}
+
+static void confirm_findings(struct analysis *analysis, const GArray *events)
+{
+	struct finding *findings = (struct finding *)analysis->findings->data;
+	g_autoptr(GArray) still = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+
+	for (guint i = 0; i < analysis->findings->len; i++)
+		if (is_doubtful(analysis, &findings[i]))
+			g_array_append_val(still, findings[i].resource);
+	picture_keep_still(analysis->catalog, events, still);
+	for (guint i = analysis->findings->len; i--;) {
+		bool holds = !is_doubtful(analysis, &findings[i]);
+		for (guint each = 0; each < still->len; each++)
+			holds |= g_array_index(still, uint32_t, each) == findings[i].resource;
+		if (holds)
+			continue;
+		g_free(findings[i].text);
+		g_free(findings[i].advice);
+		g_array_remove_index(analysis->findings, i);
+	}
+}
+
 int command_dump(int argc, char **argv)
 {
 	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
@@ -66,6 +95,7 @@ int command_dump(int argc, char **argv)
 		analysis_feed(analysis, (const struct event *)events->data, events->len);
 		/* The least time there is, so that no rule has a duration to speak of. */
 		analysis_finish(analysis, 1);
+		confirm_findings(analysis, events);
 		if (given.json)
 			print_json(analysis, notes);
 		else
