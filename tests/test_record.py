@@ -173,7 +173,7 @@ def test_a_free_threaded_build_with_its_gil_off_says_so(setting):
     result = record(PYTHONS["3.14t"][0], *([f"-Xgil={setting}"] if setting else []), program)
     assert_sound(result)
     assert [(gil["free_threaded"], gil["enabled"]) for gil in result["gils"]] == [(True, False)]
-    assert "GIL off" in " ".join(result["stderr"].split())
+    assert "free-threaded" in result["stderr"] and "GIL" not in result["stderr"]
     assert " holding " not in treadle("report", "out.treadle").stdout
 
 

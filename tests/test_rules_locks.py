@@ -1,7 +1,8 @@
 """The rules about locks, pools and hangs, on scripted events: each just fires, and just misses."""
 
 import pytest
-from scripted import kinds, scripted_report
+from scripted import kinds, scripted_report, scripted_trace
+from support import treadle
 
 pytestmark = pytest.mark.sanitize
 
@@ -170,3 +171,28 @@ def test_a_full_queue_is_stuck_only_without_a_consumer():
 def test_a_lock_whose_owner_is_gone_is_stuck():
     (found,) = judge("0 child wait a app.py:7\n20 - owner a\nend 500")["findings"]
     assert found["kind"] == "stuck" and "fork" in found["advice"]
+
+
+def test_a_lock_that_nobody_is_seen_to_hold_or_release_is_stuck():
+    (found,) = judge("0 worker wait a app.py:7\nend 1s")["findings"]
+    assert found["kind"] == "stuck" and "acquire()" in found["advice"]
+
+
+def test_a_librarys_spare_thread_may_wait_for_work_on_a_lock():
+    spare = 'stack spare "/usr/lib/trio/cache.py:9:work:if self._worker_lock.acquire(timeout=10):"'
+    assert kinds(judge(spare, "0 worker wait a spare\n5s - flush\nend 9s")) == []
+    late = judge(spare, "0 worker wait a spare\n5s - flush\nend 9s", options=["--from", "6s"])
+    assert kinds(late) == [] and late["waits"][0]["idle"]
+
+
+def test_an_all_clear_says_what_it_covers_and_what_it_does_not():
+    def all_clear(*parts):
+        text = treadle("report", scripted_trace(OBJECTS, "0..1 a holds gil", *parts)).stdout
+        return " ".join(text.split())
+
+    asleep = all_clear("1 a sleep\nend 10s")
+    assert (
+        "No findings about the GIL or the CPUs. >99% of the threads' time (10.0 s) is un" in asleep
+    )
+    explained = all_clear("1 a wait work app.py:3\nend 10s")
+    assert "the GIL, locks, pools or the CPUs. At least 99%" in explained

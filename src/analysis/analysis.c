@@ -467,6 +467,15 @@ struct analysis *analyse_trace(struct trace *trace, const struct analysis_option
 	return analysis;
 }
 
+bool analysis_has_gil(const struct analysis *analysis)
+{
+	for (uint32_t id = 1; id < analysis->gils->len; id++)
+		if (GIL_FIGURES(id)->seen &&
+		    !(catalog_resource(analysis->catalog, id)->flags & GIL_OFF))
+			return true;
+	return false;
+}
+
 bool analysis_is_complete(const struct analysis *analysis, const struct trace_info *info)
 {
 	bool sound = info->finished && !info->damaged_bytes && !analysis->lost_events &&

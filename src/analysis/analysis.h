@@ -28,6 +28,9 @@ struct analysis *analyse_trace(struct trace *trace, const struct analysis_option
 /* Whether the options' pattern lets this thread count. */
 bool analysis_counts_thread(const struct analysis *analysis, uint32_t thread);
 
+/* Whether some Python in the trace ran with its GIL on. */
+bool analysis_has_gil(const struct analysis *analysis);
+
 /* The recording ended cleanly, nothing was lost and the self-checks hold. */
 bool analysis_is_complete(const struct analysis *analysis, const struct trace_info *info);
 

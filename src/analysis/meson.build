@@ -26,6 +26,7 @@ sources += files(
   'rules/table.c',
   'rules/throttled.c',
   'rules/wording.c',
+  'thread_pools.c',
   'thread_time.c',
   'tracker/blocked.c',
   'tracker/chains.c',

@@ -349,10 +349,23 @@ uint32_t catalog_site(const struct catalog *catalog, uint32_t stack)
 	return catalog_stack(catalog, stack)->frame;
 }
 
+/* A library's file keeps its package, since every package has its own "core.py". */
+static const char *short_file_name(const struct frame_entry *frame)
+{
+	const char *slash = strrchr(frame->file, '/');
+	const char *packages = g_strrstr(frame->file, "-packages/");
+	const char *standard = g_strrstr(frame->file, "/lib/python3");
+
+	if (frame->flags & (FRAME_USER | FRAME_NATIVE) || !(packages || standard))
+		return slash ? slash + 1 : frame->file;
+	slash = strchr(packages ?: standard + strlen("/lib/"), '/');
+	return slash ? slash + 1 : frame->file;
+}
+
 char *catalog_place(const struct catalog *catalog, uint32_t frame)
 {
 	const struct frame_entry *entry = catalog_frame(catalog, frame);
-	const char *slash = strrchr(entry->file, '/'), *name = slash ? slash + 1 : entry->file;
+	const char *name = short_file_name(entry);
 
 	if (!frame)
 		return g_strdup("an unknown line");

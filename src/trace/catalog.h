@@ -147,6 +147,11 @@ const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread);
 /* The stack's innermost frame in the user's own code, else its innermost frame; 0 for stack 0. */
 uint32_t catalog_site(const struct catalog *catalog, uint32_t stack);
 
+static inline bool catalog_has_user_code(const struct catalog *catalog, uint32_t stack)
+{
+	return catalog_frame(catalog, catalog_site(catalog, stack))->flags & FRAME_USER;
+}
+
 /* Starts as zeros. It saves walking a deep stack again for each event. */
 struct site_memo {
 	struct {

@@ -196,9 +196,9 @@ static bool may_come_to_help(struct analysis *analysis, const struct signs *sign
 		return false;
 
 	const struct span *own = open_wait_of(signs, id);
-	if (own &&
-	    (own->flags & SPAN_DEADLOCKED || own->resource == wait->resource ||
-	     own->culprit == wait->thread || (own->flags & SPAN_IDLE && own->state != STATE_SLEEP)))
+	if (own && (own->flags & SPAN_DEADLOCKED || own->state == STATE_LOCK ||
+	            own->resource == wait->resource || own->culprit == wait->thread ||
+	            (own->flags & SPAN_IDLE && own->state != STATE_SLEEP)))
 		return false;
 	if (wait->state == STATE_LOCK)
 		return id == wait->responsible || have_like_names(analysis, id, wait->thread) ||
@@ -219,7 +219,8 @@ static bool is_stuck(struct analysis *analysis, const struct signs *signs, const
 	if (wait->flags & (SPAN_IDLE | SPAN_DEADLOCKED))
 		return false;
 	if (!is_pool && kind != RESOURCE_FULL_QUEUE)
-		return wait->flags & SPAN_ORPHANED;
+		return wait->flags & SPAN_ORPHANED ||
+		       (kind == RESOURCE_LOCK && !wait->responsible && wait->weight >= STUCK_WAIT);
 	if (wait->weight < STUCK_WAIT && !(wait->flags & SPAN_FOUND))
 		return false;
 	for (uint32_t id = 1; id < analysis->threads->len; id++)
@@ -254,6 +255,10 @@ static void report_stuck(struct analysis *analysis, const struct span *longest, 
 			"never given back.";
 		advice = "Give back what this line takes on every path, errors and retries "
 			 "included: use 'with', or try and finally.";
+	} else if (!(longest->flags & SPAN_ORPHANED)) {
+		cause = "Nothing has released it in that time, and its owner could not be seen.";
+		advice = "Look for an acquire() that some path never releases, and take the lock "
+			 "with 'with'. The other threads' last stacks show any that still hold it.";
 	} else {
 		cause = "Its owner does not exist in this process: a fork copied the lock while "
 			"another thread held it, or that thread ended without releasing it.";

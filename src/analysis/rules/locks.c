@@ -22,7 +22,7 @@ struct object {
 	struct sum sum;
 	uint32_t number;
 	uint64_t first, last; /* the stretch that they cover */
-	uint64_t found, abandoned, open;
+	uint64_t found, abandoned;
 	struct span longest;
 	/* Filled in at the end. */
 	uint32_t threads;
@@ -104,8 +104,7 @@ static char *describe_cause(const struct analysis *analysis, const struct object
 	const char *owner = is_pool(analysis, wait) ? "a thread that had a slot" : "its owner";
 
 	if (!wait->responsible)
-		return g_strdup(object->open == object->sum.count ? "Nothing released it meanwhile."
-		                                                  : "Its owner was not seen.");
+		return g_strdup("Its owner was not seen.");
 
 	g_autofree char *chain = describe_chain(analysis, wait);
 	return g_strdup_printf("For %s of that, %s (%s) %s.",
@@ -272,7 +271,6 @@ static void on_wait(struct analysis *analysis, void *state, const struct span *w
 	object->first = MIN(object->first, wait->start);
 	object->last = wait->end;
 	object->found += !!(wait->flags & SPAN_FOUND);
-	object->open += !!(wait->flags & SPAN_OPEN);
 	object->abandoned += !!(wait->flags & SPAN_ABANDONED);
 	sums_at(signs->waiters, SUM_KEY(object->number, wait->thread));
 

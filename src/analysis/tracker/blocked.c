@@ -8,6 +8,17 @@ static bool is_in_doubt(const struct tracker *tracker, const struct resource_tra
 	return pools_is_in_doubt(catalog_resource(tracker->catalog, resource->now.id));
 }
 
+/* trio's and gevent's spare threads wait for work by acquiring a plain lock that is already taken.
+ */
+static bool parks_on_lock(const struct catalog *catalog, uint32_t resource, uint32_t stack)
+{
+	const struct frame_entry *innermost =
+		catalog_frame(catalog, catalog_stack(catalog, stack)->frame);
+
+	return !g_ascii_strcasecmp(catalog_resource(catalog, resource)->type, "lock") &&
+	       strstr(innermost->source, "acquire") && !catalog_has_user_code(catalog, stack);
+}
+
 void blocked_wait_begins(struct tracker *tracker, struct resource_track *resource,
                          struct thread_track *thread, struct open_wait *wait)
 {
@@ -18,15 +29,25 @@ void blocked_wait_begins(struct tracker *tracker, struct resource_track *resourc
 	/* It was woken, but another thread got there first. */
 	if (resource->last_woken == thread->now.id)
 		resource->last_woken = 0;
-	if (is_in_doubt(tracker, resource))
+	for (int i = 0; i < thread->now.hold_count; i++)
+		if (!resource_track_of(tracker, thread->now.holds[i])->is_gil)
+			wait->flags |= WAIT_IN_TURN;
+	blocked_wait_placed(tracker, resource, thread, wait);
+}
+
+void blocked_wait_placed(struct tracker *tracker, struct resource_track *resource,
+                         struct thread_track *thread, struct open_wait *wait)
+{
+	if (is_in_doubt(tracker, resource) && wait->stack)
 		pools_wait_begins(tracker, resource, thread, wait->stack);
+	if (resource->kind == RESOURCE_LOCK) {
+		resource->idle = parks_on_lock(tracker->catalog, resource->now.id, wait->stack);
+		resource->state = resource->idle ? STATE_SIGNAL : STATE_LOCK;
+	}
 	/* A main thread that collects results is as good as joining. */
 	if (resource->kind == RESOURCE_FUTURE &&
 	    catalog_is_main_thread(tracker->catalog, thread->now.id))
 		wait->flags |= SPAN_IDLE;
-	for (int i = 0; i < thread->now.hold_count; i++)
-		if (!resource_track_of(tracker, thread->now.holds[i])->is_gil)
-			wait->flags |= WAIT_IN_TURN;
 }
 
 void blocked_wake(struct tracker *tracker, struct resource_track *resource,
@@ -57,11 +78,6 @@ void blocked_owner_seen(struct tracker *tracker, struct resource_track *resource
 	resource->owner_seen_at = tracker->now;
 }
 
-static bool is_in_user_code(const struct catalog *catalog, uint32_t stack)
-{
-	return catalog_frame(catalog, catalog_site(catalog, stack))->flags & FRAME_USER;
-}
-
 /* Workers often take turns to wait for work, under a lock. Those who queue for that are idle too.
  */
 static bool queues_to_wait_for_work(const struct tracker *tracker, const struct span *wait,
@@ -76,8 +92,8 @@ static bool queues_to_wait_for_work(const struct tracker *tracker, const struct 
 	case RESOURCE_QUEUE:
 	case RESOURCE_POLL:
 	case RESOURCE_PIPE:
-		return wait->stack && !is_in_user_code(catalog, wait->stack) &&
-		       !is_in_user_code(catalog, owner->stack);
+		return wait->stack && !catalog_has_user_code(catalog, wait->stack) &&
+		       !catalog_has_user_code(catalog, owner->stack);
 	default:
 		return false;
 	}

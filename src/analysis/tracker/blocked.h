@@ -5,6 +5,9 @@
 
 void blocked_wait_begins(struct tracker *tracker, struct resource_track *resource,
                          struct thread_track *thread, struct open_wait *wait);
+/* Its stack has come, which for a wait found in progress is after its beginning. */
+void blocked_wait_placed(struct tracker *tracker, struct resource_track *resource,
+                         struct thread_track *thread, struct open_wait *wait);
 void blocked_wait_ends(struct tracker *tracker, struct resource_track *resource,
                        struct thread_track *thread, const struct open_wait *wait,
                        const struct event *cause);

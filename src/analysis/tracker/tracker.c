@@ -242,6 +242,16 @@ INLINE void note_hold_stack(struct tracker *tracker, const struct event *event)
 		resource->stack = event->value;
 }
 
+static void note_wait_stack(struct tracker *tracker, const struct event *event)
+{
+	struct thread_track *thread = thread_track(tracker, event->thread);
+	struct open_wait *wait = thread_wait_for(&thread->now, event->resource);
+
+	if (wait && !resource_track_of(tracker, wait->resource)->is_gil)
+		blocked_wait_placed(tracker, resource_track_of(tracker, wait->resource), thread,
+		                    wait);
+}
+
 void tracker_feed(struct tracker *tracker, const struct event *events, size_t count)
 {
 	for (const struct event *event = events, *end = events + count; event < end; event++) {
@@ -260,8 +270,12 @@ void tracker_feed(struct tracker *tracker, const struct event *events, size_t co
 				event = gil_run_alone(tracker, resource, event, end);
 		} else if (event->kind == EVENT_HOLD_STACK) {
 			note_hold_stack(tracker, event);
+		} else if (event->kind == EVENT_WAIT_STACK) {
+			state_apply(&tracker->state, event, &observer);
+			if (tracker->follows_chains)
+				note_wait_stack(tracker, event);
 		} else {
-			if (event->kind != EVENT_WAIT && event->kind != EVENT_WAIT_STACK)
+			if (event->kind != EVENT_WAIT)
 				look_at_rare(tracker, event);
 			state_apply(&tracker->state, event, &observer);
 		}

@@ -76,7 +76,7 @@ static json_t *pool_json(const struct diff_output *output, enum side side, const
 	return totals->threads ? totals_json(output, side, totals) : json_null();
 }
 
-static json_t *site_json(const struct diff_output *output, enum side side, const void *pair)
+static json_t *site_pair_json(const struct diff_output *output, enum side side, const void *pair)
 {
 	const struct blame *blame = ((const struct site_pair *)pair)->blame[side];
 	if (!blame)
@@ -134,7 +134,7 @@ json_t *diff_json(const struct diff_output *output)
 		add_pair(threads, output, "name", pool->name, pool_json, pool);
 	}
 	for (guint i = 0; i < diff->sites->len; i++)
-		add_pair(blame, output, "name", NULL, site_json,
+		add_pair(blame, output, "name", NULL, site_pair_json,
 		         &g_array_index(diff->sites, struct site_pair, i));
 	for (guint i = 0; i < diff->findings->len; i++) {
 		const struct finding_pair *pair =

@@ -1,6 +1,6 @@
-#include "output/report/json.h"
 #include "analysis/last_states.h"
 #include "output/dump/dump.h"
+#include "output/text/json_parts.h"
 
 static json_t *owner_json(const struct catalog *catalog, const struct last_owner *owner)
 {

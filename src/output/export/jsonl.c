@@ -3,7 +3,7 @@
 
 #include "output/export/export.h"
 #include "output/export/line.h"
-#include "output/report/json.h"
+#include "output/text/json_parts.h"
 
 /* ASCII, so that no name can reach a terminal as a control or direction character. */
 enum {

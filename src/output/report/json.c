@@ -1,5 +1,6 @@
 #include "output/report/json.h"
 
+#include "output/dump/dump.h"
 #include "output/text/phrases.h"
 #include "trace/wall_clock.h"
 
@@ -14,14 +15,9 @@ static void set(json_t *object, const char *key, json_t *value)
 	json_object_set_new(object, key, value);
 }
 
-static json_t *number(uint64_t value)
-{
-	return json_integer(MIN(value, INT64_MAX));
-}
-
 static json_t *number_if(bool known, uint64_t value)
 {
-	return known ? number(value) : json_null();
+	return known ? json_count(value) : json_null();
 }
 
 /* A gil-log has no times: there NAME_ns is null and NAME_ticks has the figure. */
@@ -33,51 +29,14 @@ static void set_time(const struct subject *c, json_t *object, const char *name, 
 	set(object, key, number_if(!c->info->ticks_only, value));
 	if (c->info->ticks_only) {
 		g_snprintf(key, sizeof(key), "%s_ticks", name);
-		set(object, key, number(value));
+		set(object, key, json_count(value));
 	}
-}
-
-json_t *frame_json(const struct catalog *catalog, uint32_t id)
-{
-	const struct frame_entry *frame = catalog_frame(catalog, id);
-
-	return id ? json_pack("{ss sI ss ss}", "file", frame->file, "line", (json_int_t)frame->line,
-	                      "function", frame->function, "source", frame->source)
-	          : json_null();
-}
-
-json_t *stack_json(const struct catalog *catalog, uint32_t stack)
-{
-	json_t *frames = json_array();
-
-	for (; stack; stack = catalog_stack(catalog, stack)->caller)
-		json_array_append_new(frames,
-		                      frame_json(catalog, catalog_stack(catalog, stack)->frame));
-	return frames;
-}
-
-/* The site's fields and the whole stack. An unknown site is an empty file at line 0. */
-static json_t *site_json(const struct catalog *catalog, uint32_t stack)
-{
-	uint32_t frame = catalog_site(catalog, stack);
-	json_t *site = frame ? frame_json(catalog, frame)
-	                     : json_pack("{ss si ss ss}", "file", "", "line", 0, "function",
-	                                 "(unknown)", "source", "");
-
-	set(site, "stack", stack_json(catalog, stack));
-	return site;
-}
-
-static void set_thread(const struct catalog *catalog, json_t *object, uint32_t thread)
-{
-	set(object, "thread", json_string(catalog_thread_name(catalog, thread)));
-	set(object, "tid", number(catalog_thread(catalog, thread)->tid));
 }
 
 static void set_spans(const struct subject *c, json_t *object, const struct histogram *holds,
                       const struct histogram *waits)
 {
-	set(object, "waits", number(waits->count));
+	set(object, "waits", json_count(waits->count));
 	set_time(c, object, "held", holds->sum);
 	set_time(c, object, "wait", waits->sum);
 	set_time(c, object, "max_hold", holds->max);
@@ -108,12 +67,12 @@ static json_t *gil_json(const struct subject *c, uint32_t id)
 	set(object, "interval_us", number_if(gil->interval_us, gil->interval_us));
 	set(object, "min_interval_us", number_if(gil->interval_us, gil->min_interval_us));
 	set(object, "max_interval_us", number_if(gil->interval_us, gil->max_interval_us));
-	set(object, "takes", number(gil->takes));
-	set(object, "switches", number(gil->switches));
+	set(object, "takes", json_count(gil->takes));
+	set(object, "switches", json_count(gil->switches));
 	set(object, "interpreter_switches",
 	    number_if(!c->info->ticks_only, gil->interpreter_switches));
 	set(object, "drop_requests", number_if(!c->info->ticks_only, gil->requests));
-	set(object, "lost_events", number(gil->lost_events));
+	set(object, "lost_events", json_count(gil->lost_events));
 	set_time(c, object, "duration", life);
 	set_time(c, object, "released", life - MIN(life, gil->holds.sum + gil->lost_ns));
 	set_time(c, object, "handover", gil->handover_ns);
@@ -135,23 +94,11 @@ static void set_cpu_figures(const struct subject *c, json_t *object,
 	set(object, "held_blocked_ns", number_if(off_cpu, thread->held_blocked_ns));
 	set(object, "migrations", number_if(thread->has_cpu_time, thread->migrations));
 	for (guint i = 0; thread->cpus && i < thread->cpus->len; i++)
-		json_array_append_new(cpus, number(g_array_index(thread->cpus, uint32_t, i)));
+		json_array_append_new(cpus, json_count(g_array_index(thread->cpus, uint32_t, i)));
 	set(object, "cpus", cpus);
 	set(object, "affinity",
 	    thread->affinity ? json_string(catalog_text(c->catalog, thread->affinity)->text)
 	                     : json_null());
-}
-
-json_t *time_json(const struct thread_time *time)
-{
-	json_t *object = json_object();
-
-	for (int state = 0; state < STATE_COUNT; state++) {
-		char key[32];
-		g_snprintf(key, sizeof(key), "%s_ns", state_name(state));
-		set(object, key, number(time->ns[state]));
-	}
-	return object;
 }
 
 static json_t *thread_json(const struct subject *c, uint32_t id)
@@ -167,7 +114,7 @@ static json_t *thread_json(const struct subject *c, uint32_t id)
 	                  (json_int_t)catalog_process(c->catalog, entry->process)->pid, "tid",
 	                  (json_int_t)entry->tid, "name", catalog_thread_name(c->catalog, id));
 	set(object, "gil", number_if(thread->gil, thread->gil));
-	set(object, "takes", number(thread->takes));
+	set(object, "takes", json_count(thread->takes));
 	set(object, "requested_drops", number_if(!c->info->ticks_only, thread->requested_drops));
 	set(object, "ticks", number_if(c->info->has_ticks, thread->ticks));
 	set_time(c, object, "start", thread->start);
@@ -186,7 +133,7 @@ static json_t *blame_json(const struct subject *c, uint32_t index)
 	const struct blame *blame = &g_array_index(c->analysis->blame, struct blame, index);
 	json_t *object = site_json(c->catalog, blame->stack);
 
-	set_thread(c->catalog, object, blame->thread);
+	json_set_thread(c->catalog, object, blame->thread);
 	set_time(c, object, "wait", blame->wait_ns);
 	set_time(c, object, "max_hold", blame->max_hold_ns);
 	return object;
@@ -198,30 +145,18 @@ static json_t *stall_json(const struct subject *c, uint32_t index)
 	g_autofree char *text = phrase_stall(c->catalog, stall);
 	json_t *object = json_object(), *culprit = site_json(c->catalog, stall->culprit_stack);
 
-	set_thread(c->catalog, object, stall->thread);
+	json_set_thread(c->catalog, object, stall->thread);
 	set_time(c, object, "start", stall->start);
 	set_time(c, object, "wait", stall->wait_ns);
 	set(object, "text", json_string(text));
 	set(object, "at", site_json(c->catalog, stall->stack));
-	set_thread(c->catalog, culprit, stall->culprit_thread);
+	json_set_thread(c->catalog, culprit, stall->culprit_thread);
 	if (!stall->culprit_thread)
 		set(culprit, "thread", json_string(""));
 	set_time(c, culprit, "held", stall->culprit_ns);
 	set(culprit, "native", frame_json(c->catalog, stall->culprit_native));
 	set(culprit, "collecting", json_boolean(stall->collecting));
 	set(object, "culprit", culprit);
-	return object;
-}
-
-json_t *activity_json(const struct catalog *catalog, uint32_t thread, uint32_t stack,
-                      enum thread_state state)
-{
-	if (!thread)
-		return json_null();
-
-	json_t *object = site_json(catalog, stack);
-	set_thread(catalog, object, thread);
-	set(object, "state", json_string(state_name(state)));
 	return object;
 }
 
@@ -236,11 +171,11 @@ static json_t *wait_json(const struct catalog *catalog, const void *entry)
 		resource_traits(wait->resource ? resource->kind : RESOURCE_KINDS)->name, "type",
 		resource->type, "sampled", resource->flags & RESOURCE_SAMPLED);
 
-	set(object, "count", number(row->sum.count));
-	set(object, "wait_ns", number(row->sum.total));
-	set(object, "max_wait_ns", number(row->sum.largest));
-	set(object, "start_ns", number(wait->start));
-	set_thread(catalog, object, wait->thread);
+	set(object, "count", json_count(row->sum.count));
+	set(object, "wait_ns", json_count(row->sum.total));
+	set(object, "max_wait_ns", json_count(row->sum.largest));
+	set(object, "start_ns", json_count(wait->start));
+	json_set_thread(catalog, object, wait->thread);
 	set(object, "at", site_json(catalog, wait->stack));
 	set(object, "owner",
 	    activity_json(catalog, wait->responsible, wait->responsible_stack,
@@ -255,9 +190,9 @@ static json_t *running_json(const struct catalog *catalog, const void *entry)
 	const struct line_row *row = entry;
 	json_t *object = site_json(catalog, row->stack);
 
-	set_thread(catalog, object, row->thread);
-	set(object, "running_ns", number(row->sum.total));
-	set(object, "samples", number(row->sum.count));
+	json_set_thread(catalog, object, row->thread);
+	set(object, "running_ns", json_count(row->sum.total));
+	set(object, "samples", json_count(row->sum.count));
 	return object;
 }
 
@@ -278,7 +213,7 @@ static json_t *finding_json(const struct subject *c, uint32_t index)
 	json_t *object = json_pack("{ss ss ss}", "kind", finding->kind, "text", finding->text,
 	                           "advice", finding->advice);
 
-	set(object, "cost_ns", number(finding->cost_ns));
+	set(object, "cost_ns", json_count(finding->cost_ns));
 	set(object, "thread",
 	    finding->thread ? json_string(catalog_thread_name(c->catalog, finding->thread))
 	                    : json_null());
@@ -302,12 +237,10 @@ static json_t *list(const struct subject *c, const GArray *array,
 static json_t *notes_json(const struct subject *c)
 {
 	g_auto(GStrv) gaps = phrase_gaps(c->analysis, c->info);
-	g_autofree char *no_gil = phrase_no_gil(c->analysis);
 	json_t *notes = json_array();
 
 	for (char **gap = gaps; *gap; gap++)
 		json_array_append_new(notes, json_string(*gap));
-	json_array_append_new(notes, json_string(no_gil));
 	return notes;
 }
 
@@ -329,8 +262,8 @@ json_t *report_json(const struct analysis *analysis, const struct trace_info *in
 	set_time(&c, report, "start", analysis->start);
 	set(report, "start_time", started ? json_string(started) : json_null());
 	set_time(&c, report, "duration", analysis->end - analysis->start);
-	set(report, "events", number(analysis->events));
-	set(report, "lost_events", number(analysis->lost_events));
+	set(report, "events", json_count(analysis->events));
+	set(report, "lost_events", json_count(analysis->lost_events));
 	set_time(&c, report, "wait", analysis->wait_ns);
 	set_time(&c, report, "handover", analysis->handover_ns);
 	set_time(&c, report, "throttled", analysis->throttled_ns);
@@ -341,6 +274,7 @@ json_t *report_json(const struct analysis *analysis, const struct trace_info *in
 	set(report, "stalls", list(&c, analysis->stalls, stall_json));
 	set(report, "waits", rows_json(c.catalog, analysis->waits, wait_json));
 	set(report, "running", rows_json(c.catalog, analysis->running, running_json));
+	set(report, "at_end", info->ticks_only ? json_null() : dump_threads_json(analysis));
 	json_object_update_missing(report, catalog_facts(c.catalog));
 	return report;
 }

@@ -1,6 +1,7 @@
 /* What the parts of the text report share. */
 #pragma once
 
+#include "base/units.h"
 #include "output/report/text.h"
 
 enum {
@@ -15,6 +16,10 @@ struct report {
 	const struct report_options *options;
 	GArray *threads; /* ids, busiest first */
 	bool many_processes;
+	/* Of all the threads that count, brief helpers too. */
+	uint32_t thread_count;
+	uint64_t occupied_ns; /* their lives less their idle time */
+	struct thread_time time;
 };
 
 #define THREAD(id) (&g_array_index(report->analysis->threads, struct thread_figures, id))
@@ -35,4 +40,35 @@ static inline char *thread_label(const struct report *report, uint32_t id)
 	return report->many_processes ? g_strdup_printf("%s/%u", name, pid) : g_strdup(name);
 }
 
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+/* In tables a gil-log's ticks go without their unit. */
+struct label report_amount(const struct report *report, uint64_t value);
+struct label report_amount_if(const struct report *report, bool known, uint64_t value);
+const char *report_fact(const struct report *report, const char *key);
+/* "app.py:9 export". The caller frees it. */
+char *report_line(const struct report *report, uint32_t site);
+/* Says how many rows were left out, if any. */
+void report_rest(const struct report *report, guint count, guint printed);
+/* Only with --stacks. */
+void report_stack(const struct report *report, const char *title, uint32_t stack);
+/* A table with a row for each of the busiest threads that it applies to. */
+void report_threads(const struct report *report, const char *heading, const char *const *titles,
+                    bool (*applies)(const struct thread_figures *),
+                    void (*add_row)(const struct report *, struct terminal_table *,
+                                    const char *name, const struct thread_figures *));
+
+/* NULL when no wait for a GIL is worth a mention. */
+const struct stall *report_longest_stall(const struct report *report);
+
+/* The sections. Each prints nothing when it has nothing to say. */
+void report_time(const struct report *report);
+void report_waits(const struct report *report);
+void report_gil_waits(const struct report *report);
+void report_running(const struct report *report);
+void report_gil_figures(const struct report *report);
+void report_cpus(const struct report *report);
 void report_timeline(const struct report *report, const struct zoom *zoom);

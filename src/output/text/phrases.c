@@ -129,6 +129,42 @@ GStrv phrase_gaps(const struct analysis *analysis, const struct trace_info *info
 	return g_strv_builder_end(list);
 }
 
+char *phrase_all_clear(const struct analysis *analysis, const struct trace_info *info)
+{
+	uint64_t life = 0, unknown = 0;
+
+	if (info->ticks_only)
+		return g_strdup("No findings: they need times, and a gil-log has only ticks.");
+	for (uint32_t id = 1; id < analysis->threads->len; id++) {
+		const struct thread_figures *thread =
+			&g_array_index(analysis->threads, struct thread_figures, id);
+		if (thread->seen && analysis_counts_thread(analysis, id)) {
+			life += thread->end - thread->start;
+			unknown += thread->time.ns[STATE_UNKNOWN];
+		}
+	}
+
+	bool has_gil = analysis_has_gil(analysis),
+	     has_waits = analysis->waits->len || unknown <= life / 100;
+	GString *text = g_string_new(NULL);
+	g_string_printf(text, "No findings about %s%s",
+	                has_gil && has_waits ? "the GIL, locks, pools or the CPUs"
+	                : has_gil            ? "the GIL or the CPUs"
+	                : has_waits          ? "locks, pools or the CPUs"
+	                                     : "the CPUs",
+	                analysis_is_complete(analysis, info)
+	                        ? "."
+	                        : " in what could be recorded, which is not everything.");
+	if (unknown > life / 100)
+		g_string_append_printf(
+			text,
+			" %s of the threads' time (%s) is unexplained, so a fault may lie there.",
+			format_share(unknown, life).text, format_duration(unknown).text);
+	else
+		g_string_append(text, " At least 99% of the threads' time is explained.");
+	return g_string_free(text, FALSE);
+}
+
 char *phrase_no_gil(const struct analysis *analysis)
 {
 	const char *off = NULL;

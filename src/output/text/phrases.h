@@ -15,5 +15,8 @@ char *phrase_stall(const struct catalog *catalog, const struct stall *stall);
 /* A sentence for each thing that is missing from the trace; every output shows them. */
 GStrv phrase_gaps(const struct analysis *analysis, const struct trace_info *info);
 
+/* What the lack of findings covers, and how much time it does not. */
+char *phrase_all_clear(const struct analysis *analysis, const struct trace_info *info);
+
 /* Why there is nothing to say about the GIL, or NULL when there is. */
 char *phrase_no_gil(const struct analysis *analysis);

@@ -1,0 +1,71 @@
+#include "analysis/thread_pools.h"
+
+#include "base/text.h"
+
+#define THREAD(id) (&g_array_index(analysis->threads, struct thread_figures, id))
+
+bool thread_is_helper(const struct analysis *analysis, uint32_t id)
+{
+	const struct thread_figures *thread = THREAD(id);
+
+	return !thread->gil && thread->ended && catalog_is_main_thread(analysis->catalog, id) &&
+	       thread->end - thread->start < (analysis->end - analysis->start) / 10;
+}
+
+static uint64_t occupied_ns(const struct thread_pool *pool)
+{
+	return pool->life_ns -
+	       MIN(pool->life_ns, pool->time.idle_ns + pool->time.ns[STATE_UNKNOWN]);
+}
+
+static int by_occupation(gconstpointer left, gconstpointer right)
+{
+	uint64_t a = occupied_ns(*(struct thread_pool *const *)left);
+	uint64_t b = occupied_ns(*(struct thread_pool *const *)right);
+
+	return (a < b) - (a > b);
+}
+
+static void pool_destroy(gpointer pool)
+{
+	g_free(((struct thread_pool *)pool)->name);
+	g_free(pool);
+}
+
+GPtrArray *thread_pools(const struct analysis *analysis)
+{
+	const struct catalog *catalog = analysis->catalog;
+	GPtrArray *pools = g_ptr_array_new_with_free_func(pool_destroy);
+	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(sums_t) processes = sums_create(sizeof(struct sum));
+
+	for (uint32_t id = 1; id < analysis->threads->len; id++) {
+		if (!THREAD(id)->seen || !analysis_counts_thread(analysis, id))
+			continue;
+		g_autofree char *name = thread_is_helper(analysis, id)
+		                                ? g_strdup("(brief helpers)")
+		                                : text_pool_name(catalog_thread_name(catalog, id));
+		struct thread_pool *pool = g_hash_table_lookup(by_name, name);
+		if (!pool) {
+			pool = g_new(struct thread_pool, 1);
+			*pool = (struct thread_pool){ .name = g_steal_pointer(&name), .first = id };
+			g_hash_table_insert(by_name, pool->name, pool);
+			g_ptr_array_add(pools, pool);
+		}
+		struct sum *process = sums_at(
+			processes, SUM_KEY(pool->first, catalog_thread(catalog, id)->process));
+		pool->processes += !process->count++;
+		pool->threads++;
+		pool->life_ns += THREAD(id)->end - THREAD(id)->start;
+		thread_time_add(&pool->time, &THREAD(id)->time);
+	}
+	for (guint i = 0; i < pools->len; i++) {
+		struct thread_pool *pool = pools->pdata[i];
+		if (pool->threads == 1) {
+			g_free(pool->name);
+			pool->name = g_strdup(catalog_thread_name(catalog, pool->first));
+		}
+	}
+	g_ptr_array_sort(pools, by_occupation);
+	return pools;
+}
