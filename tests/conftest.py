@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -9,6 +10,49 @@ from support import BUILD, PYTHONS
 
 # A background job inherits it ignored, and so would every program under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+CAN_FETCH_PYTHONS = shutil.which("micromamba")
+# In CI any other skip is a failure, so that no test can go quiet unnoticed. Each entry is a pattern
+# for the reason, and whether this machine has that excuse.
+EXPECTED_SKIPS = {
+    # What scripts/test installs when it can.
+    r"Python 3\S+ is not installed|no test ran on Python|^uv is not": not CAN_FETCH_PYTHONS,
+    r"^(?!Python|uv ).* (is|are) not installed|^it needs chromium": not shutil.which("apt-get"),
+    # Rights.
+    r"(needs|takes) root": os.geteuid() != 0,
+    r"takes CAP_SYS_ADMIN|ptrace_scope forbids|is (refused|not allowed) here": True,
+    r"^cannot make |namespaces (cannot be created|are not allowed) here|mounted nosuid": True,
+    # The hardware and the kernel.
+    r"needs two CPUs|only one CPU": len(os.sched_getaffinity(0)) < 2,
+    r"^this kernel |needs AVX|made for an x86-64 host|erl cannot read this machine": True,
+    r"the machine is too busy": True,
+    # The half of a test that runs with perf_event_open refused on purpose.
+    r"only switch records see it|sampled through perf_event_open|no records to pause": True,
+    # Other people's data, which is not part of the project.
+    r"^the saved .* are not here|is not beside the project": True,
+}
+
+
+def is_expected_skip(reason):
+    return any(excused and re.search(each, reason) for each, excused in EXPECTED_SKIPS.items())
+
+
+def fail_unexpected_skip(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not is_expected_skip(reason):
+            report.outcome = "failed"
+            report.longrepr = f"unexpected skip: {reason}\nSee EXPECTED_SKIPS in tests/conftest.py."
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    fail_unexpected_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_unexpected_skip((yield).get_result())
 
 
 def pytest_runtest_setup(item):

@@ -22,6 +22,11 @@ PYTHON = ["/usr/bin/python3"]
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # Other work on the machine then takes little of the CPUs. Only root may ask for that.
 URGENT = ["nice", "-n", "-20"] if os.geteuid() == 0 else []
+ON_A_TERMINAL = [
+    *PYTHON,
+    "-c",
+    "import os, pty, sys; os.close(0); os.open(os.devnull, 0); exit(pty.spawn(sys.argv[1:]) >> 8)",
+]
 ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 
 
@@ -97,3 +102,9 @@ def refusing(*calls):
 def killing(*calls):
     """A wrapper under which they kill the caller, as under systemd's SystemCallFilter=."""
     return [compiled("refuse", "-lseccomp", "-DACTION=SCMP_ACT_KILL_PROCESS"), ",".join(calls)]
+
+
+@functools.cache
+def kernel_allows(what):
+    """Whether "perf" or "ptrace" can be used here, as the kernel says and not as treadle does."""
+    return subprocess.run([compiled("kernel_allows"), what]).returncode == 0

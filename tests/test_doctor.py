@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import PYTHON, compiled, refusing, script, treadle
+from support import PYTHON, compiled, kernel_allows, refusing, script, treadle
 
 
 def checks(*words, **options):
@@ -58,7 +58,7 @@ def test_a_running_process():
 
 
 def test_a_running_python():
-    if checks()["Attaching"]["verdict"] != "ok":
+    if not kernel_allows("ptrace"):
         pytest.skip("attaching is not allowed here")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*PYTHON, "-uc", "print(); open(0).read()"], **pipes) as child:
