@@ -25,7 +25,6 @@ libraries = [
   dependency('libprotobuf-c'),
   dependency('libzstd'),
   dependency('ncursesw'),
-  dependency('smartcols', include_type: 'system'),
   dependency('threads'),
   dependency('zlib'),
   cc.find_library('m'),

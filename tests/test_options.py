@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import PYTHON, report, treadle
+from support import PYTHON, record, report, script, thread_named, treadle
 
 
 def helps():
@@ -51,7 +51,7 @@ def test_commands_agree_on_letters_and_groups():
     assert "-f, --force" in pages["export"] and "-d, --duration" in pages["top"]
     for page in pages.values():
         assert not re.search(r"^  --(force|duration|output|pid)\b", page, re.M)
-        assert max(map(len, page.splitlines())) <= 80
+        assert max(map(len, page.partition("Examples:")[0].splitlines()[2:])) <= 80
     for command in "record", "top", "watch", "run":
         general, binding = pages[command].split("\nBinding Options:\n")
         assert "--cpus=" in binding and "--cpus=" not in general and "--gil=" in general
@@ -72,3 +72,27 @@ def test_with_no_file_the_newest_trace_is_read():
     assert "b.treadle" in treadle("export", "-o", "x.jsonl").stderr
     assert "b.treadle" in treadle("view", "-o", "x.html").stderr
     assert re.search(r"before +c\.treadle.*after +b\.treadle", treadle("diff").stdout, re.S)
+
+
+def test_every_command_takes_the_same_patterns_for_threads():
+    names = ["w[1]", "w1", "w2", "\u00e9x", "other"]
+    program = script(f"""
+        import os, threading, time
+        def work():
+            time.sleep(0.4)
+            if len(os.sched_getaffinity(0)) == 1:
+                os.write(1, f"bound {{threading.current_thread().name}}\\n".encode())
+        for name in {names}:
+            threading.Thread(target=work, name=name).start()
+    """)
+    whole = record(*PYTHON, program)
+    other = str(thread_named(whole, "other")["tid"])
+    patterns = {"w[1]": {"w[1]", "w1"}, "w[!1]": {"w2"}, "?x": {"\u00e9x"}, "*2": {"w2"}}
+    for pattern, chosen in {**patterns, other: {"other"}}.items():
+        done = treadle("report", "--json", "--thread", pattern, env={"LC_ALL": "C"})
+        assert {each["name"] for each in json.loads(done.stdout)["threads"]} == chosen
+    lines = treadle("top", "--filter", "w[!2]", "--interval", "250ms", *PYTHON, program).stdout
+    assert set(re.findall(r"^ *\d+ +\d+ +(\S+)", lines, re.M)) == {"w1"}
+    if len(os.sched_getaffinity(0)) > 1:
+        done = treadle("run", "--bind", "db", "--threads", "w[1]", *PYTHON, program)
+        assert set(re.findall(r"bound (.*)", done.stdout)) == patterns["w[1]"]

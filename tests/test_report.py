@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from support import BUILD, PYTHON, TREADLE, record, report, script, treadle
+from support import BUILD, ON_A_TERMINAL, PYTHON, TREADLE, record, report, script, treadle
 
 pytestmark = pytest.mark.sanitize
 
@@ -94,10 +94,14 @@ def test_hostile_names_stay_text_within_80_columns(locale):
     )
     result = record(*PYTHON, program)
     environment = {**os.environ, "LC_ALL": locale}
-    text = treadle("report", "--stacks", "--all", "out.treadle", env=environment).stdout
+    words = "report", "--stacks", "--all", "out.treadle"
+    text = treadle(*words, env={**environment, "NO_COLOR": "1"}, wrapper=ON_A_TERMINAL).stdout
     assert "\\x1b]0;" in text and "Timeline" in text
-    for line in (text + result["stderr"]).splitlines():
+    for line in text.splitlines():
         assert line.isprintable() and len(line) <= 80, line
+    piped = treadle(*words, env=environment).stdout
+    assert all(line.isprintable() for line in (piped + result["stderr"]).splitlines())
+    assert "w" * 200 in piped and "n" * 100 in piped
     assert "\x1b]0;title\x07\nline" in [thread["name"] for thread in result["threads"]]
 
 

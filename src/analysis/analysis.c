@@ -6,10 +6,11 @@
 #include "analysis/replay.h"
 #include "analysis/rules/table.h"
 #include "analysis/waits.h"
+#include "trace/thread_filter.h"
 
 struct analysis_state {
 	struct analysis_options options;
-	GPatternSpec *pattern;
+	char *pattern;
 	struct rules rules;
 	GArray *gils;                /* of gil_notes */
 	GArray *gaps;                /* of span */
@@ -34,9 +35,8 @@ struct foreign_spans {
 
 bool analysis_counts_thread(const struct analysis *analysis, uint32_t thread)
 {
-	GPatternSpec *pattern = analysis->state->pattern;
-	return !pattern ||
-	       g_pattern_spec_match_string(pattern, catalog_thread_name(analysis->catalog, thread));
+	const char *pattern = analysis->state->pattern;
+	return !pattern || thread_filter_passes(pattern, analysis->catalog, thread);
 }
 
 static bool counts_thread(void *analysis, uint32_t thread)
@@ -173,7 +173,7 @@ struct analysis *analysis_create(const struct catalog *catalog,
 	};
 	*state = (struct analysis_state){
 		.options = *options,
-		.pattern = options->threads ? g_pattern_spec_new(options->threads) : NULL,
+		.pattern = g_strdup(options->threads),
 		.gils = id_array_new(struct gil_notes),
 		.foreign = id_array_new(struct foreign_spans),
 		.gaps = g_array_new(FALSE, FALSE, sizeof(struct span)),
@@ -213,7 +213,7 @@ void analysis_destroy(struct analysis *analysis)
 	cpu_destroy(analysis);
 	rules_deinit(&state->rules);
 	tracker_destroy(analysis->tracker);
-	g_clear_pointer(&state->pattern, g_pattern_spec_free);
+	g_free(state->pattern);
 	GArray *arrays[] = { analysis->gils,   analysis->threads,  analysis->blame,
 		             analysis->stalls, analysis->findings, state->gils,
 		             state->gaps,      state->foreign };

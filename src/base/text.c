@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <glib.h>
+#include <stdbool.h>
 #include <string.h>
 
 char *text_printable(const char *text)
@@ -63,4 +64,40 @@ char *text_pool_name(const char *name)
 		else if (!g_ascii_isdigit(at[1]))
 			g_string_append_c(key, '*');
 	return g_string_free(key, FALSE);
+}
+
+/* A figure stays on one line with its unit. */
+static const char *word_end(const char *word)
+{
+	const char *end = strchrnul(word, ' ');
+
+	if (*end && end > word && g_ascii_isdigit(end[-1])) {
+		const char *unit = end + 1 + (end[1] && strchr("num", end[1]));
+		if (*unit == 's' && !g_ascii_isalnum(unit[1]))
+			return strchrnul(unit, ' ');
+	}
+	return end;
+}
+
+char **text_wrap(const char *text, size_t first_columns, size_t columns)
+{
+	g_autoptr(GStrvBuilder) lines = g_strv_builder_new();
+	g_autoptr(GString) line = g_string_new(NULL);
+	size_t room = first_columns, used = 0;
+
+	for (const char *at = text, *end; *at; at = *end ? end + 1 : end) {
+		end = word_end(at);
+		g_autofree char *word = g_strndup(at, end - at);
+		bool spaced = at > text;
+		if (used + spaced + text_width(word) > room && (used || room < columns)) {
+			g_strv_builder_add(lines, line->str);
+			g_string_truncate(line, 0);
+			room = columns;
+			used = spaced = 0;
+		}
+		g_string_append_printf(line, "%s%s", spaced ? " " : "", word);
+		used += spaced + text_width(word);
+	}
+	g_strv_builder_add(lines, line->str);
+	return g_strv_builder_end(lines);
 }

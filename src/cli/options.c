@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "output/text/terminal.h"
 
 enum {
 	/* What getopt_long() returns for an operand, and for the first option with no letter. */
@@ -51,14 +52,18 @@ static char *spelling(const GOptionEntry *entry)
 static G_GNUC_NORETURN void show_help(const struct usage *usage, const GPtrArray *entries)
 {
 	g_autofree char *examples = g_strchomp(g_strdup(usage->examples));
+	g_auto(GStrv) summary = g_strsplit(usage->summary, "\n", -1);
+	const struct terminal terminal = { .out = stdout };
 	size_t width = 0;
 
 	for (guint i = 0; i < entries->len; i++) {
 		g_autofree char *names = spelling(entries->pdata[i]);
 		width = MAX(width, strlen(names));
 	}
-	printf("Usage:\n  %s [OPTION...] %s\n\n%s\n\nOptions:\n", g_get_prgname(),
-	       usage->operands ?: "", usage->summary);
+	printf("Usage:\n  %s [OPTION...] %s\n\n", g_get_prgname(), usage->operands ?: "");
+	for (char **line = summary; *line; line++)
+		terminal_wrap(&terminal, NULL, "", 0, "%s", *line);
+	puts("\nOptions:");
 	for (guint i = 0; i < entries->len; i++) {
 		const GOptionEntry *entry = entries->pdata[i];
 		g_autofree char *names = spelling(entry);
@@ -66,7 +71,8 @@ static G_GNUC_NORETURN void show_help(const struct usage *usage, const GPtrArray
 			continue;
 		if (entry == usage->binding_options)
 			puts("\nBinding Options:");
-		printf("  %-*s  %s\n", (int)width, names, entry->description);
+		g_autofree char *lead = g_strdup_printf("  %-*s  ", (int)width, names);
+		terminal_wrap(&terminal, NULL, lead, strlen(lead), "%s", entry->description);
 	}
 	printf("\nExamples:\n%s\n", examples);
 	exit(cli_close_output(0));

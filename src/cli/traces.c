@@ -5,6 +5,7 @@
 
 #include "cli/cli.h"
 #include "output/text/phrases.h"
+#include "trace/thread_filter.h"
 #include "trace/wall_clock.h"
 
 static char *from_text, *to_text;
@@ -101,12 +102,12 @@ bool cli_check_threads(const struct trace *trace, const char *path, const char *
 	const struct catalog *catalog = trace_catalog(trace);
 
 	for (uint32_t id = 1; pattern && id < catalog_size(catalog, TABLE_THREAD); id++)
-		if (g_pattern_match_simple(pattern, catalog_thread_name(catalog, id)))
+		if (thread_filter_passes(pattern, catalog, id))
 			return true;
 	return !pattern ||
 	       error_set(error,
 	                 "no thread in %s is named '%s'\n"
-	                 "A pattern matches the whole name, with * and ?; 'treadle report --all' "
+	                 "Give a glob for the whole name, or an id; 'treadle report --all' "
 	                 "lists the names.",
 	                 path, pattern);
 }

@@ -12,7 +12,6 @@ sources += files(
   'http.c',
   'machine/bindings.c',
   'machine/details.c',
-  'machine/grid.c',
   'machine/picture.c',
   'machine/sets.c',
   'machine/tree.c',

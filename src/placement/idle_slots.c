@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "linux/procfs.h"
+#include "wire/thread_pattern.h"
 
 enum {
 	/* A thread is busy when it wanted a CPU for a fifth of the time, and idle below 1/20 of
@@ -108,8 +109,6 @@ static void add_pool(GPtrArray *pools, const char *name)
 {
 	g_autofree char *pool = text_pool_name(name);
 
-	if (fnmatch(pool, name, 0))
-		g_strdelimit(pool, "[\\", '?');
 	if (!g_ptr_array_find_with_equal_func(pools, pool, g_str_equal, NULL))
 		g_ptr_array_add(pools, g_steal_pointer(&pool));
 }
@@ -117,7 +116,7 @@ static void add_pool(GPtrArray *pools, const char *name)
 static bool any_matches(const GPtrArray *pools, const char *name)
 {
 	for (guint i = 0; i < pools->len; i++)
-		if (!fnmatch(pools->pdata[i], name, 0))
+		if (thread_pattern_matches(pools->pdata[i], name))
 			return true;
 	return false;
 }

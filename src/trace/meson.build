@@ -11,5 +11,6 @@ sources += files(
   'resource.c',
   'wall_clock.c',
   'state.c',
+  'thread_filter.c',
   'writer.c',
 )

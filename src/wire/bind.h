@@ -13,7 +13,6 @@
 #pragma once
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -21,6 +20,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "wire/thread_pattern.h"
 
 /*
  * "SEGMENT:TOKEN:WIDE:CPUS". CPUS is the mask that the run started with, and WIDE is 1 when treadle
@@ -259,7 +260,7 @@ static inline const char *bind_patterns_for(const struct bind_table *table,
 static inline bool bind_name_matches(const char *patterns, const char *name)
 {
 	for (const char *pattern = patterns; *pattern; pattern += strlen(pattern) + 1)
-		if (!fnmatch(pattern, name, 0) ||
+		if (thread_pattern_matches(pattern, name) ||
 		    (strlen(name) == BIND_NAME_MAX && !strncmp(pattern, name, BIND_NAME_MAX)))
 			return true;
 	return !*patterns;

@@ -25,8 +25,8 @@ static const GOptionEntry options[] = {
 static struct usage usage = {
 	.operands = "TYPE -p PID",
 	.summary = "Binds the threads of a running process to CPUs, oldest first.\n"
-		   "TYPE is ns, ts, ps, s, nnts, nnps, tnnps, db or cs, or CPUs in order; u undoes "
-		   "it.",
+		   "TYPE is ns, ts, ps, s, nnts, nnps, tnnps, db or cs, or CPUs in order.\n"
+		   "The type u undoes it.",
 	.examples = "  treadle pin db -p 4242\n"
 		    "  treadle pin ts --threads 'worker-*' --cpus 8-15 --follow -p 4242\n"
 		    "  treadle pin db --per process -p $(cat gunicorn.pid)\n"

@@ -55,17 +55,10 @@ int draw_paragraph(const struct drawing *drawing, double x, int y, const char *s
                    const char *text, size_t columns)
 {
 	g_autofree char *safe = text_fit(text, 6 * columns);
-	g_auto(GStrv) words = g_strsplit(safe, " ", -1);
-	g_autoptr(GString) line = g_string_new(NULL);
+	g_auto(GStrv) lines = text_wrap(safe, columns, columns);
 
-	for (char **word = words; *word; word++) {
-		g_string_append_printf(line, "%s%s", line->len ? " " : "", *word);
-		if (!word[1] || text_width(line->str) + 1 + text_width(word[1]) > columns) {
-			draw_text(drawing, x, y, style, line->str, columns);
-			g_string_truncate(line, 0);
-			y += LINE_HEIGHT;
-		}
-	}
+	for (char **line = lines; *line; line++, y += LINE_HEIGHT)
+		draw_text(drawing, x, y, style, *line, columns);
 	return y;
 }
 

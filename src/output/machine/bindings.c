@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "output/machine/grid.h"
 #include "output/machine/views.h"
+#include "output/text/terminal.h"
 #include "topology/parts.h"
 #include "wire/bind.h"
 
@@ -23,12 +23,12 @@ static char *part_of(const struct thread_binding *thread, const struct machine *
 	                                                    : NULL;
 }
 
-static void add_share(struct libscols_line *row, double share)
+static void add_share(struct terminal_table *table, double share)
 {
-	grid_add_cell(row, isnan(share) ? "-" : "%.0f%%", 100 * share);
+	terminal_table_add_cell(table, isnan(share) ? "-" : "%.0f%%", 100 * share);
 }
 
-static void add_place(struct libscols_line *row, const struct thread_binding *thread,
+static void add_place(struct terminal_table *table, const struct thread_binding *thread,
                       const struct machine *machine)
 {
 	const struct treadle_cpu *cpu = place_of(thread, machine);
@@ -39,27 +39,26 @@ static void add_place(struct libscols_line *row, const struct thread_binding *th
 		if (cpu_id(cpu, level) >= 0)
 			g_string_append_printf(place, "%s%s %d", place->len ? ", " : "",
 			                       level_name(level), cpu_id(cpu, level));
-	grid_add_cell(row, "%s", cpu ? place->str : part ?: "unbound");
+	terminal_table_add_cell(table, "%s", cpu ? place->str : part ?: "unbound");
 }
 
 static void print_threads(FILE *out, const struct binding_status *status,
                           const struct machine *machine)
 {
-	g_autoptr(Grid) grid =
-		grid_create(">TID", "NAME", "CPUS", ">LOAD", ">QUEUED", "PLACE", NULL);
+	struct terminal_table *table =
+		terminal_table_create(CELLS("TID", "<NAME", "<CPUS", "LOAD", "QUEUED", "<PLACE"));
 
 	for (guint i = 0; i < status->threads->len; i++) {
 		const struct thread_binding *thread = binding_status_thread(status, i);
-		struct libscols_line *row = scols_table_new_line(grid, NULL);
 		g_autofree char *cpus = cpuset_text(thread->mask);
-		grid_add_cell(row, "%d", thread->tid);
-		grid_add_cell(row, "%s", thread->name);
-		grid_add_cell(row, "%s", cpus);
-		add_share(row, thread->load);
-		add_share(row, thread->queued);
-		add_place(row, thread, machine);
+		terminal_table_add_cell(table, "%d", thread->tid);
+		terminal_table_add_cell(table, "%s", thread->name);
+		terminal_table_add_cell(table, "%s", cpus);
+		add_share(table, thread->load);
+		add_share(table, thread->queued);
+		add_place(table, thread, machine);
 	}
-	grid_print(out, grid);
+	terminal_table_print_whole(table, out, "\n");
 }
 
 static int count_bound_to(const struct binding_status *status, int cpu)
@@ -80,26 +79,25 @@ static struct cpu_load load_of(const struct binding_status *status, int cpu)
 static void print_cpus(FILE *out, const struct binding_status *status,
                        const struct machine *machine)
 {
-	g_autoptr(Grid) grid = grid_create(">CPU", ">BOUND", ">USER", ">SYSTEM", ">IRQ", ">IOWAIT",
-	                                   ">STEAL", ">IDLE", NULL);
+	struct terminal_table *table = terminal_table_create(
+		CELLS("CPU", "BOUND", "USER", "SYSTEM", "IRQ", "IOWAIT", "STEAL", "IDLE"));
 
 	for (int i = 0; i < machine->topology->size; i++) {
 		int cpu = machine->topology->cpus[i].logical;
 		struct cpu_load load = load_of(status, cpu);
 		double shares[] = { load.user,   load.system, load.interrupts,
 			            load.iowait, load.steal,  load.idle };
-		struct libscols_line *row = scols_table_new_line(grid, NULL);
-		grid_add_cell(row, "%d", cpu);
-		grid_add_cell(row, "%d", count_bound_to(status, cpu));
+		terminal_table_add_cell(table, "%d", cpu);
+		terminal_table_add_cell(table, "%d", count_bound_to(status, cpu));
 		for (size_t share = 0; share < G_N_ELEMENTS(shares); share++)
-			add_share(row, shares[share]);
+			add_share(table, shares[share]);
 	}
-	grid_print(out, grid);
+	terminal_table_print_whole(table, out, "\n");
 }
 
 static void print_memory(FILE *out, const struct memory_use *memory)
 {
-	g_autoptr(Grid) grid = grid_create(">NODE", ">MEMORY", ">SHARE", NULL);
+	struct terminal_table *table = terminal_table_create(CELLS("NODE", "MEMORY", "SHARE"));
 	uint64_t total = 0;
 
 	for (guint node = 0; node < memory->bytes->len; node++)
@@ -108,13 +106,12 @@ static void print_memory(FILE *out, const struct memory_use *memory)
 		uint64_t bytes = g_array_index(memory->bytes, uint64_t, node);
 		if (!bytes)
 			continue;
-		struct libscols_line *row = scols_table_new_line(grid, NULL);
 		g_autofree char *size = g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
-		grid_add_cell(row, "%u", node);
-		grid_add_cell(row, "%s", size);
-		grid_add_cell(row, "%s", format_share(bytes, total).text);
+		terminal_table_add_cell(table, "%u", node);
+		terminal_table_add_cell(table, "%s", size);
+		terminal_table_add_cell(table, "%s", format_share(bytes, total).text);
 	}
-	grid_print(out, grid);
+	terminal_table_print_whole(table, out, "\n");
 	for (guint i = 0; i < memory->policies->len; i++)
 		fprintf(out, "%s%s%s",
 		        i ? ", " : "Memory policy: ", (char *)memory->policies->pdata[i],

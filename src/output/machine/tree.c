@@ -1,8 +1,8 @@
 /* A machine and its bind orders as text and as JSON. */
 #include "base/text.h"
 #include "output/machine/details.h"
-#include "output/machine/grid.h"
 #include "output/machine/views.h"
+#include "output/text/terminal.h"
 #include "topology/facts.h"
 #include "topology/parts.h"
 
@@ -34,13 +34,13 @@ static json_int_t number_of(const json_t *object, const char *key)
 	return json_integer_value(json_object_get(object, key));
 }
 
-static void add_cpus(struct libscols_line *row, const CpuSet *cpus)
+static void add_cpus(struct terminal_table *table, const CpuSet *cpus)
 {
 	g_autofree char *text = cpuset_text(cpus);
-	grid_add_cell(row, "%s", *text ? text : "-");
+	terminal_table_add_cell(table, "%s", *text ? text : "-");
 }
 
-static void add_size(struct libscols_line *row, json_int_t bytes)
+static void add_size(struct terminal_table *table, json_int_t bytes)
 {
 	static const char *const units[] = { "KiB", "MiB", "GiB", "TiB" };
 	double size = bytes / 1024.0;
@@ -49,13 +49,13 @@ static void add_size(struct libscols_line *row, json_int_t bytes)
 	for (; size >= 1000 && unit + 1 < G_N_ELEMENTS(units); unit++)
 		size /= 1024;
 	if (bytes)
-		grid_add_cell(row, "%.3g %s", size, units[unit]);
+		terminal_table_add_cell(table, "%.3g %s", size, units[unit]);
 	else
-		grid_add_cell(row, "-");
+		terminal_table_add_cell(table, "-");
 }
 
 struct tree {
-	Grid *grid;
+	struct terminal_table *table;
 	GHashTable *names[LEVEL_THREAD]; /* of each level's parts, by their lists of CPUs */
 	const CpuSet *cpuset;            /* names leave out what lies outside it */
 	const CpuSet *allowed;           /* NULL when all are */
@@ -73,51 +73,65 @@ static GHashTable *name_parts(const struct machine *machine, hwloc_obj_type_t ty
 	return names;
 }
 
-static void add_name(const struct tree *tree, struct libscols_line *row, enum level level,
-                     const CpuSet *cpus)
+static void add_name(const struct tree *tree, enum level level, const CpuSet *cpus)
 {
 	g_autoptr(CpuSet) named = hwloc_bitmap_alloc();
 
 	hwloc_bitmap_and(named, cpus, tree->cpuset);
 	g_autofree char *list = cpuset_text(named);
 	const char *name = *list ? g_hash_table_lookup(tree->names[level], list) : NULL;
-	grid_add_cell(row, "%s", name ?: "-");
+	terminal_table_add_cell(tree->table, "%s", name ?: "-");
 }
 
-static void add_parts(const struct tree *tree, struct libscols_line *parent,
+/* The row that the next ones hang from. */
+struct branch {
+	const char *stem; /* the lines to their left; NULL at the top */
+	const struct treadle_cpu *end;
+};
+
+static void add_parts(const struct tree *tree, struct branch parent,
                       const struct treadle_cpu *first, const struct treadle_cpu *end,
                       enum level level)
 {
-	for (const struct treadle_cpu *next; level < LEVEL_THREAD && first < end; first = next) {
-		struct libscols_line *row = parent;
-		next = cpu_run_end(first, end, level);
-		if (cpu_id(first, level) >= 0) {
-			g_autoptr(CpuSet) cpus = hwloc_bitmap_alloc();
-			for (const struct treadle_cpu *cpu = first; cpu < next; cpu++)
-				hwloc_bitmap_set(cpus, cpu->logical);
+	static const char *const lines[2][4] = { { "|-", "`-", "| ", "  " },
+		                                 { "├─", "└─", "│ ", "  " } };
+	const char *const *drawn = lines[g_get_charset(NULL)];
 
-			row = scols_table_new_line(tree->grid, parent);
-			grid_add_cell(row, "%s %d", level_name(level), cpu_id(first, level));
-			add_cpus(row, cpus);
-			add_name(tree, row, level, cpus);
-			if (tree->allowed) {
-				hwloc_bitmap_and(cpus, cpus, tree->allowed);
-				add_cpus(row, cpus);
-			}
+	for (const struct treadle_cpu *next; level < LEVEL_THREAD && first < end; first = next) {
+		next = cpu_run_end(first, end, level);
+		if (cpu_id(first, level) < 0) {
+			add_parts(tree, parent, first, next, level + 1);
+			continue;
 		}
-		add_parts(tree, row, first, next, level + 1);
+
+		bool last = next == parent.end;
+		g_autofree char *stem =
+			parent.stem ? g_strconcat(parent.stem, drawn[2 + last], NULL) : NULL;
+		g_autoptr(CpuSet) cpus = hwloc_bitmap_alloc();
+		for (const struct treadle_cpu *cpu = first; cpu < next; cpu++)
+			hwloc_bitmap_set(cpus, cpu->logical);
+		terminal_table_add_cell(tree->table, "%s%s%s %d", parent.stem ?: "",
+		                        stem ? drawn[last] : "", level_name(level),
+		                        cpu_id(first, level));
+		add_cpus(tree->table, cpus);
+		add_name(tree, level, cpus);
+		if (tree->allowed) {
+			hwloc_bitmap_and(cpus, cpus, tree->allowed);
+			add_cpus(tree->table, cpus);
+		}
+		add_parts(tree, (struct branch){ stem ?: "", next }, first, next, level + 1);
 	}
 }
 
 static void print_parts(FILE *out, const struct machine *machine)
 {
 	const struct treadle_cpu *cpus = machine->topology->cpus;
-	g_autoptr(Grid) grid = grid_create("+PART", "CPUS", "NAME", NULL);
+	struct terminal_table *table = terminal_table_create(CELLS("<PART", "<CPUS", "<NAME"));
 	g_autoptr(GHashTable) nodes = name_parts(machine, HWLOC_OBJ_NUMANODE);
 	g_autoptr(GHashTable) packages = name_parts(machine, HWLOC_OBJ_PACKAGE);
 	g_autoptr(GHashTable) cores = name_parts(machine, HWLOC_OBJ_CORE);
 	struct tree tree = {
-		.grid = grid,
+		.table = table,
 		.names = { nodes, packages, nodes, cores },
 		.cpuset = machine->hwloc ? hwloc_topology_get_allowed_cpuset(machine->hwloc)
 		                         : machine->allowed,
@@ -127,90 +141,86 @@ static void print_parts(FILE *out, const struct machine *machine)
 		if (!hwloc_bitmap_isset(machine->allowed, cpus[i].logical))
 			tree.allowed = machine->allowed;
 	if (tree.allowed)
-		grid_add_column(grid, "ALLOWED");
-	add_parts(&tree, NULL, cpus, cpus + machine->topology->size, 0);
-	grid_print(out, grid);
+		terminal_table_add_column(table, "<ALLOWED");
+	add_parts(&tree, (struct branch){ 0 }, cpus, cpus + machine->topology->size, 0);
+	terminal_table_print_whole(table, out, "\n");
 }
 
 static void print_nodes(FILE *out, const struct machine *machine)
 {
 	json_auto_t *nodes = details_nodes(machine);
-	g_autoptr(Grid) grid = grid_create(">NODE", "CPUS", ">MEMORY", NULL);
+	struct terminal_table *table = terminal_table_create(CELLS("NODE", "<CPUS", "MEMORY"));
 	json_t *node, *distance;
 	size_t i, to;
 
 	json_array_foreach(nodes, i, node)
 	{
-		g_autofree char *heading = g_strdup_printf(">%s%lld", i ? "" : "DISTANCE TO ",
-		                                           number_of(node, "node"));
+		g_autofree char *heading =
+			g_strdup_printf("%s%lld", i ? "" : "DISTANCE TO ", number_of(node, "node"));
 		if (json_array_size(json_object_get(node, "distances")))
-			grid_add_column(grid, heading);
+			terminal_table_add_column(table, heading);
 	}
 	json_array_foreach(nodes, i, node)
 	{
-		struct libscols_line *row = scols_table_new_line(grid, NULL);
 		const char *cpus = text_of(node, "cpus"), *type = text_of(node, "type");
-		grid_add_cell(row, "%lld", number_of(node, "node"));
-		grid_add_cell(row, *type ? "%s (%s)" : "%s", *cpus ? cpus : "-", type);
-		add_size(row, number_of(node, "memory_bytes"));
-		json_array_foreach(json_object_get(node, "distances"), to, distance) grid_add_cell(
-			row, json_is_null(distance) ? "-" : "%lld", json_integer_value(distance));
+		terminal_table_add_cell(table, "%lld", number_of(node, "node"));
+		terminal_table_add_cell(table, *type ? "%s (%s)" : "%s", *cpus ? cpus : "-", type);
+		add_size(table, number_of(node, "memory_bytes"));
+		json_array_foreach(json_object_get(node, "distances"), to, distance)
+			terminal_table_add_cell(table, json_is_null(distance) ? "-" : "%lld",
+		                                json_integer_value(distance));
 	}
-	grid_print(out, grid);
+	terminal_table_print_whole(table, out, "\n");
 }
 
 static void print_caches(FILE *out, const struct machine *machine)
 {
-	const size_t list_width = 52;
+	const size_t list_width = 54;
 	json_auto_t *caches = details_caches(machine);
-	g_autoptr(Grid) grid = grid_create("CACHE", ">SIZE", ">COUNT", "SHARED BY", NULL);
+	struct terminal_table *table =
+		terminal_table_create(CELLS("<CACHE", "SIZE", "COUNT", "<SHARED BY"));
 	json_t *cache;
 	size_t i;
 
 	json_array_foreach(caches, i, cache)
 	{
-		struct libscols_line *row = scols_table_new_line(grid, NULL);
 		json_t *groups = json_object_get(cache, "cpus"), *group;
-		grid_add_cell(row, "%s", text_of(cache, "name"));
-		add_size(row, number_of(cache, "bytes"));
-		grid_add_cell(row, "%zu", json_array_size(groups));
+		terminal_table_add_cell(table, "%s", text_of(cache, "name"));
+		add_size(table, number_of(cache, "bytes"));
+		terminal_table_add_cell(table, "%zu", json_array_size(groups));
 		if (!json_is_true(json_object_get(cache, "shared"))) {
-			grid_add_cell(row, "one core");
+			terminal_table_add_cell(table, "one core");
 			continue;
 		}
 
-		g_autoptr(GString) line = g_string_new(NULL);
+		g_autoptr(GString) list = g_string_new(NULL);
 		size_t index;
 		json_array_foreach(groups, index, group)
-		{
-			if (line->len && line->len + json_string_length(group) > list_width) {
-				scols_line_set_data(row, 3, line->str);
-				row = scols_table_new_line(grid, NULL);
-				g_string_truncate(line, 0);
-			}
-			g_string_append_printf(line, "[%s] ", json_string_value(group));
-		}
-		scols_line_set_data(row, 3, line->str);
+			g_string_append_printf(list, "[%s] ", json_string_value(group));
+		g_auto(GStrv) lines = text_wrap(list->str, list_width, list_width);
+		terminal_table_add_cell(table, "%s", *lines);
+		for (char **line = lines + 1; *line; line++)
+			terminal_table_add(table, CELLS("", "", "", *line));
 	}
-	grid_print(out, grid);
+	terminal_table_print_whole(table, out, "\n");
 }
 
 static void print_kinds(FILE *out, const struct machine *machine)
 {
 	json_auto_t *kinds = details_kinds(machine);
-	g_autoptr(Grid) grid = grid_create("CORE KIND", "CPUS", ">MAX MHZ", NULL);
+	struct terminal_table *table =
+		terminal_table_create(CELLS("<CORE KIND", "<CPUS", "MAX MHZ"));
 	json_t *kind;
 	size_t i;
 
 	json_array_foreach(kinds, i, kind)
 	{
-		struct libscols_line *row = scols_table_new_line(grid, NULL);
-		grid_add_cell(row, "%s", text_of(kind, "kind"));
-		grid_add_cell(row, "%s", text_of(kind, "cpus"));
-		grid_add_cell(row, number_of(kind, "max_mhz") ? "%lld" : "-",
-		              number_of(kind, "max_mhz"));
+		terminal_table_add_cell(table, "%s", text_of(kind, "kind"));
+		terminal_table_add_cell(table, "%s", text_of(kind, "cpus"));
+		terminal_table_add_cell(table, number_of(kind, "max_mhz") ? "%lld" : "-",
+		                        number_of(kind, "max_mhz"));
 	}
-	grid_print(out, grid);
+	terminal_table_print_whole(table, out, "\n");
 }
 
 void machine_print(FILE *out, const struct machine *machine)

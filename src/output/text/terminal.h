@@ -1,4 +1,7 @@
-/* Writing text for an 80-column terminal. Whatever is given is escaped first. */
+/*
+ * Writing text for people. Whatever is given is escaped first. Paragraphs are 80 columns wide, and
+ * what is too long for a terminal is cut there, but never in a file or a pipe.
+ */
 #pragma once
 
 #include <glib.h>
@@ -35,14 +38,23 @@ void terminal_wrap(const struct terminal *terminal, const char *style, const cha
 
 /*
  * A table. Titles end with NULL; one that starts with '<' is of a column of text, the others hold
- * figures. The widest text is shortened until the table fits.
+ * figures. The widest text is shortened until the table fits the terminal.
  */
 struct terminal_table;
 
 struct terminal_table *terminal_table_create(const char *const *titles);
+/* One space between columns, and not two. */
+void terminal_table_tighten(struct terminal_table *table);
+/* Only before the first cell. */
+void terminal_table_add_column(struct terminal_table *table, const char *title);
+/* Cells fill each row from the left. */
+G_GNUC_PRINTF(2, 3)
+void terminal_table_add_cell(struct terminal_table *table, const char *format, ...);
 /* Takes one string a column. */
 void terminal_table_add(struct terminal_table *table, const char *const *cells);
 /* Prints and frees it. */
 void terminal_table_print(struct terminal_table *table, const struct terminal *terminal);
+/* The same after `before`, but at the margin, never cut, and not at all if it has no rows. */
+void terminal_table_print_whole(struct terminal_table *table, FILE *out, const char *before);
 
 #define CELLS(...) ((const char *const[]){ __VA_ARGS__, NULL })

@@ -59,15 +59,13 @@ int paint_format(int y, int x, int width, enum style style, const char *format, 
 int paint_wrapped(int y, int end, int x, enum style style, const char *text)
 {
 	g_autofree char *safe = showable(text);
-	g_auto(GStrv) words = g_strsplit(safe, " ", -1);
+	size_t room = MAX(COLS - x, 1);
+	g_auto(GStrv) lines = text_wrap(safe, room, room);
 
-	for (char **word = words; *word && y < end; y++) {
-		g_autoptr(GString) line = g_string_new(*word++);
-		for (; *word && x + (int)(text_width(line->str) + 1 + text_width(*word)) <= COLS;
-		     word++)
-			g_string_append_printf(line, " %s", *word);
-		if (*word && y + 1 == end) {
-			while (x + (int)text_width(line->str) + 4 > COLS && strchr(line->str, ' '))
+	for (char **each = lines; *each && y < end; each++, y++) {
+		g_autoptr(GString) line = g_string_new(*each);
+		if (each[1] && y + 1 == end) {
+			while (text_width(line->str) + 4 > room && strchr(line->str, ' '))
 				g_string_truncate(line, strrchr(line->str, ' ') - line->str);
 			g_string_append(line, " ...");
 		}

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "output/text/terminal.h"
+#include "trace/thread_filter.h"
+#include "wire/thread_pattern.h"
 
 const struct column_info table_columns[COLUMN_COUNT] = {
 	[COLUMN_HELD] = { "held", "HELD", 4, 'h' },
@@ -49,16 +51,15 @@ GPtrArray *table_rows(const struct top_snapshot *snapshot, const struct selectio
 {
 	g_autofree char *filter = g_strstrip(g_utf8_make_valid(selection->filter, -1));
 	g_autofree char *folded = g_utf8_casefold(filter, -1);
+	/* It is typed a letter at a time, so any part of a name will do, in any case. */
 	g_autofree char *pattern = g_strconcat("*", folded, "*", NULL);
-	guint64 id = 0;
 	GPtrArray *rows = g_ptr_array_new();
 
-	g_ascii_string_to_unsigned(filter, 10, 1, UINT32_MAX, &id, NULL);
 	for (size_t i = 0; i < snapshot->rows->len; i++) {
 		struct top_row *row = &g_array_index(snapshot->rows, struct top_row, i);
 		g_autofree char *name = *filter ? g_utf8_casefold(row->name, -1) : NULL;
-		if (!name || row->pid == id || row->tid == id ||
-		    g_pattern_match_simple(pattern, name))
+		if (!name || thread_filter_matches(filter, row->name, row->pid, row->tid) ||
+		    thread_pattern_spells(pattern, name))
 			g_ptr_array_add(rows, row);
 	}
 	g_ptr_array_sort_with_data(rows, compare_rows, GINT_TO_POINTER(selection->sort));
@@ -153,19 +154,29 @@ static void print_line(FILE *out, const char *lead, char *text)
 	g_free(text);
 }
 
-static void print_row(FILE *out, const struct catalog *catalog, const struct top_snapshot *snapshot,
-                      const struct top_row *row)
+static void print_rows(FILE *out, const struct catalog *catalog,
+                       const struct top_snapshot *snapshot, const GPtrArray *rows)
 {
-	int width = table_columns[COLUMN_NAME].width;
-	g_autofree char *name = terminal_fit(row->name, width);
+	struct terminal_table *table = terminal_table_create(CELLS("PID", "TID", "<THREAD"));
 
-	fprintf(out, "%7u %7u %s%*s", row->pid, row->tid, name, width - (int)text_width(name), "");
+	terminal_table_tighten(table);
 	for (int column = 0; column < COLUMN_FIGURES; column++)
-		fprintf(out, " %*s", table_columns[column].width,
-		        table_figure(snapshot, row, column).text);
-	print_line(out, " ",
-	           row->stack ? catalog_place(catalog, catalog_site(catalog, row->stack))
-	                      : g_strdup("-"));
+		terminal_table_add_column(table, table_columns[column].title);
+	terminal_table_add_column(table, "<LINE");
+	for (size_t i = 0; i < rows->len; i++) {
+		const struct top_row *row = rows->pdata[i];
+		g_autofree char *place =
+			row->stack ? catalog_place(catalog, catalog_site(catalog, row->stack))
+				   : NULL;
+		terminal_table_add_cell(table, "%u", row->pid);
+		terminal_table_add_cell(table, "%u", row->tid);
+		terminal_table_add_cell(table, "%s", row->name);
+		for (int column = 0; column < COLUMN_FIGURES; column++)
+			terminal_table_add_cell(table, "%s",
+			                        table_figure(snapshot, row, column).text);
+		terminal_table_add_cell(table, "%s", place ?: "-");
+	}
+	terminal_table_print_whole(table, out, "");
 }
 
 void table_print(FILE *out, const struct catalog *catalog, const struct top_snapshot *snapshot,
@@ -178,13 +189,7 @@ void table_print(FILE *out, const struct catalog *catalog, const struct top_snap
 	const struct top_row *holder = table_holder(snapshot);
 
 	print_line(out, "", table_summary(snapshot));
-	fprintf(out, "%7s %7s %-*s", "PID", "TID", table_columns[COLUMN_NAME].width,
-	        table_columns[COLUMN_NAME].title);
-	for (int column = 0; column < COLUMN_FIGURES; column++)
-		fprintf(out, " %*s", table_columns[column].width, table_columns[column].title);
-	fputs(" LINE\n", out);
-	for (size_t i = 0; i < rows->len; i++)
-		print_row(out, catalog, snapshot, rows->pdata[i]);
+	print_rows(out, catalog, snapshot, rows);
 	if (holder)
 		print_line(out, "holder: ", table_state(snapshot, holder));
 	if (holder && holder->stack)
