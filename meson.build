@@ -19,6 +19,7 @@ libraries = [
   dependency('glib-2.0', version: '>=2.68', include_type: 'system'),
   dependency('hwloc', version: '>=2.4'),
   dependency('jansson'),
+  dependency('libdw'),
   dependency('libelf'),
   dependency('libevent_core'),
   dependency('libevent_extra'),
@@ -27,6 +28,7 @@ libraries = [
   dependency('ncursesw'),
   dependency('threads'),
   dependency('zlib'),
+  cc.find_library('iberty'),
   cc.find_library('m'),
 ]
 

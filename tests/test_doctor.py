@@ -53,7 +53,7 @@ def test_a_running_process():
         child.stdout.readline()
         found = checks("-p", child.pid)
     assert found["Its CPUs"]["text"].startswith(("0,", "0;"))
-    assert found["Its GIL"]["verdict"] == "limited"
+    assert found["Its waits"]["verdict"] == "ok"
     assert f"no process {child.pid}" in treadle("doctor", "-p", child.pid, status=1).stderr
 
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "capture/kernel/unprobed.h"
 #include "capture/probe/inject.h"
 #include "linux/procfs.h"
 #include "process/attach/refusal.h"
@@ -132,6 +133,14 @@ static bool try_members(struct attach *attach, int64_t now, int skipped)
 	return any;
 }
 
+static bool may_become_python(int pid)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+	g_autofree char *program = g_file_read_link(link, NULL);
+	g_autofree char *python = program ? unprobed_python_name(program) : NULL;
+	return python || g_regex_match_simple("/((ba|da|z)?sh|env)$", program ?: "", 0, 0);
+}
+
 /* The process may be a shell or a supervisor, or have been started just a moment ago. */
 static bool start(struct attach *attach, GError **error)
 {
@@ -145,8 +154,10 @@ static bool start(struct attach *attach, GError **error)
 			break;
 		const struct member *first =
 			g_hash_table_lookup(attach->members, GINT_TO_POINTER(attach->pid));
-		if (!first || !is_younger(first, STARTUP_PATIENCE))
-			return false;
+		/* Any Python that starts later is found by attach_step(). */
+		if (!first || !is_younger(first, STARTUP_PATIENCE) ||
+		    (injection == INJECTION_NO_PYTHON && !may_become_python(attach->pid)))
+			break;
 	}
 	g_clear_error(error);
 	return true;

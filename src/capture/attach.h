@@ -5,7 +5,7 @@
 
 struct attach;
 
-/* Fails unless the process or a descendant is a Python that is now being recorded. */
+/* Gives each Python among them the probe. Nothing is loaded into any other program. */
 struct attach *attach_create(int pid, struct session *session, struct catalog *catalog,
                              GError **error);
 /* Puts every process's calls back. Destroy the session first. */

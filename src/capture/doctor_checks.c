@@ -257,8 +257,13 @@ bool doctor_checks_process(GArray *checks, int pid, GError **error)
 		return error_set(error, "there is no process %d\nFind its id with ps or pgrep.",
 		                 pid);
 	procfs_field(status, "TracerPid", &tracer);
-	if (tracer ? refusal_explain(pid, pid, EPERM, &refusal)
-	           : injector_finds_python(pid, &refusal))
+	enum injection found = injector_examine(pid, &refusal);
+	if (found == INJECTION_DONE && tracer)
+		refusal_explain(pid, pid, EPERM, &refusal);
+	if (found == INJECTION_NO_PYTHON)
+		doctor_checks_add(checks, "Its waits", VERDICT_OK,
+		                  "it runs no Python, so its threads are sampled from outside");
+	else if (!refusal)
 		doctor_checks_add(checks, "Its GIL", VERDICT_OK,
 		                  "it runs a Python that treadle can read");
 	else

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/array.h"
 #include "base/units.h"
 #include "capture/kernel/kernel.h"
 #include "capture/merge.h"
@@ -70,6 +71,21 @@ static void ring_destroy(gpointer data)
 	g_free(ring);
 }
 
+static bool records_python(void *session, int pid)
+{
+	return session_records(session, pid);
+}
+
+static bool runs_python(void *session, uint32_t thread)
+{
+	return *id_array_at(((struct session *)session)->shared.states, uint64_t, thread);
+}
+
+static uint32_t python_stack(void *session, uint32_t thread)
+{
+	return session_stack(session, thread);
+}
+
 struct session *session_create(struct catalog *catalog, const struct session_options *options,
                                event_sink *sink, void *context, GError **error)
 {
@@ -87,12 +103,15 @@ struct session *session_create(struct catalog *catalog, const struct session_opt
 		python_observer_create(&session->shared, options->period, sink, context);
 	session->waits = wait_reader_create(&session->shared);
 	session->wait_stream = (struct stream){ .read = read_waits, .context = session->waits };
-	session->kernel =
-		kernel_create(session->shared.task_ids,
-	                      &(struct kernel_options){ .epoch = session->shared.clock.epoch,
-	                                                .sample_period = options->kernel_period,
-	                                                .switches = options->switches,
-	                                                .native = options->native });
+	const struct kernel_options kernel = {
+		.epoch = session->shared.clock.epoch,
+		.sample_period = options->kernel_period,
+		.poll_period = options->period,
+		.python = { records_python, runs_python, python_stack, session },
+		.switches = options->switches,
+		.native = options->native,
+	};
+	session->kernel = kernel_create(session->shared.task_ids, &kernel);
 	if (!listener_init(&session->listener, error)) {
 		session_destroy(session);
 		return NULL;
@@ -126,6 +145,7 @@ void session_watch(struct session *session, int pid, bool fresh)
 
 void session_attached(struct session *session, int pid)
 {
+	kernel_attached(session->kernel, pid);
 	python_observer_attached(session->observer, pid);
 }
 
@@ -320,6 +340,7 @@ uint64_t session_finish(struct session *session)
 
 void session_forget(struct session *session, uint64_t before)
 {
+	kernel_forget(session->kernel, before);
 	ring_context_forget(&session->shared, before);
 }
 

@@ -227,3 +227,11 @@ bool procfs_schedstat(int pid, int tid, struct task_schedstat *stat)
 	stat->slices = g_ascii_strtoull(at, &at, 10);
 	return true;
 }
+
+bool mapping_is_libc(const struct mapping *mapping)
+{
+	const char *name = strrchr(mapping->path, '/') ?: "";
+
+	return g_str_has_prefix(name, "/libc.so") || g_str_has_prefix(name, "/libc-2.") ||
+	       g_str_has_prefix(name, "/libpthread");
+}

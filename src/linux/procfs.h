@@ -66,3 +66,5 @@ struct mapping {
 GArray *procfs_maps(int pid);
 /* NULL where nothing is mapped. */
 const struct mapping *mapping_at(const GArray *maps, uint64_t address);
+/* Whether it is of glibc's libc or libpthread. */
+bool mapping_is_libc(const struct mapping *mapping);

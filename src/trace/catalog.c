@@ -369,7 +369,7 @@ char *catalog_place(const struct catalog *catalog, uint32_t frame)
 
 	if (!frame)
 		return g_strdup("an unknown line");
-	if (!(entry->flags & FRAME_NATIVE))
+	if (!(entry->flags & FRAME_NATIVE) || entry->line)
 		return g_strdup_printf("%s:%u", name, entry->line);
 	return *entry->function ? g_strdup_printf("%s in %s", entry->function, name)
 	                        : g_strdup(name);

@@ -60,7 +60,7 @@ struct thread_entry {
 
 enum frame_flag {
 	FRAME_USER = 1,   /* outside the standard library and installed packages */
-	FRAME_NATIVE = 2, /* `file` is a library and `function` a symbol */
+	FRAME_NATIVE = 2, /* `file` is a library, unless debug information gave a `line` */
 };
 
 struct frame_entry {

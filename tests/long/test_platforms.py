@@ -12,8 +12,9 @@ from support import CACHE, PYTHONS, ROOT, TREADLE, WORKLOADS, script
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="made for an x86-64 host")
 
-LIBRARIES = """libc6-dev libelf-dev libevent-dev libglib2.0-dev libhwloc-dev libjansson-dev
-    libncurses-dev libprotobuf-c-dev libzstd-dev python3 zlib1g-dev""".split()
+LIBRARIES = """libc6-dev libdw-dev libelf-dev libevent-dev libglib2.0-dev libhwloc-dev
+    libiberty-dev libjansson-dev libncurses-dev libprotobuf-c-dev libzstd-dev python3
+    zlib1g-dev""".split()
 
 CROSS_FILE = """
     [binaries]

@@ -120,10 +120,12 @@ void blocked_call_on_descriptor(struct descriptors *descriptors, int id, int fd,
 }
 
 /* After a stop, a wait with a time-out goes on as restart_syscall, with its old arguments. */
-static long restarted_call(int pid, int tid)
+static long original_call(int pid, int tid, const struct task_syscall *syscall)
 {
 	char function[128];
 
+	if (syscall->number != SYS_restart_syscall)
+		return syscall->number;
 	if (!procfs_read(function, sizeof(function), "/proc/%d/task/%d/wchan", pid, tid))
 		return -1;
 	return strstr(function, "futex")       ? SYS_futex
@@ -155,28 +157,45 @@ static void read_subject(struct descriptors *descriptors, int pid, int tid, enum
 	}
 }
 
-bool blocked_call_read(struct descriptors *descriptors, int pid, int tid,
-                       const struct task_stat *stat, struct blocked_call *call)
+bool blocked_call_is_futex(int pid, int tid, const struct task_syscall *syscall)
 {
-	*call = (struct blocked_call){ .kind = RESOURCE_KINDS };
-	errno = stat->ending ? ESRCH : 0;
-	if (stat->ending || stat->state == 'R' || !procfs_syscall(pid, tid, &call->syscall))
-		return false;
-	if (g_ascii_toupper(stat->state) == 'T') {
-		set_kind(call, RESOURCE_STOP, stat->state == 'T' ? "signal" : "debugger");
-		return true;
-	}
+	return original_call(pid, tid, syscall) == SYS_futex;
+}
 
-	long number = call->syscall.number;
-	if (number == SYS_restart_syscall)
-		number = restarted_call(pid, tid);
+void blocked_call_identify(struct descriptors *descriptors, int pid, int tid,
+                           const struct task_syscall *syscall, struct blocked_call *call)
+{
+	long number = original_call(pid, tid, syscall);
+
+	*call = (struct blocked_call){ .syscall = *syscall, .kind = RESOURCE_KINDS };
 	for (size_t i = 0; i < G_N_ELEMENTS(known_calls); i++) {
 		if (known_calls[i].number == number) {
 			set_kind(call, known_calls[i].kind, known_calls[i].type);
 			read_subject(descriptors, pid, tid, known_calls[i].subject, call);
 		}
 	}
+}
+
+bool blocked_call_read(struct descriptors *descriptors, int pid, int tid,
+                       const struct task_stat *stat, struct blocked_call *call)
+{
+	struct task_syscall syscall;
+
+	*call = (struct blocked_call){ .kind = RESOURCE_KINDS };
+	errno = stat->ending ? ESRCH : 0;
+	if (stat->ending || stat->state == 'R' || !procfs_syscall(pid, tid, &syscall))
+		return false;
+	call->syscall = syscall;
+	if (g_ascii_toupper(stat->state) == 'T')
+		set_kind(call, RESOURCE_STOP, stat->state == 'T' ? "signal" : "debugger");
+	else
+		blocked_call_identify(descriptors, pid, tid, &syscall, call);
 	return true;
+}
+
+bool blocked_call_has_owner(const struct blocked_call *call)
+{
+	return call->kind == RESOURCE_MUTEX || (call->kind == RESOURCE_JOIN && call->owner);
 }
 
 uint32_t blocked_call_resource(const struct blocked_call *call, struct catalog *catalog,
@@ -190,6 +209,6 @@ uint32_t blocked_call_resource(const struct blocked_call *call, struct catalog *
 		.name = call->name,
 	};
 
-	return call->kind == RESOURCE_MUTEX ? catalog_add(catalog, TABLE_RESOURCE, &entry)
+	return blocked_call_has_owner(call) ? catalog_add(catalog, TABLE_RESOURCE, &entry)
 	                                    : catalog_intern(catalog, TABLE_RESOURCE, &entry);
 }

@@ -28,6 +28,12 @@ struct blocked_call {
  */
 bool blocked_call_read(struct descriptors *descriptors, int pid, int tid,
                        const struct task_stat *stat, struct blocked_call *call);
+/* The same for a thread that is known to be blocked in `syscall`, and not stopped. */
+void blocked_call_identify(struct descriptors *descriptors, int pid, int tid,
+                           const struct task_syscall *syscall, struct blocked_call *call);
+bool blocked_call_is_futex(int pid, int tid, const struct task_syscall *syscall);
+/* Whether it waits for a mutex, or for one thread to end. */
+bool blocked_call_has_owner(const struct blocked_call *call);
 /* Fills in what a wait on a descriptor is for. `id` is the process or one of its threads. */
 void blocked_call_on_descriptor(struct descriptors *descriptors, int id, int fd,
                                 struct blocked_call *call);
@@ -35,8 +41,8 @@ void blocked_call_on_descriptor(struct descriptors *descriptors, int id, int fd,
 void blocked_call_on(struct blocked_call *call, const struct descriptor *descriptor);
 
 /*
- * The call's resource in the catalog. A mutex gets a new entry each time, which the caller keeps
- * by its address; the others are interned. `process` is an id in the catalog.
+ * The call's resource in the catalog. One with an owner gets a new entry each time, which the
+ * caller keeps by its address; the others are interned. `process` is an id in the catalog.
  */
 uint32_t blocked_call_resource(const struct blocked_call *call, struct catalog *catalog,
                                uint32_t process, uint16_t flags);

@@ -29,8 +29,7 @@ static bool is_libc_code(int tid, uint64_t address)
 	g_autoptr(GArray) maps = procfs_maps(tid);
 	const struct mapping *mapping = mapping_at(maps, address);
 
-	return mapping && (strstr(mapping->path, "/libc.so") || strstr(mapping->path, "/libc-") ||
-	                   strstr(mapping->path, "/libpthread"));
+	return mapping && mapping_is_libc(mapping);
 }
 
 static bool is_held_mutex(const struct __pthread_mutex_s *mutex, int operation, uint32_t expected)

@@ -4,12 +4,20 @@
 #include "capture/kernel/switches.h"
 #include "capture/kernel/unprobed.h"
 
+/* The sampler takes one part in this many of a core. */
+enum {
+	SHARE_IN_DETAIL = 50,
+	SHARE_IN_BACKGROUND = 300,
+};
+
 struct kernel {
 	struct tasks tasks;
 	struct counters counters;
 	struct switches switches;
 	struct perf *perf; /* NULL when refused or not wanted */
 	struct native *native;
+	struct native_stacks *stacks;
+	struct sampler *sampler;
 	struct unprobed *unprobed;
 	int refusal;
 	guint handed; /* of the gathered events */
@@ -57,8 +65,12 @@ struct kernel *kernel_create(struct task_ids *task_ids, const struct kernel_opti
 	kernel->unprobed = unprobed_create(&kernel->tasks);
 	if ((options->switches || options->native) && !(kernel->refusal = perf_refusal()))
 		kernel->perf = perf_create(options->epoch);
+	kernel->stacks = native_stacks_create(task_ids_catalog(task_ids));
+	kernel->sampler = sampler_create(&kernel->tasks, kernel->perf, kernel->stacks,
+	                                 &options->python, options->poll_period,
+	                                 options->native ? SHARE_IN_DETAIL : SHARE_IN_BACKGROUND);
 	if (kernel->perf && options->native)
-		kernel->native = native_create(&kernel->tasks, kernel->perf);
+		kernel->native = native_create(&kernel->tasks, kernel->perf, kernel->stacks);
 	switches_init(&kernel->switches, &kernel->counters, kernel->perf, kernel->native);
 	kernel->switches.wanted = kernel->perf && options->switches;
 	kernel->counters.dates_readings = !kernel->perf;
@@ -71,6 +83,8 @@ void kernel_destroy(struct kernel *kernel)
 	switches_deinit(&kernel->switches);
 	if (kernel->native)
 		native_destroy(kernel->native);
+	sampler_destroy(kernel->sampler);
+	native_stacks_destroy(kernel->stacks);
 	if (kernel->perf)
 		perf_destroy(kernel->perf);
 	unprobed_destroy(kernel->unprobed);
@@ -121,10 +135,22 @@ void kernel_poll(struct kernel *kernel, uint64_t now, bool last)
 	counters_poll(&kernel->counters, now, last);
 	if (kernel->native && !last)
 		native_poll(kernel->native, now);
+	if (!last)
+		sampler_poll(kernel->sampler, now);
 	unprobed_poll(kernel->unprobed, now, last);
 	if (last || quota != kernel->counters.quota || failure != kernel->switches.failure ||
 	    rested != kernel->switches.rested)
 		set_facts(kernel, last);
+}
+
+void kernel_attached(struct kernel *kernel, int pid)
+{
+	sampler_attached(kernel->sampler, pid);
+}
+
+void kernel_forget(struct kernel *kernel, uint64_t before)
+{
+	sampler_forget(kernel->sampler, before);
 }
 
 size_t kernel_read(struct kernel *kernel, uint64_t until, struct event *events, size_t max)

@@ -5,14 +5,17 @@
  */
 #pragma once
 
+#include "capture/kernel/sampler.h"
 #include "capture/task_ids.h"
 #include "trace/event.h"
 
 struct kernel_options {
 	uint64_t epoch;         /* the CLOCK_MONOTONIC time that events count from */
 	uint64_t sample_period; /* of /proc; longer when there are too many threads to afford it */
-	bool switches;          /* ask for switch records */
-	bool native;            /* ask for samples of native code */
+	uint64_t poll_period;   /* between calls of kernel_poll() */
+	struct python_knowledge python;
+	bool switches; /* ask for switch records */
+	bool native;   /* sample the native code of Python threads, and all else more often */
 };
 
 struct kernel;
@@ -28,5 +31,8 @@ void kernel_watch(struct kernel *kernel, int pid, bool fresh);
  * program's zombie can still be asked, and completes the facts.
  */
 void kernel_poll(struct kernel *kernel, uint64_t now, bool last);
+/* As session_attached() and session_forget(). */
+void kernel_attached(struct kernel *kernel, int pid);
+void kernel_forget(struct kernel *kernel, uint64_t before);
 /* The gathered events up to `until`, in order of time; 0 when there are no more. */
 size_t kernel_read(struct kernel *kernel, uint64_t until, struct event *events, size_t max);

@@ -1,7 +1,6 @@
 #include "capture/kernel/native.h"
 
 #include "base/units.h"
-#include "capture/kernel/symbols.h"
 
 /* A thread is weighed each time it has run this long, or been switched in this often. */
 #define WEIGH_AFTER (2 * NS_PER_MS)
@@ -17,24 +16,23 @@ struct sampled {
 struct native {
 	struct tasks *tasks;
 	struct perf *perf;
-	struct symbols *symbols;
+	struct native_stacks *stacks;
 	GArray *sampled; /* the one that last ran long comes last */
 };
 
-struct native *native_create(struct tasks *tasks, struct perf *perf)
+struct native *native_create(struct tasks *tasks, struct perf *perf, struct native_stacks *stacks)
 {
 	struct native *native = g_new(struct native, 1);
 
 	native->tasks = tasks;
 	native->perf = perf;
-	native->symbols = symbols_create(task_ids_catalog(tasks->task_ids));
+	native->stacks = stacks;
 	native->sampled = g_array_new(false, false, sizeof(struct sampled));
 	return native;
 }
 
 void native_destroy(struct native *native)
 {
-	symbols_destroy(native->symbols);
 	g_array_unref(native->sampled);
 	g_free(native);
 }
@@ -99,7 +97,8 @@ void native_poll(struct native *native, uint64_t now)
 
 void native_note(struct native *native, const struct task *task, uint64_t time, uint64_t address)
 {
-	uint32_t frame = symbols_frame(native->symbols, task->process->pid, address, time);
+	uint32_t frame =
+		native_function(native->stacks, task->process->pid, task->tid, address, time);
 
 	if (frame)
 		tasks_emit(native->tasks, EVENT_NATIVE, task->id, time, frame);

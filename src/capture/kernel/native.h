@@ -6,10 +6,11 @@
 
 #include "capture/kernel/perf.h"
 #include "capture/kernel/tasks.h"
+#include "capture/native/stacks.h"
 
 struct native;
 
-struct native *native_create(struct tasks *tasks, struct perf *perf);
+struct native *native_create(struct tasks *tasks, struct perf *perf, struct native_stacks *stacks);
 void native_destroy(struct native *native);
 
 /* Chooses whom to sample, by the counters that were read at `now`. */

@@ -39,7 +39,7 @@ struct perf {
 	bool ready;
 };
 
-static int open_event(struct perf_event_attr attr, int tid, int cpu)
+int perf_open_event(struct perf_event_attr attr, int tid, int cpu)
 {
 	attr.size = sizeof(attr);
 	attr.type = PERF_TYPE_SOFTWARE;
@@ -63,7 +63,7 @@ static int open_switches(int tid, int cpu)
 		.comm = 1,
 	};
 
-	return open_event(attr, tid, cpu);
+	return perf_open_event(attr, tid, cpu);
 }
 
 int perf_refusal(void)
@@ -277,7 +277,7 @@ bool perf_sample(struct perf *perf, int tid)
 	};
 	struct ring ring = { .cpu = -1, .tid = tid };
 
-	int fd = open_event(attr, tid, -1);
+	int fd = perf_open_event(attr, tid, -1);
 	if (fd < 0 || !ring_map(&ring, fd, MIN_RING_PAGES))
 		return false;
 	g_array_append_val(perf->samplers, ring);

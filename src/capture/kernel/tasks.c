@@ -45,15 +45,19 @@ void tasks_deinit(struct tasks *tasks)
 	g_array_unref(tasks->events);
 }
 
-void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint64_t time,
-                uint64_t value)
+void tasks_emit_about(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint32_t resource,
+                      uint64_t time, uint64_t value)
 {
 	tasks->latest = MAX(tasks->latest, time);
 
-	struct event event = {
-		.time = tasks->latest, .value = value, .thread = thread, .kind = kind
-	};
+	struct event event = { tasks->latest, value, thread, resource, kind };
 	g_array_append_val(tasks->events, event);
+}
+
+void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint64_t time,
+                uint64_t value)
+{
+	tasks_emit_about(tasks, kind, thread, 0, time, value);
 }
 
 bool process_has_gil(const struct tasks *tasks, struct task_group *process)
@@ -61,7 +65,8 @@ bool process_has_gil(const struct tasks *tasks, struct task_group *process)
 	const struct catalog *catalog = task_ids_catalog(tasks->task_ids);
 
 	for (uint32_t id = catalog_size(catalog, TABLE_RESOURCE); !process->has_gil && id > 1; id--)
-		process->has_gil = catalog_resource(catalog, id - 1)->process == process->id;
+		process->has_gil = catalog_is_gil(catalog, id - 1) &&
+		                   catalog_resource(catalog, id - 1)->process == process->id;
 	return process->has_gil;
 }
 

@@ -78,6 +78,8 @@ void tasks_deinit(struct tasks *tasks);
 
 void tasks_emit(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint64_t time,
                 uint64_t value);
+void tasks_emit_about(struct tasks *tasks, enum event_kind kind, uint32_t thread, uint32_t resource,
+                      uint64_t time, uint64_t value);
 
 bool process_has_gil(const struct tasks *tasks, struct task_group *process);
 

@@ -286,28 +286,37 @@ static bool start(struct injector *injector, struct visit *visit, GError **error
 	return reach_network(injector, visit, error) && command(visit, ATTACH_START, error);
 }
 
-static enum survey visit_python(struct visit *visit, int pid, GError **error)
+static enum injection visit_python(struct visit *visit, int pid, GError **error)
 {
-	if (!(CAN_CALL_REMOTELY ||
-	      refuse(error, pid, "this works on x86-64 only\n" START_IT_INSTEAD)) ||
-	    !visit_init(visit, pid, error))
-		return SURVEY_UNSUPPORTED;
-	return interpreter_survey(&visit->process, visit->objects, visit->linkage, &visit->request,
-	                          error);
+	static const enum injection outcomes[] = {
+		[SURVEY_FOUND] = INJECTION_DONE,
+		[SURVEY_NO_PYTHON] = INJECTION_NO_PYTHON,
+		[SURVEY_STARTING] = INJECTION_TOO_EARLY,
+		[SURVEY_UNSUPPORTED] = INJECTION_REFUSED,
+	};
+	if (!visit_init(visit, pid, error))
+		return INJECTION_REFUSED;
+	enum survey survey = interpreter_survey(&visit->process, visit->objects, visit->linkage,
+	                                        &visit->request, error);
+	if (survey == SURVEY_NO_PYTHON || CAN_CALL_REMOTELY)
+		return outcomes[survey];
+	g_clear_error(error);
+	(void)refuse(error, pid, "for Python, this works on x86-64 only\n" START_IT_INSTEAD);
+	return INJECTION_REFUSED;
 }
 
-bool injector_finds_python(int pid, GError **error)
+enum injection injector_examine(int pid, GError **error)
 {
 	g_auto(visit_t) visit = { 0 };
-	return visit_python(&visit, pid, error) == SURVEY_FOUND;
+	return visit_python(&visit, pid, error);
 }
 
 enum injection injector_start(struct injector *injector, int pid, GError **error)
 {
 	g_auto(visit_t) visit = { 0 };
-	enum survey survey = visit_python(&visit, pid, error);
-	if (survey != SURVEY_FOUND)
-		return survey == SURVEY_UNSUPPORTED ? INJECTION_REFUSED : INJECTION_NO_PYTHON;
+	enum injection found = visit_python(&visit, pid, error);
+	if (found != INJECTION_DONE)
+		return found;
 	return start(injector, &visit, error) ? INJECTION_DONE : INJECTION_REFUSED;
 }
 

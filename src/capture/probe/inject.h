@@ -17,12 +17,13 @@ void injector_deinit(struct injector *injector);
 enum injection {
 	INJECTION_DONE,
 	INJECTION_NO_PYTHON, /* not yet, at least */
+	INJECTION_TOO_EARLY, /* its Python has not started */
 	INJECTION_REFUSED,
 };
 
-/* Whether the process runs a Python that can be attached to. It only reads. */
-bool injector_finds_python(int pid, GError **error);
-/* Sets the error unless it is done. A refusal leaves the program's calls as they were. */
+/* What injector_start() would find. It only reads. */
+enum injection injector_examine(int pid, GError **error);
+/* The last two set the error. A refusal leaves the program's calls as they were. */
 enum injection injector_start(struct injector *injector, int pid, GError **error);
 
 /* Whether the process's calls still lead to a probe that reports to this session. */

@@ -140,7 +140,7 @@ char *table_frame(const struct catalog *catalog, uint32_t frame)
 	const struct frame_entry *entry = catalog_frame(catalog, frame);
 	g_autofree char *place = catalog_place(catalog, frame);
 
-	if (!frame || entry->flags & FRAME_NATIVE)
+	if (!frame || (entry->flags & FRAME_NATIVE && !entry->line))
 		return g_steal_pointer(&place);
 	return g_strconcat(place, " in ", entry->function, *entry->source ? ": " : "",
 	                   entry->source, NULL);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "linux/procfs.h"
 #include "linux/remote_memory.h"
 #include "process/attach/refusal.h"
@@ -210,18 +209,10 @@ enum survey interpreter_survey(const struct remote_process *process, const GArra
 	}
 
 	int pid = process->pid;
-	g_autofree char *name = procfs_file(pid, "comm", NULL);
-	g_autofree char *shown = text_printable(name ? g_strchomp(name) : "");
-	if (best == SURVEY_NO_PYTHON)
-		(void)refuse(error, pid,
-		             "it (%s) is not Python, or is a statically linked one\n"
-		             "Find the interpreter with: pgrep -a python\n"
-		             "To see any program's threads and CPUs: treadle record -- COMMAND",
-		             shown);
-	else if (best == SURVEY_STARTING)
+	if (best == SURVEY_STARTING)
 		(void)refuse(error, pid,
 		             "its Python is not running\nTry again once it has started.");
-	else
+	else if (best == SURVEY_UNSUPPORTED)
 		(void)refuse(error, pid,
 		             "its Python is not one of CPython 3.8 to 3.15\n" START_IT_INSTEAD);
 	return best;

@@ -31,7 +31,7 @@ enum survey {
 
 /*
  * Fills in the request's image, slots, GILs and threads; a slot's `hook` is left as an attach_hook.
- * Sets the error unless it finds one.
+ * Sets the error for a Python that it cannot use.
  */
 enum survey interpreter_survey(const struct remote_process *process, const GArray *objects,
                                enum linkage linkage, struct attach_request *request,

@@ -1,0 +1,33 @@
+/*
+ * The states of threads that no probe covers, by looking at them from outside within a fixed share
+ * of a core. A blocked thread is read from /proc and a running one from perf's samples, so none is
+ * ever stopped. Of a Python thread, only the waits that its probe cannot see are reported.
+ */
+#pragma once
+
+#include "capture/kernel/perf.h"
+#include "capture/kernel/tasks.h"
+#include "capture/native/stacks.h"
+
+/* What the rest of the recording knows of Python. Threads and stacks are ids in the catalog. */
+struct python_knowledge {
+	bool (*records)(void *context, int pid);
+	bool (*runs_python)(void *context, uint32_t thread);
+	uint32_t (*stack)(void *context, uint32_t thread);
+	void *context;
+};
+
+struct sampler;
+
+/* `perf` may be NULL. `period` is the time between polls, and `share` is 1 in how many of a core.
+ */
+struct sampler *sampler_create(struct tasks *tasks, struct perf *perf, struct native_stacks *stacks,
+                               const struct python_knowledge *python, uint64_t period,
+                               unsigned share);
+void sampler_destroy(struct sampler *sampler);
+
+void sampler_poll(struct sampler *sampler, uint64_t now);
+/* A probe has just entered the process, and takes over the waits of its Python threads. */
+void sampler_attached(struct sampler *sampler, int pid);
+/* Lets the catalog reuse the ids of locks that ended before then. */
+void sampler_forget(struct sampler *sampler, uint64_t before);

@@ -1,0 +1,257 @@
+"""Programs without Python, and the native side of those with it, seen from outside."""
+
+import os
+import re
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from attach_support import attached, mappings, probes, running, visit
+from support import (
+    PROGRAMS,
+    PYTHON,
+    TREADLE,
+    compiled,
+    eventually,
+    finding,
+    kernel_allows,
+    record,
+    refusing,
+    report,
+    script,
+    thread_named,
+)
+
+SOURCE = PROGRAMS / "native_waits.c"
+BUILDS = {
+    "optimised": ["-g", "-O2", "-fomit-frame-pointer"],
+    "frame-pointers": ["-g", "-O0"],
+    "fixed-address": ["-gdwarf-4", "-gz", "-no-pie", "-fno-omit-frame-pointer"],
+}
+
+
+def line_of(comment):
+    lines = SOURCE.read_text().splitlines()
+    return next(n for n, text in enumerate(lines, 1) if text.endswith(f"/* {comment} */"))
+
+
+def scene(name, *flags):
+    return running(compiled("native_waits", *(flags or BUILDS["optimised"])), name)
+
+
+def seen(pid, wanted, **options):
+    """Records ever longer until `wanted` finds something in the report, and returns both."""
+    for milliseconds in 150, 300, 600, 1200, 2400, 4800:
+        visit(pid, f"{milliseconds}ms", **options)
+        result = report("out.treadle")
+        if found := wanted(result):
+            return result, found
+    raise AssertionError(result)
+
+
+def wait_for(name):
+    return lambda result: next((each for each in result["waits"] if each["object"] == name), None)
+
+
+needs_samples = pytest.mark.skipif(
+    not kernel_allows("perf"), reason="perf_event_open is refused here"
+)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_blocked_thread_has_its_whole_stack(build):
+    with scene("mutex", *BUILDS[build]) as program:
+        _, wait = seen(program.pid, wait_for("first_lock"))
+    own = [each for each in wait["at"]["stack"] if each["file"] == str(SOURCE)]
+    assert [(each["function"], each["line"]) for each in own] == [
+        ("take", line_of("inlined")),
+        ("look_up", line_of("waits")),
+        ("wait_for_mutex", line_of("caller")),
+    ]
+    assert wait["state"] == "lock" and not wait["idle"]
+    assert wait["at"]["source"] == "pthread_mutex_lock(lock); /* inlined */"
+
+
+def computing_owner(result):
+    wait = wait_for("first_lock")(result)
+    return wait and wait["culprit"] and wait["culprit"]["function"] == "rehash" and wait["culprit"]
+
+
+@pytest.mark.sanitize
+@needs_samples
+def test_contention_is_blamed_on_what_the_owner_computes():
+    with scene("mutex") as program:
+        _, culprit = seen(program.pid, computing_owner)
+    assert (culprit["thread"], culprit["line"]) == ("owner", line_of("computes"))
+
+
+def test_a_rwlock_leads_to_its_sleeping_writer_without_perf():
+    with scene("rwlock") as program:
+        result, found = seen(
+            program.pid,
+            lambda result: finding(result, "lock-contention"),
+            wrapper=refusing("perf_event_open"),
+        )
+    assert found["site"]["line"] == line_of("sleeps")
+    assert "table_lock" in found["text"] and "(owner)" in found["text"]
+    assert thread_named(result, "waiter")["time"]["lock_ns"] > 0
+    assert thread_named(result, "owner")["time"]["sleep_ns"] > 0
+
+
+@pytest.mark.sanitize
+def test_a_deadlock_is_found_and_nothing_is_loaded():
+    with scene("deadlock") as program:
+        tasks = Path(f"/proc/{program.pid}/task")
+        eventually(lambda: all(") S " in each.read_text() for each in tasks.glob("*/stat")))
+        before = list(mappings(program.pid))
+        _, found = seen(
+            program.pid, lambda result: finding(result, "deadlock"), wrapper=refusing("ptrace")
+        )
+        assert list(mappings(program.pid)) == before and not probes(program.pid)
+    assert all(word in found["text"] for word in ["left", "right", "first_lock", "second_lock"])
+
+
+def test_an_idle_program_has_states_and_no_finding():
+    with scene("idle") as program:
+        result = attached(program.pid, "400ms")
+    assert result["findings"] == []
+    wait = wait_for("work_arrived")(result)
+    assert (wait["state"], wait["idle"]) == ("signal", True)
+    assert line_of("reads") in [x["at"]["line"] for x in result["waits"] if x["state"] == "io"]
+
+
+def test_a_stripped_program_gives_offsets_that_addr2line_knows():
+    whole = compiled("native_waits", *BUILDS["frame-pointers"])
+    subprocess.run(["strip", "-o", "stripped", whole], check=True)
+    with running("./stripped", "mutex") as program:
+        _, wait = seen(program.pid, wait_for("pthread_mutex"))
+    offsets = [x["function"] for x in wait["at"]["stack"] if x["file"].endswith("/stripped")]
+    lines = subprocess.check_output(["addr2line", "-e", whole, *offsets], text=True)
+    assert re.findall(r":(\d+)", lines) == [str(line_of("inlined")), str(line_of("caller"))]
+
+
+def test_a_program_that_was_upgraded_keeps_its_names():
+    shutil.copy(compiled("native_waits", *BUILDS["optimised"]), "program")
+    with running("./program", "mutex") as program:
+        os.replace(shutil.copy("/bin/cat", "newer"), "program")
+        _, wait = seen(program.pid, wait_for("first_lock"))
+    assert wait["at"]["line"] == line_of("inlined")
+
+
+def test_cpp_names_are_demangled_and_its_headers_are_not_the_site():
+    source = script(
+        """
+        #include <cstdio>
+        #include <mutex>
+        #include <thread>
+        namespace store {
+        std::mutex guard;
+        template <class T> struct Cache {
+            __attribute__((noinline)) void get() { std::lock_guard<std::mutex> held(guard); }
+        };
+        }
+        int main() {
+            store::guard.lock();
+            std::thread([] { store::Cache<int>().get(); }).detach();
+            std::puts("ready"), std::fflush(stdout), std::getchar(), std::_Exit(0);
+        }
+        """,
+        "cache.cc",
+    )
+    subprocess.run(["c++", "-O1", "-g", "-pthread", source, "-o", "cache"], check=True)
+    with running("./cache") as program:
+        _, wait = seen(program.pid, wait_for("store::guard"))
+    assert (wait["at"]["function"], wait["at"]["line"]) == ("store::Cache<int>::get", 7)
+    assert "std::mutex::lock" in [each["function"] for each in wait["at"]["stack"]]
+
+
+def spinning(result):
+    return [each for each in result["threads"] if each["time"]["spinning_ns"]]
+
+
+@needs_samples
+def test_yielding_is_spinning():
+    with scene("yield") as program:
+        result, threads = seen(program.pid, spinning)
+    assert [each["name"] for each in threads] == ["spinner"]
+    assert wait_for("sched_yield")(result)["at"]["function"] == "keep_yielding"
+
+
+@needs_samples
+@pytest.mark.two_cpus
+def test_an_openmp_barrier_is_spinning(monkeypatch):
+    monkeypatch.setenv("GOMP_SPINCOUNT", "infinite")
+    monkeypatch.setenv("OMP_WAIT_POLICY", "active")
+    with scene("", "-g", "-fopenmp") as program:
+        _, wait = seen(program.pid, wait_for("OpenMP"))
+    assert wait["state"] == "spinning"
+
+
+NATIVE_DEADLOCK = """
+    import ctypes, os, threading
+    keeps_gil, drops_gil = ctypes.PyDLL(None), ctypes.CDLL(None)
+    mutex, taken = ctypes.create_string_buffer(64), threading.Event()
+    def receive():
+        drops_gil.pthread_mutex_lock(mutex)
+        taken.set()
+        while True:
+            pass
+    threading.Thread(target=receive, name="receiver").start()
+    taken.wait()
+    keeps_gil.alarm(1)
+    keeps_gil.pthread_mutex_lock(mutex)
+    """
+
+
+def test_a_mutex_inside_an_extension_deadlocks_with_the_gil():
+    result = record(*PYTHON, script(NATIVE_DEADLOCK), status=None)
+    found = finding(result, "deadlock")
+    assert "receiver" in found["text"] and "MainThread" in found["text"]
+    assert wait_for("pthread_mutex")(result)["at"]["line"] == 12
+
+
+def test_a_python_threads_wait_is_reported_once():
+    app = script("""
+        import os, threading, time
+        os.mkfifo("fifo")
+        # The probe has no hook for this call.
+        thread = threading.Thread(target=lambda: open("fifo").close())
+        thread.start()
+        time.sleep(0.3)
+        threading.Event().wait(0.3)
+        open("fifo", "w").close()
+        """)
+    waits = record(*PYTHON, app)["waits"]
+    long = [each for each in waits if each["at"]["line"] in (4, 6, 7) and each["at"]["source"]]
+    assert sorted((x["at"]["line"], x["state"], x["sampled"]) for x in long) == [
+        (4, "io", True),
+        (6, "sleep", False),
+        (7, "signal", False),
+    ]
+
+
+def test_a_library_that_claims_millions_of_sections_takes_no_memory():
+    odd = Path(shutil.copy(compiled("cpu_library", "-shared", "-fPIC"), "odd.so")).absolute()
+    count, at = 3_000_000, 1 << 20
+    with odd.open("r+b") as file:
+        for offset, data in (0x28, struct.pack("<Q", at)), (0x3C, bytes(4)):
+            os.pwrite(file.fileno(), data, offset)
+        os.pwrite(file.fileno(), struct.pack("<Q", count), at + 32)
+        file.truncate(at + 64 * count)
+    source = f"""if True:
+        import ctypes, sys, threading
+        library = ctypes.PyDLL("{odd}")
+        def work():
+            while True:
+                library.grind(30)
+        threading.Thread(target=work, daemon=True).start()
+        print("ready", flush=True)
+        sys.stdin.read()
+        """
+    with running(*PYTHON, "-c", source) as program:
+        command = [TREADLE, "record", "--duration", "500ms", "-p", str(program.pid)]
+        _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, TREADLE, command), 0)
+    assert status == 0 and usage.ru_maxrss < 200 << 10
