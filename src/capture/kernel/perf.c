@@ -19,12 +19,17 @@ enum {
 	RING_PAGES = 32,
 	MIN_RING_PAGES = 4,
 	DESCRIPTORS_MAX = 16384,
+	/* Each CPU adds about 1% to the cost of starting a thread that inherits events. */
+	INHERITING_CPUS_MAX = 16,
+	/* So many threads may have a ring of half the usual size; the rest get the smallest. */
+	ROOMY_RINGS = 64,
 	/* Not a divisor of any usual interval, so that samples do not fall in step with one. */
 	SAMPLE_PERIOD_NS = 1900000,
 };
 
 struct ring {
 	int fd, cpu, tid;
+	int followed; /* the one thread whose switches it has, on any CPU; or 0 */
 	struct perf_event_mmap_page *page;
 	size_t mapped;
 };
@@ -32,6 +37,7 @@ struct ring {
 struct perf {
 	uint64_t epoch;    /* on the clock that records bear */
 	GArray *switches;  /* of ring, one a CPU; unmapped until a thread is followed */
+	GArray *own;       /* of ring, one a followed thread, where events are not inherited */
 	GArray *samplers;  /* of ring */
 	GArray *followers; /* of int: events that write to the rings of others */
 	GArray *records;
@@ -58,7 +64,8 @@ static int open_switches(int tid, int cpu)
 	struct perf_event_attr attr = {
 		.config = PERF_COUNT_SW_DUMMY,
 		.context_switch = 1,
-		.inherit = 1,
+		.inherit = cpu >= 0,
+		.sample_type = cpu >= 0 ? 0 : PERF_SAMPLE_CPU,
 		.task = 1,
 		.comm = 1,
 	};
@@ -83,10 +90,8 @@ char *perf_explain(int code)
 	if (code == ENOSYS)
 		return g_strdup("this kernel or sandbox has no perf_event_open");
 	if (code == EMFILE)
-		return g_strdup(
-			"switch records need a descriptor for each CPU and each thread that "
-			"was already running; raise `ulimit -n`, or start the program "
-			"under treadle");
+		return g_strdup("switch records need more descriptors for this many threads; raise "
+		                "`ulimit -n`");
 	if (code == ENOMEM)
 		return g_strdup(
 			"no more memory can be locked for switch records; raise `ulimit -l`, "
@@ -173,6 +178,8 @@ struct perf *perf_create(uint64_t epoch)
 	perf->epoch = epoch - namespace_offset();
 	perf->switches = g_array_new(false, false, sizeof(struct ring));
 	perf->samplers = g_array_new(false, false, sizeof(struct ring));
+	perf->own = g_array_new(false, false, sizeof(struct ring));
+	g_array_set_clear_func(perf->own, ring_close);
 	perf->followers = g_array_new(false, false, sizeof(int));
 	perf->records = g_array_new(false, false, sizeof(struct perf_record));
 	g_array_set_clear_func(perf->samplers, ring_close);
@@ -189,6 +196,7 @@ void perf_destroy(struct perf *perf)
 	}
 	perf_unfollow_all(perf);
 	g_array_unref(perf->switches);
+	g_array_unref(perf->own);
 	g_array_unref(perf->samplers);
 	g_array_unref(perf->followers);
 	g_array_unref(perf->records);
@@ -226,17 +234,46 @@ bool perf_is_ready(struct perf *perf, uint64_t patience)
 /* Half of the limit stays free for the rest of treadle. */
 static bool has_descriptors(const struct perf *perf)
 {
-	size_t wanted = perf->followers->len + 2 * perf->switches->len + PERF_SAMPLERS_MAX;
+	size_t wanted = PERF_SAMPLERS_MAX +
+	                (perf_inherits(perf) ? perf->followers->len + 2 * perf->switches->len
+	                                     : perf->own->len + 1);
 	struct rlimit limit;
 
 	return wanted <= DESCRIPTORS_MAX && !getrlimit(RLIMIT_NOFILE, &limit) &&
 	       wanted <= limit.rlim_cur / 2;
 }
 
+bool perf_inherits(const struct perf *perf)
+{
+	return perf->switches->len <= INHERITING_CPUS_MAX;
+}
+
+static int follow_alone(struct perf *perf, int tid)
+{
+	struct ring ring = { .cpu = -1, .followed = tid };
+	int fd = open_switches(tid, -1);
+
+	if (fd < 0)
+		return errno;
+	if (!ring_map(&ring, fd, perf->own->len < ROOMY_RINGS ? RING_PAGES / 2 : MIN_RING_PAGES))
+		return ENOMEM;
+	g_array_append_val(perf->own, ring);
+	return 0;
+}
+
+void perf_prune(struct perf *perf, bool (*wanted)(void *context, int tid), void *context)
+{
+	for (guint i = perf->own->len; i--;)
+		if (!wanted(context, g_array_index(perf->own, struct ring, i).followed))
+			g_array_remove_index_fast(perf->own, i);
+}
+
 int perf_follow(struct perf *perf, int tid)
 {
 	if (!has_descriptors(perf))
 		return EMFILE;
+	if (!perf_inherits(perf))
+		return follow_alone(perf, tid);
 	for (guint i = 0; i < perf->switches->len; i++) {
 		struct ring *ring = &g_array_index(perf->switches, struct ring, i);
 		int fd = open_switches(tid, ring->cpu);
@@ -259,13 +296,9 @@ void perf_unfollow_all(struct perf *perf)
 {
 	perf->ready = false;
 	g_array_set_size(perf->followers, 0);
+	g_array_set_size(perf->own, 0);
 	for (guint i = 0; i < perf->switches->len; i++)
 		ring_close(&g_array_index(perf->switches, struct ring, i));
-}
-
-size_t perf_cpu_count(const struct perf *perf)
-{
-	return perf->switches->len;
 }
 
 bool perf_sample(struct perf *perf, int tid)
@@ -298,11 +331,14 @@ union raw_record {
 	uint64_t words[8];
 };
 
-static bool decode(const union raw_record *raw, struct perf_record *record)
+static bool decode(const struct ring *ring, const union raw_record *raw, struct perf_record *record)
 {
-	/* Every kind ends with the ids of the task and then the time. */
+	/* Every kind ends with the ids of the task, the time and, in a thread's own ring, the CPU.
+	 */
 	size_t words = raw->header.size / 8;
 
+	if (ring->followed)
+		record->cpu = raw->halves[2 * --words];
 	record->time = raw->words[words - 1];
 	record->pid = raw->halves[2 * words - 4];
 	record->tid = raw->halves[2 * words - 3];
@@ -375,7 +411,8 @@ static void ring_drain(struct perf *perf, struct ring *ring, uint64_t until)
 			for (size_t i = 1; i < words; i++)
 				raw.words[i] = data[(tail / 8 + i) & mask];
 			/* A sample that is lost takes nothing from the switch records. */
-			if (decode(&raw, &record) && (record.kind != PERF_LOST || !ring->tid)) {
+			if (decode(ring, &raw, &record) &&
+			    (record.kind != PERF_LOST || !ring->tid)) {
 				record.time = MAX((int64_t)(record.time - perf->epoch), 0);
 				if (record.time > until)
 					break;
@@ -403,6 +440,8 @@ const GArray *perf_drain(struct perf *perf, uint64_t until)
 	g_array_set_size(perf->records, 0);
 	for (guint i = 0; i < perf->switches->len; i++)
 		ring_drain(perf, &g_array_index(perf->switches, struct ring, i), until);
+	for (guint i = 0; i < perf->own->len; i++)
+		ring_drain(perf, &g_array_index(perf->own, struct ring, i), until);
 	for (guint i = 0; i < perf->samplers->len; i++)
 		ring_drain(perf, &g_array_index(perf->samplers, struct ring, i), until);
 	g_array_sort(perf->records, by_time);

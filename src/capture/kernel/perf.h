@@ -46,10 +46,17 @@ void perf_destroy(struct perf *perf);
  */
 bool perf_is_ready(struct perf *perf, uint64_t patience);
 
-/* Asks for the switches of a thread and of all that it starts from now on; 0 or an errno. */
+/*
+ * Whether a followed thread passes that on to all that it starts. That takes an event for each CPU,
+ * which the kernel copies for each new thread and visits at each switch. So on a large machine
+ * each thread gets one event of its own instead, once the record of its birth has been read.
+ */
+bool perf_inherits(const struct perf *perf);
+/* Asks for the switches of a thread; 0 or an errno. */
 int perf_follow(struct perf *perf, int tid);
+/* Closes the event of its own that any thread has, unless it is `wanted`. */
+void perf_prune(struct perf *perf, bool (*wanted)(void *context, int tid), void *context);
 void perf_unfollow_all(struct perf *perf);
-size_t perf_cpu_count(const struct perf *perf);
 
 enum {
 	PERF_SAMPLERS_MAX = 16

@@ -16,8 +16,6 @@
 #define LONGEST_REST (16 * NS_PER_S)
 
 enum {
-	/* Opening more events than this takes longer than a start may wait. */
-	FRESH_CPUS_MAX = 32,
 	/* The switches a second at which recording them takes about 2% of one core. */
 	RATE_MAX = 40000,
 };
@@ -56,9 +54,7 @@ static void follow(struct switches *switches, struct task *task)
 
 void switches_follow_fresh(struct switches *switches, struct task *task)
 {
-	bool quick = switches->wanted && perf_cpu_count(switches->perf) <= FRESH_CPUS_MAX;
-
-	if (switches->wanted && perf_is_ready(switches->perf, quick ? PATIENCE : 0) && quick) {
+	if (switches->wanted && perf_is_ready(switches->perf, PATIENCE)) {
 		follow(switches, task);
 		task->followed_at -= MIN(task->followed_at, FORK_TIME);
 	}
@@ -129,7 +125,7 @@ static void note_birth(struct switches *switches, const struct perf_record *reco
 			task_ids_name_thread(tasks->task_ids, task->id, NULL, name);
 		}
 	}
-	if (!task->followed && maker && maker->followed &&
+	if (perf_inherits(switches->perf) && !task->followed && maker && maker->followed &&
 	    (maker->followed_from_birth || maker->followed_at + FORK_TIME <= record->time)) {
 		task->followed = task->followed_from_birth = true;
 		task->followed_at = record->time;
@@ -267,6 +263,13 @@ static void rest_if_costly(struct switches *switches, uint64_t now)
 	switches->counted_since = now;
 }
 
+static bool is_followed(void *tasks, int tid)
+{
+	const struct task *task = task_find(tasks, tid);
+
+	return task && task->followed && !task->ended;
+}
+
 void switches_poll(struct switches *switches, uint64_t now, bool last)
 {
 	const GArray *records = perf_drain(switches->perf, now);
@@ -274,6 +277,7 @@ void switches_poll(struct switches *switches, uint64_t now, bool last)
 	for (guint i = 0; i < records->len; i++)
 		apply(switches, &g_array_index(records, struct perf_record, i), now);
 	place_silent(switches, now);
+	perf_prune(switches->perf, is_followed, switches->tasks);
 	if (!switches->wanted)
 		g_queue_clear(&switches->tasks->arrivals);
 	else if (!last && now >= switches->rest_until)
