@@ -47,8 +47,8 @@ static uint32_t below(struct model *model, uint32_t limit)
 
 static void define(struct model *model, struct catalog *catalog)
 {
-	uint32_t process =
-		catalog_add(catalog, TABLE_PROCESS, &(struct process_entry){ 1000, 1, "python3" });
+	uint32_t process = catalog_add(catalog, TABLE_PROCESS,
+	                               &(struct process_entry){ 1000, 1, .name = "python3" });
 
 	catalog_add(catalog, TABLE_RESOURCE,
 	            &(struct resource_entry){ process, .python = "3.12.0" });

@@ -77,7 +77,7 @@ uint32_t task_ids_process(struct task_ids *task_ids, int pid, uint64_t time)
 
 	struct task_stat stat = { 0 };
 	procfs_stat(pid, pid, &stat);
-	struct process_entry entry = { pid, stat.parent_pid, stat.name };
+	struct process_entry entry = { pid, stat.parent_pid, .name = stat.name };
 	return enrol(task_ids->processes, pid, pid,
 	             catalog_add(task_ids->catalog, TABLE_PROCESS, &entry));
 }

@@ -32,7 +32,7 @@ struct cgroup {
 	int users;
 	double quota;
 	GArray *meters;
-	uint64_t surveyed_at, read_at, throttled;
+	uint64_t surveyed_at, read_at, throttled, claimed;
 };
 
 static void mount_clear(void *pointer)
@@ -99,6 +99,38 @@ void cgroups_destroy(struct cgroups *cgroups)
 	g_free(cgroups);
 }
 
+bool cgroups_are_mounted(const struct cgroups *cgroups)
+{
+	return cgroups->mounts->len;
+}
+
+static double read_quota(const char *folder, bool v2)
+{
+	char quota[64], period[64], *rest;
+
+	if (!procfs_read(quota, sizeof(quota), "%s/%s", folder,
+	                 v2 ? "cpu.max" : "cpu.cfs_quota_us"))
+		return 0;
+	/* No limit is "max" in v2 and -1 in v1. */
+	long long allowed = strtoll(quota, &rest, 10);
+	if (allowed <= 0 ||
+	    (!v2 && !procfs_read(period, sizeof(period), "%s/cpu.cfs_period_us", folder)))
+		return 0;
+	long long every = strtoll(v2 ? rest : period, NULL, 10);
+	return every > 0 ? (double)allowed / (double)every : 0;
+}
+
+/* Shortens the path to the nearest group that has a quota, if there is one. */
+static void climb_to_quota(char *folder, size_t top, bool v2)
+{
+	g_autofree char *at = g_strdup(folder);
+
+	for (; read_quota(at, v2) == 0; *strrchr(at, '/') = '\0')
+		if (strlen(at) <= top)
+			return;
+	folder[strlen(at)] = '\0';
+}
+
 static struct cgroup *get_by_path(struct cgroups *cgroups, const char *path, bool v2)
 {
 	for (guint i = 0; i < cgroups->mounts->len; i++) {
@@ -112,6 +144,7 @@ static struct cgroup *get_by_path(struct cgroups *cgroups, const char *path, boo
 
 		const char *below = strcmp(path + skip, "/") ? path + skip : "";
 		g_autofree char *folder = g_strconcat(mount->point, below, NULL);
+		climb_to_quota(folder, strlen(mount->point), v2);
 		struct cgroup *cgroup = g_hash_table_lookup(cgroups->groups, folder);
 		if (!cgroup) {
 			cgroup = g_new0(struct cgroup, 1);
@@ -156,22 +189,6 @@ void cgroup_put(struct cgroups *cgroups, struct cgroup *cgroup)
 	g_free(cgroup);
 }
 
-static double read_quota(const char *folder, bool v2)
-{
-	char quota[64], period[64], *rest;
-
-	if (!procfs_read(quota, sizeof(quota), "%s/%s", folder,
-	                 v2 ? "cpu.max" : "cpu.cfs_quota_us"))
-		return 0;
-	/* No limit is "max" in v2 and -1 in v1. */
-	long long allowed = strtoll(quota, &rest, 10);
-	if (allowed <= 0 ||
-	    (!v2 && !procfs_read(period, sizeof(period), "%s/cpu.cfs_period_us", folder)))
-		return 0;
-	long long every = strtoll(v2 ? rest : period, NULL, 10);
-	return every > 0 ? (double)allowed / (double)every : 0;
-}
-
 static bool read_meter(const struct cgroup *cgroup, const char *path, uint64_t *ns)
 {
 	char text[1024];
@@ -193,7 +210,7 @@ static void add_meter(struct cgroup *cgroup, const char *folder, const char *nam
 		g_free(meter.path);
 }
 
-static void binding_status(struct cgroup *cgroup)
+static void survey(struct cgroup *cgroup)
 {
 	g_autofree char *folder = g_strdup(cgroup->folder);
 
@@ -234,7 +251,7 @@ static void refresh(struct cgroup *cgroup, uint64_t now)
 	cgroup->throttled += most;
 
 	if (!cgroup->surveyed || now >= cgroup->surveyed_at + LIMITS_LAST) {
-		binding_status(cgroup);
+		survey(cgroup);
 		cgroup->surveyed = true;
 		cgroup->surveyed_at = now;
 	}
@@ -250,4 +267,12 @@ uint64_t cgroup_throttled(struct cgroup *cgroup, uint64_t now)
 {
 	refresh(cgroup, now);
 	return cgroup->throttled;
+}
+
+uint64_t cgroup_claim_throttled(struct cgroup *cgroup, uint64_t now)
+{
+	uint64_t fresh = cgroup_throttled(cgroup, now) - cgroup->claimed;
+
+	cgroup->claimed += fresh;
+	return fresh;
 }

@@ -36,7 +36,6 @@ struct stand_in {
 };
 
 static struct stand_in *current;
-static _Atomic uint64_t continued_at;
 
 static bool is_fault(int number)
 {
@@ -86,8 +85,6 @@ static void take_signal(int number, siginfo_t *info, void *context)
 
 	if (is_fault(number) && (info->si_code > 0 || info->si_pid == getpid()))
 		survive_fault(number);
-	if (number == SIGCONT)
-		continued_at = monotonic_ns();
 	(void)!write(current->arrivals[1], info, sizeof(*info));
 	errno = saved;
 }
@@ -362,11 +359,6 @@ bool stand_in_check(struct stand_in *stand_in, bool *interrupted)
 	if (atomic_exchange(&stand_in->interrupted, false) && interrupted)
 		*interrupted = true;
 	return ended;
-}
-
-uint64_t stand_in_continued_at(void)
-{
-	return continued_at;
 }
 
 int stand_in_mirror(int wait_status)

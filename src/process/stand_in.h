@@ -26,8 +26,5 @@ int stand_in_fd(const struct stand_in *stand_in);
 /* As launch_check(), on the thread that created it. */
 bool stand_in_check(struct stand_in *stand_in, bool *interrupted);
 
-/* When treadle last received SIGCONT, by monotonic_ns(); 0 for never. */
-uint64_t stand_in_continued_at(void);
-
 /* The exit status for a wait status. If a signal killed the program, it kills treadle too. */
 int stand_in_mirror(int wait_status);

@@ -19,7 +19,7 @@ static const struct schema {
 	int numbers, strings;
 	uint32_t limit;
 } schemas[TABLE_COUNT] = {
-	[TABLE_PROCESS] = { 2, 1, 1 << 20 }, [TABLE_RESOURCE] = { 2, 2, 1 << 20 },
+	[TABLE_PROCESS] = { 2, 2, 1 << 20 }, [TABLE_RESOURCE] = { 2, 2, 1 << 20 },
 	[TABLE_THREAD] = { 2, 2, 1 << 22 },  [TABLE_FRAME] = { 2, 3, 1 << 18 },
 	[TABLE_STACK] = { 2, 0, 1 << 21 },   [TABLE_TEXT] = { 0, 1, 1 << 16 },
 };

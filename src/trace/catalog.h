@@ -28,6 +28,9 @@ enum catalog_table {
 struct process_entry {
 	uint32_t pid, parent_pid;
 	const char *name;
+	/* Of one that waited for CPUs: words such as "launcher=taskset OpenMP=loaded
+	 * OMP_PLACES=cores". */
+	const char *settings;
 };
 
 enum resource_flag {

@@ -40,4 +40,5 @@ const struct event_traits event_traits[EVENT_KINDS] = {
 	[EVENT_SWITCHES_LOST] = { "switches-lost", VALUE_NUMBER, "lost_switches" },
 	[EVENT_BREAK] = { "break", VALUE_NUMBER },
 	[EVENT_RESUME] = { "resume", VALUE_NUMBER },
+	[EVENT_CPU_LOAD] = { "cpu-load", VALUE_NUMBER, "load", .is_reading = true },
 };

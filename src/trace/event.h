@@ -57,13 +57,18 @@ enum event_kind {
 	EVENT_MIGRATIONS = 44,    /* value: moves between CPUs */
 	EVENT_SEEN_ON = 45,       /* value: the CPU that it last ran on */
 	EVENT_AFFINITY = 46,      /* value: the text that lists its allowed CPUs, such as "0-3" */
-	/* value: nanoseconds that the cgroup of this thread's process was stopped by its quota */
+	/*
+	 * value: nanoseconds that the cgroup of this thread's process was stopped by its quota.
+	 * Each of the group's processes is told; with thread 0 the same time comes once for the
+	 * group.
+	 */
 	EVENT_THROTTLED = 47,
 
 	/* Neither. */
 	EVENT_SWITCHES_LOST = 56, /* value: kernel records lost */
 	EVENT_BREAK = 57,         /* the file is damaged here: every state is unknown */
 	EVENT_RESUME = 58,        /* the file is sound again; the states follow */
+	EVENT_CPU_LOAD = 59,      /* for every CPU of the machine at once; see load_value() */
 
 	EVENT_KINDS = 64,
 };
@@ -122,4 +127,20 @@ static inline int take_cpu(uint64_t value)
 static inline uint32_t take_counted(uint64_t value)
 {
 	return value >> 18;
+}
+
+/* `busy`: the share of the time since its last such event in which the CPU ran any program. */
+static inline uint64_t load_value(unsigned cpu, double busy)
+{
+	return cpu * UINT64_C(10000) + (unsigned)(busy * 1000 + 0.5);
+}
+
+static inline uint16_t load_cpu(uint64_t value)
+{
+	return value / 10000;
+}
+
+static inline double load_busy(uint64_t value)
+{
+	return (double)(value % 10000) / 1000;
 }

@@ -57,9 +57,16 @@ static void an_ancestor_limits_a_v2_group(void **state)
 	put("my groups/pod/app/cpu.stat.local", "throttled_usec 30010\n");
 	assert_int_equal(cgroup_throttled(cgroup, 20 * NS_PER_MS), 40 * NS_PER_MS);
 
-	put("my groups/pod/app/cpu.max", "10000 50000\n");
+	put("my groups/pod/cpu.max", "10000 50000\n");
 	assert_float_equal(cgroup_quota(cgroup, 2 * NS_PER_S), 0.2, 1e-6);
 	assert_int_equal(cgroup_throttled(cgroup, 3 * NS_PER_S), 40 * NS_PER_MS);
+
+	put("8/cgroup", "0::/pod/sidecar\n");
+	struct cgroup *sibling = cgroup_get(cgroups, 8);
+	assert_int_equal(cgroup_claim_throttled(cgroup, 3 * NS_PER_S), 40 * NS_PER_MS);
+	assert_int_equal(cgroup_claim_throttled(sibling, 3 * NS_PER_S), 0);
+	assert_int_equal(cgroup_throttled(sibling, 3 * NS_PER_S), 40 * NS_PER_MS);
+	cgroup_put(cgroups, sibling);
 	release(cgroups, cgroup);
 }
 

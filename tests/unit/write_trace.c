@@ -19,7 +19,7 @@ static void define(struct catalog *catalog, json_t *row)
 {
 	uint32_t a = number(row, 1), b = number(row, 2);
 	const void *entries[TABLE_COUNT] = {
-		[TABLE_PROCESS] = &(struct process_entry){ a, b, text(row, 3) },
+		[TABLE_PROCESS] = &(struct process_entry){ a, b, text(row, 3), text(row, 4) },
 		[TABLE_RESOURCE] = &(struct resource_entry){ a, b, number(row, 3),
 		                                             .type = text(row, 4), text(row, 5) },
 		[TABLE_THREAD] = &(struct thread_entry){ a, b, text(row, 3), text(row, 4) },

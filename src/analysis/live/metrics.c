@@ -160,7 +160,7 @@ void metrics_feed(void *context, const struct event *events, size_t count)
 			metrics->has_runqueue = true;
 			break;
 		case EVENT_THROTTLED:
-			metrics->throttled_ns += event->value;
+			metrics->throttled_ns += event->thread ? 0 : event->value;
 			break;
 		case EVENT_FOUND:
 			metrics->lost_events += event->value;

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/units.h"
+#include "capture/kernel/settings.h"
 #include "topology/cpuset.h"
 
 /* A thread that has not run for this long is read after those that have. */
@@ -12,6 +13,8 @@
 #define CREDIT_MAX ((int64_t)(100 * NS_PER_MS))
 /* The rings are not drained meanwhile, so one poll spends no more than this. */
 #define POLL_MAX ((int64_t)(2 * NS_PER_MS))
+/* Only findings about waiting for a CPU need a process's settings. */
+#define DESCRIBE_AFTER (10 * NS_PER_MS)
 
 void counters_init(struct counters *counters, struct tasks *tasks, uint64_t period)
 {
@@ -57,11 +60,14 @@ static void read_throttling(struct counters *counters, struct task_group *proces
 
 	if (process->cgroup) {
 		uint64_t total = cgroup_throttled(process->cgroup, now);
+		uint64_t fresh = cgroup_claim_throttled(process->cgroup, now);
 		double quota = cgroup_quota(process->cgroup, now);
 
 		if (total > process->throttled)
 			tasks_emit(tasks, EVENT_THROTTLED, thread, now, total - process->throttled);
 		process->throttled = total;
+		if (fresh)
+			tasks_emit(tasks, EVENT_THROTTLED, 0, now, fresh);
 		if (quota > 0 && (counters->quota == 0 || quota < counters->quota))
 			counters->quota = quota;
 	}
@@ -73,6 +79,8 @@ static void read_throttling(struct counters *counters, struct task_group *proces
 	struct cgroup *cgroup = cgroup_get(tasks->cgroups, process->pid);
 	if (cgroup && cgroup != process->cgroup)
 		process->throttled = cgroup_throttled(cgroup, now);
+	/* The look-up also fails for a process that has just gone. */
+	counters->cgroup_unseen |= !cgroup && procfs_status(process->pid, "Threads", 10) > 0;
 	cgroup_put(tasks->cgroups, process->cgroup);
 	process->cgroup = cgroup;
 }
@@ -88,6 +96,26 @@ static bool read_schedstat(const struct task *task, struct counts *counts)
 	counts->runqueue_ns = strtoull(at, &at, 10);
 	counts->slices = strtoull(at, &at, 10);
 	return true;
+}
+
+/* Again whenever its waiting has doubled, since a process loads libraries and may call exec. */
+static void describe_if_queued(struct tasks *tasks, struct task *task, uint64_t queued_ns)
+{
+	struct task_group *process = task->process;
+	struct catalog *catalog = task_ids_catalog(tasks->task_ids);
+
+	process->queued_ns += queued_ns;
+	if (process->queued_ns < MAX(process->describe_at, DESCRIBE_AFTER))
+		return;
+	process->describe_at = 2 * process->queued_ns;
+
+	struct process_entry entry = *catalog_process(catalog, process->id);
+	g_autofree char *settings = settings_read(process->pid, process->launcher);
+	/* A process that is ending has lost its memory, and with it most of these. */
+	if (strlen(settings) > strlen(entry.settings)) {
+		entry.settings = settings;
+		catalog_replace(catalog, TABLE_PROCESS, process->id, &entry);
+	}
 }
 
 static void emit_counts(struct tasks *tasks, struct task *task, struct counts counts, uint64_t now)
@@ -112,6 +140,7 @@ static void emit_counts(struct tasks *tasks, struct task *task, struct counts co
 	if (counts.migrations > before.migrations)
 		tasks_emit(tasks, EVENT_MIGRATIONS, task->id, now,
 		           counts.migrations - before.migrations);
+	describe_if_queued(tasks, task, counts.runqueue_ns - before.runqueue_ns);
 	task->ran_unrecorded = task->followed && task->sampled_at > task->followed_at &&
 	                       counts.cpu_ns > before.cpu_ns && counts.slices == before.slices;
 	task->counts = counts;
@@ -174,8 +203,8 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 	bool ran = !task->sampled || counts.cpu_ns != task->counts.cpu_ns ||
 	           counts.slices != task->counts.slices;
 
-	/* All else that is asked about changes only when the thread runs. */
-	if (counted && !ran && !last) {
+	/* All else that is asked about changes only when the thread runs, as it does to stop. */
+	if (counted && !ran && !last && !task->stop) {
 		/* One reading of nothing tells a live view that it has stopped. */
 		if (task->changed_at == task->sampled_at && !task->ended)
 			emit_counts(tasks, task, counts, now);
@@ -206,7 +235,12 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 	if (task->ended) {
 		task->counts = counts;
 	} else {
-		task_ids_name_thread(tasks->task_ids, task->id, NULL, stat.name);
+		task_rename(tasks, task, stat.name);
+		task_set_stopped(tasks, task,
+		                 stat.state == 'T'   ? "signal"
+		                 : stat.state == 't' ? "debugger"
+		                                     : NULL,
+		                 now);
 		read_affinity_change(tasks, task, now);
 		/* A thread older than the recording may not have run during it. */
 		if (ran && counts.slices && stat.cpu != task->cpu &&

@@ -12,6 +12,7 @@ struct counters {
 	int64_t busy_credit, idle_credit; /* CPU time that may yet be spent on each queue */
 	GQueue relist;                    /* of process ids */
 	double quota;                     /* the tightest seen, in CPUs; 0 for none */
+	bool cgroup_unseen;               /* some process is in a group that is out of sight */
 };
 
 void counters_init(struct counters *counters, struct tasks *tasks, uint64_t period);

@@ -1,6 +1,11 @@
 #include "capture/kernel/kernel.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/units.h"
 #include "capture/kernel/counters.h"
+#include "capture/kernel/machine_load.h"
 #include "capture/kernel/switches.h"
 #include "capture/kernel/unprobed.h"
 
@@ -9,6 +14,9 @@ enum {
 	SHARE_IN_DETAIL = 50,
 	SHARE_IN_BACKGROUND = 300,
 };
+
+/* Polls are never this far apart unless treadle itself was held up. */
+#define LONG_PAUSE (60 * NS_PER_MS)
 
 struct kernel {
 	struct tasks tasks;
@@ -19,6 +27,8 @@ struct kernel {
 	struct native_stacks *stacks;
 	struct sampler *sampler;
 	struct unprobed *unprobed;
+	struct machine_load load;
+	int program; /* our child, if we started it */
 	int refusal;
 	guint handed; /* of the gathered events */
 };
@@ -54,6 +64,13 @@ static void set_facts(struct kernel *kernel, bool last)
 	set_fact(kernel, "cpu_source_reason", reason ? json_string(reason) : NULL);
 	if (kernel->counters.quota > 0)
 		set_fact(kernel, "cpu_quota", json_real(kernel->counters.quota));
+	if (kernel->counters.cgroup_unseen)
+		set_fact(kernel, "throttling_unseen", json_true());
+	if (kernel->counters.cgroup_unseen && cgroups_are_mounted(kernel->tasks.cgroups))
+		catalog_note(task_ids_catalog(kernel->tasks.task_ids),
+		             "The program's cgroup is out of treadle's sight, as from another "
+		             "container, so a CPU quota cannot be told from other work on its "
+		             "CPUs. Run treadle in the program's container or on the host.");
 }
 
 struct kernel *kernel_create(struct task_ids *task_ids, const struct kernel_options *options)
@@ -62,6 +79,7 @@ struct kernel *kernel_create(struct task_ids *task_ids, const struct kernel_opti
 
 	tasks_init(&kernel->tasks, task_ids, options->epoch);
 	counters_init(&kernel->counters, &kernel->tasks, options->sample_period);
+	machine_load_init(&kernel->load, options->sample_period);
 	kernel->unprobed = unprobed_create(&kernel->tasks);
 	if ((options->switches || options->native) && !(kernel->refusal = perf_refusal()))
 		kernel->perf = perf_create(options->epoch);
@@ -88,6 +106,7 @@ void kernel_destroy(struct kernel *kernel)
 	if (kernel->perf)
 		perf_destroy(kernel->perf);
 	unprobed_destroy(kernel->unprobed);
+	machine_load_deinit(&kernel->load);
 	counters_deinit(&kernel->counters);
 	tasks_deinit(&kernel->tasks);
 	g_free(kernel);
@@ -98,6 +117,7 @@ void kernel_watch(struct kernel *kernel, int pid, bool fresh)
 	struct task *task = counters_find(&kernel->counters, pid, pid, kernel->tasks.latest);
 
 	if (task && fresh && !task->followed) {
+		kernel->program = pid;
 		task->old = false;
 		switches_follow_fresh(&kernel->switches, task);
 	}
@@ -119,27 +139,53 @@ static void adopt_newcomers(struct kernel *kernel, uint64_t now)
 	}
 }
 
+/* Job control stops treadle along with the program, so that no reading finds the program stopped.
+ */
+static void note_shared_stop(struct kernel *kernel, uint64_t now)
+{
+	siginfo_t change = { 0 };
+	struct task_stat stat;
+	uint64_t since = kernel->counters.polled;
+	int program = kernel->program;
+
+	if (!program || waitid(P_PID, program, &change, WCONTINUED | WNOHANG) ||
+	    now - since < LONG_PAUSE)
+		return;
+	if (!change.si_pid && !(procfs_stat(program, program, &stat) && stat.state == 'T'))
+		return;
+
+	g_autoptr(GList) tasks = g_hash_table_get_values(kernel->tasks.threads);
+	for (GList *each = tasks; each; each = each->next) {
+		struct task *task = each->data;
+
+		if (!task->ended && getpgid(task->process->pid) == getpgid(program))
+			task_set_stopped(&kernel->tasks, task, "signal", since);
+	}
+}
+
 void kernel_poll(struct kernel *kernel, uint64_t now, bool last)
 {
 	double quota = kernel->counters.quota;
 	int failure = kernel->switches.failure;
-	bool rested = kernel->switches.rested;
+	bool rested = kernel->switches.rested, unseen = kernel->counters.cgroup_unseen;
 
 	g_array_remove_range(kernel->tasks.events, 0, kernel->handed);
 	kernel->handed = 0;
+	note_shared_stop(kernel, now);
 	if (kernel->perf)
 		switches_poll(&kernel->switches, now, last);
 	else
 		g_queue_clear(&kernel->tasks.arrivals);
 	adopt_newcomers(kernel, now);
 	counters_poll(&kernel->counters, now, last);
+	machine_load_poll(&kernel->load, &kernel->tasks, now, last);
 	if (kernel->native && !last)
 		native_poll(kernel->native, now);
 	if (!last)
 		sampler_poll(kernel->sampler, now);
 	unprobed_poll(kernel->unprobed, now, last);
 	if (last || quota != kernel->counters.quota || failure != kernel->switches.failure ||
-	    rested != kernel->switches.rested)
+	    rested != kernel->switches.rested || unseen != kernel->counters.cgroup_unseen)
 		set_facts(kernel, last);
 }
 

@@ -208,7 +208,7 @@ static void apply(struct switches *switches, const struct perf_record *record, u
 	else if (record->kind == PERF_EXITED)
 		note_exit(switches, task, record->time);
 	else if (record->kind == PERF_RENAMED)
-		task_ids_name_thread(switches->tasks->task_ids, task->id, NULL, record->name);
+		task_rename(switches->tasks, task, record->name);
 	else if (record->kind == PERF_SAMPLE)
 		native_note(switches->native, task, record->time, record->value);
 	else if (task->followed && record->time + FORK_TIME >= task->followed_at)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "capture/kernel/settings.h"
 
 #define TICK (NS_PER_S / sysconf(_SC_CLK_TCK))
 
@@ -86,6 +87,13 @@ static struct task_group *get_process(struct tasks *tasks, int pid, uint64_t tim
 		g_hash_table_insert(tasks->processes, GINT_TO_POINTER(pid), process);
 	}
 	process->id = task_ids_process(tasks->task_ids, pid, time);
+
+	uint32_t parent_pid =
+		catalog_process(task_ids_catalog(tasks->task_ids), process->id)->parent_pid;
+	const struct task_group *parent =
+		g_hash_table_lookup(tasks->processes, GINT_TO_POINTER(parent_pid));
+	if (parent && !process->tasks)
+		process->launcher = parent->launcher;
 	return process;
 }
 
@@ -117,6 +125,28 @@ struct task *task_add(struct tasks *tasks, int pid, int tid, const struct task_s
 	g_queue_push_tail(&tasks->arrivals, GINT_TO_POINTER(tid));
 	tasks_emit(tasks, EVENT_THREAD_START, task->id, time, 0);
 	return task;
+}
+
+void task_rename(struct tasks *tasks, struct task *task, const char *name)
+{
+	task->process->launcher = settings_launcher(name) ?: task->process->launcher;
+	task_ids_name_thread(tasks->task_ids, task->id, NULL, name);
+}
+
+void task_set_stopped(struct tasks *tasks, struct task *task, const char *by, uint64_t time)
+{
+	if (!by == !task->stop)
+		return;
+
+	struct resource_entry stop = { task->process->id, RESOURCE_SAMPLED, RESOURCE_STOP,
+		                       .type = by };
+	uint32_t resource =
+		task->stop
+			?: catalog_intern(task_ids_catalog(tasks->task_ids), TABLE_RESOURCE, &stop);
+
+	tasks_emit(tasks, by ? EVENT_WAIT : EVENT_WOKEN, task->id, time, 0);
+	g_array_index(tasks->events, struct event, tasks->events->len - 1).resource = resource;
+	task->stop = by ? resource : 0;
 }
 
 /* /proc forgets a thread as it ends, but switch records tell what it did since its last reading. */

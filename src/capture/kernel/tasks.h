@@ -18,6 +18,9 @@ struct task_group {
 	struct cgroup *cgroup;
 	uint64_t throttled; /* the group's count at the last reading */
 	uint64_t seen, examine_at;
+	const char *launcher; /* that set its CPUs, such as "taskset"; or NULL */
+	uint64_t queued_ns,
+		describe_at; /* its settings are read when the first reaches the second */
 	bool has_gil;
 	uint64_t judge_at; /* when to look whether it lacks a probe */
 	bool judged;
@@ -48,6 +51,7 @@ struct task {
 	struct counts weighed; /* when it was last considered for native samples */
 	int cpu;
 	uint32_t affinity;
+	uint32_t stop; /* the RESOURCE_STOP that it waits for, or 0 */
 
 	/* What switch records say. */
 	uint64_t followed_at, placed_at, ran_ns;
@@ -87,6 +91,10 @@ struct task *task_find(const struct tasks *tasks, int tid);
 /* Adds a task, in place of any other with its id. `stat` is NULL for one seen being born. */
 struct task *task_add(struct tasks *tasks, int pid, int tid, const struct task_stat *stat,
                       uint64_t time);
+/* Takes the kernel's name for it. */
+void task_rename(struct tasks *tasks, struct task *task, const char *name);
+/* `by` is "signal" or "debugger", or NULL when it goes on. A repeated call changes nothing. */
+void task_set_stopped(struct tasks *tasks, struct task *task, const char *by, uint64_t time);
 void task_end(struct tasks *tasks, struct task *task, uint64_t time);
 void task_remove(struct tasks *tasks, struct task *task, uint64_t time);
 /* Puts it last in line for a reading. */
