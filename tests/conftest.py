@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import BUILD, PYTHONS
+from support import BUILD, PYTHONS, perf_is_allowed
 
 # A background job inherits it ignored, and so would every program under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -58,6 +58,8 @@ def pytest_make_collect_report():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("two_cpus") and len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two CPUs")
+    if item.get_closest_marker("perf") and not perf_is_allowed():
+        pytest.skip("perf_event_open is refused here")
 
 
 @pytest.fixture(params=sorted(PYTHONS))

@@ -65,9 +65,10 @@ class Script:
             self.catalog.append([TABLES[table], *fields])
         return known[key]
 
-    def process(self, label, pid=None, parent=1, name=None):
+    def process(self, label, pid=None, parent=1, name=None, settings=""):
         pid = int(pid or 100 + len(self.ids["process"]))
-        self.current_process = self.define("process", label, pid, int(parent), name or label)
+        fields = pid, int(parent), name or label, settings
+        self.current_process = self.define("process", label, *fields)
         return self.current_process
 
     def thread(self, label, tid=None, name=None, os_name=""):

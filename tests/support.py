@@ -85,6 +85,17 @@ def finding(result, kind):
     return next((each for each in result["findings"] if each["kind"] == kind), None)
 
 
+def own_findings(result):
+    """Without those that only say how busy other programs kept the machine."""
+    machine = ("cpu-starved", "holder-descheduled")
+    return [f for f in result["findings"] if f["kind"] not in machine or f["cause"] == "program"]
+
+
+@functools.cache
+def perf_is_allowed():
+    return subprocess.run([compiled("try_perf")]).returncode == 0
+
+
 @functools.cache
 def compiled(name, *flags):
     """Builds tests/programs/NAME.c once and returns the result's path."""

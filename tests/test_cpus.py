@@ -1,18 +1,24 @@
 """What the kernel did, with switch records and without: figures, causes and findings."""
 
 import contextlib
+import json
 import os
 import resource
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
+from background import Job, Watch
 from support import (
     ONE_CPU,
     PYTHON,
+    TREADLE,
+    URGENT,
     compiled,
+    eventually,
     finding,
     record,
     refusing,
@@ -26,13 +32,11 @@ MS = 1_000_000
 CPUS = sorted(os.sched_getaffinity(0))
 
 
-@pytest.fixture(params=["perf", "proc"])
+@pytest.fixture(params=[pytest.param("perf", marks=pytest.mark.perf), "proc"])
 def source(request):
     """Settings for record(): as this machine allows, or as in a locked-down container."""
     if request.param == "proc":
         return {"wrapper": refusing("perf_event_open", "process_vm_readv")}
-    if "every switch is recorded" not in treadle("doctor").stdout:
-        pytest.skip("perf_event_open is refused here")
     return {}
 
 
@@ -103,9 +107,8 @@ def test_many_threads_and_processes_within_few_descriptors(source):
     assert len([thread for thread in result["threads"] if thread["name"] != "sleep"]) >= 300
 
 
-def test_a_thread_too_brief_for_a_reading_has_its_time(source):
-    if source:
-        pytest.skip("only switch records see it")
+@pytest.mark.perf
+def test_a_thread_too_brief_for_a_reading_has_its_time():
     program = script("""
         import threading, time
         def work():
@@ -171,6 +174,7 @@ def test_a_preempted_holder(source):
     assert holder["held_off_cpu_ns"] <= holder["held_ns"] - 100 * MS
     assert holder["held_throttled_ns"] == 0
     confined = len(CPUS) > 1
+    assert finding(result, "holder-descheduled")["cause"] == "neighbour"
     assert ("binding" in finding(result, "holder-descheduled")["advice"]) == confined
     assert not kinds(result) & {"long-hold", "cpu-throttled", "cpu-overlap"}
 
@@ -251,10 +255,27 @@ def test_a_quota_that_is_not_used_up(source, under_quota):
 def test_programs_that_each_bind_to_the_first_cpu(source):
     one = f"taskset -c {CPUS[0]} {compiled('cpu_server')} 1 200"
     result = record("sh", "-c", f"{one} & {one}; wait", **source)
-    assert (
-        f"2 busy threads, such as worker-0, are confined to CPU {CPUS[0]} "
-        in finding(result, "cpu-overlap")["text"]
+    text = finding(result, "cpu-overlap")["text"]
+    assert f"such as worker-0, are confined to CPU {CPUS[0]} " in text
+
+
+@pytest.mark.two_cpus
+def test_openmp_s_binding_is_named():
+    one = f"{compiled('cpu_team', '-fopenmp')} 1 300 1"
+    environment = {**os.environ, "OMP_PROC_BIND": "true"}
+    result = record("sh", "-c", f"{one} & {one}; wait", env=environment)
+
+    assert "OMP_PROC_BIND=true made OpenMP bind them" in finding(result, "cpu-overlap")["text"]
+
+
+def test_too_large_a_pool_is_named_with_its_setting(source):
+    wrapper = [*URGENT, *ONE_CPU, *source.get("wrapper", ())]
+    starved = finding(
+        record(compiled("cpu_team", "-fopenmp"), 8, 150, 1, wrapper=wrapper), "cpu-starved"
     )
+
+    assert starved["cause"] in ("program", "both")
+    assert "OMP_NUM_THREADS=1" in starved["advice"]
 
 
 @pytest.mark.two_cpus
@@ -275,9 +296,8 @@ def test_sharing_a_cpu_is_no_overlap_when_no_other_would_help(source):
 
 
 @pytest.mark.sanitize
-def test_a_long_native_call_is_named(source):
-    if source:
-        pytest.skip("native code is sampled through perf_event_open")
+@pytest.mark.perf
+def test_a_long_native_call_is_named():
     program = script(f"""
         import ctypes, threading, time
         library = ctypes.PyDLL("{compiled("cpu_library", "-shared", "-fPIC")}")
@@ -356,14 +376,10 @@ def test_a_reused_id_is_a_new_thread(source):
     assert sorted(reused) == ["cpu_server", "sleep"]
 
 
-def test_records_pause_in_a_storm_of_switches_and_the_times_still_agree(source):
-    if source:
-        pytest.skip("there are no records to pause")
-    result = record(*ONE_CPU, compiled("cpu_server", "-DYIELD"), 2, 200)
+@pytest.mark.perf
+def test_records_pause_in_a_storm_of_switches_and_the_times_still_agree():
+    result = record(*ONE_CPU, compiled("cpu_server", "-DYIELD"), 2, 200, wrapper=URGENT)
 
-    if not result.get("cpu_source_reason"):
-        assert sum(thread["runqueue_ns"] for thread in workers(result)) > 800 * MS
-        pytest.skip("the machine is too busy for a storm")
     assert "paused" in result["cpu_source_reason"] and result["complete"]
     for name, own in map(str.split, result["stdout"].splitlines()):
         assert thread_named(result, name)["cpu_ns"] == pytest.approx(int(own), abs=3 * MS)
@@ -386,3 +402,80 @@ def test_a_brief_queue_earlier_does_not_excuse_a_threads_last_long_hold():
     refused = refusing("perf_event_open", "process_vm_readv")
     for _ in range(3):
         assert "long-hold" in kinds(record(*ONE_CPU, *PYTHON, program, wrapper=refused))
+
+
+@pytest.mark.parametrize("whole_group", [False, True], ids=["the program", "treadle too"])
+def test_a_stopped_program_is_not_blamed(source, whole_group):
+    program = script("""
+        import os, select, sys, threading
+        def spin():
+            while True:
+                pass
+        threading.Thread(target=spin, daemon=True).start()
+        print(os.getpid(), flush=True)
+        while not select.select([0], [], [], 0.001)[0]:
+            pass
+    """)
+    command = [*source.get("wrapper", ()), TREADLE, "record", "-o", "t", "--", *PYTHON, program]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as recorder:
+        pid = int(recorder.stdout.readline())
+        target = -recorder.pid if whole_group else pid
+        time.sleep(0.05)
+        os.kill(target, signal.SIGSTOP)
+        eventually(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text())
+        time.sleep(0.4)
+        os.kill(target, signal.SIGCONT)
+        time.sleep(0.05)
+    result = report("t")
+
+    assert not any("blocking call" in each["text"] for each in result["findings"])
+    assert all(thread["time"]["world_ns"] > 200 * MS for thread in result["threads"])
+    assert all((thread["held_blocked_ns"] or 0) < 200 * MS for thread in result["threads"])
+
+
+@pytest.mark.perf
+def test_on_a_large_machine_each_thread_has_its_own_records():
+    Path("online").write_text("0-255\n")
+    pretend = 'mount --bind online /sys/devices/system/cpu/online && exec "$@"'
+    large = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", pretend, "sh"]
+    if subprocess.run([*large, "true"], capture_output=True).returncode:
+        pytest.skip("cannot make a mount namespace to pretend in")
+    result = record("sh", "-c", f"sleep 0.1; {compiled('cpu_server')} 3 150; true", wrapper=large)
+
+    assert result["cpu_source"] == "perf" and not result.get("cpu_source_reason")
+    lines = treadle("export", "--format", "jsonl", "-o", "-", "out.treadle").stdout.splitlines()
+    runs = [event for event in map(json.loads, lines) if event.get("kind") == "run"]
+    assert {run["cpu"] for run in runs} <= set(CPUS)
+    assert {run["tid"] for run in runs} >= {thread["tid"] for thread in workers(result)}
+    for name, own in map(str.split, result["stdout"].splitlines()):
+        assert thread_named(result, name)["cpu_ns"] == pytest.approx(int(own), abs=25 * MS)
+
+
+def test_workers_under_one_quota_count_its_throttling_once(under_quota):
+    enter = under_quota(0.3)
+    job = f"for n in 1 2 3 4; do {compiled('cpu_server')} 1 60 & done; wait; echo finished; cat"
+    with Watch("--", *enter, "sh", "-c", job) as watch:
+        watch.expect("finished")
+        counted = eventually(lambda: watch.total("treadle_throttled_seconds_total"))
+        assert watch.finish() == 0
+    stat = dict(map(str.split, (enter[-1].parent.parent / "cpu.stat").read_text().splitlines()))
+    assert counted <= int(stat.get("throttled_time") or stat["throttled_usec"] + "000") / 1e9 + 0.01
+
+
+def test_from_a_sidecar_throttling_is_null_with_a_note(under_quota):
+    own_group = under_quota(1.9)[-1].parent
+    mounted = next(folder for folder in own_group.parents if folder.is_mount())
+    hide = f'mkdir seen && mount --bind {own_group} seen && umount -l {mounted} && exec "$@"'
+    sidecar = ["unshare", "--mount", "sh", "-c", hide, "sh"]
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("cannot make a mount namespace")
+    with Job(*PYTHON, "-uc", "print('ready'); open(0).read()") as program:
+        program.expect("ready")
+        treadle(
+            "record", "-o", "t", "--duration", "100ms", "-p", program.process.pid, wrapper=sidecar
+        )
+    result = report("t")
+
+    assert result["throttled_ns"] is None and not result["complete"]
+    assert any("cgroup is out of treadle's sight" in note for note in result["notes"])

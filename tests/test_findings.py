@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from support import PYTHON, finding, record, refusing, script, treadle
+from support import PYTHON, finding, own_findings, record, refusing, script, treadle
 
 BESIDE_A_SLEEPER = """
     import ctypes, gc, os, sys, threading, time
@@ -144,7 +144,8 @@ def test_saturated(threads, fires):
 
 def test_a_healthy_program_has_no_findings_and_says_so():
     result = beside_a_sleeper("for _ in range(100): time.sleep(0.002)")
-    assert result["findings"] == [] and "No findings" in result["stderr"]
+    assert own_findings(result) == []
+    assert ("No findings" in result["stderr"]) == (not result["findings"])
 
 
 def test_stacks_of_every_shape(python):

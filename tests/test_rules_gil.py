@@ -109,6 +109,13 @@ def test_no_convoy_of_brief_or_rare_waits():
     assert kinds(scripted_report(INTERVAL, convoy(100, step=2000))) == []
 
 
+@pytest.mark.parametrize("kind, expected", [("future", []), ("queue", ["convoy"])])
+def test_collecting_the_results_of_busy_threads_is_no_convoy(kind, expected):
+    results = [f"{10 * n + 7}..{10 * n + 10} victim waits it app.py:20 busy" for n in range(20)]
+    result = scripted_report(f"resource it {kind}", INTERVAL, results, convoy(20, 10, step=10))
+    assert kinds(result) == expected
+
+
 def test_a_long_quiet_life_does_not_hide_a_convoy():
     quiet = "0..300 victim holds gil\n400s..401s victim holds gil"
     assert kinds(scripted_report(INTERVAL, quiet, convoy(60, 100_000))) == ["convoy"]

@@ -5,7 +5,17 @@ import shutil
 import subprocess
 
 import pytest
-from support import NOBODY, ONE_CPU, PYTHON, URGENT, WORKLOADS, finding, record, report
+from support import (
+    NOBODY,
+    ONE_CPU,
+    PYTHON,
+    URGENT,
+    WORKLOADS,
+    finding,
+    own_findings,
+    record,
+    report,
+)
 
 # Left to itself, a busy kernel may keep the threads on one CPU, where these faults do not arise.
 APART = ["--bind", "ns", "--main", "--wrap"]
@@ -62,7 +72,7 @@ def test_no_storm_on_one_cpu():
 
 def test_a_loop_of_releases_is_healthy_and_counted_exactly(python):
     one, three = (record(*python, WORKLOADS / "release_loop.py", rounds) for rounds in (1, 3))
-    assert three["complete"] and not three["findings"]
+    assert three["complete"] and not own_findings(three)
     assert three["gils"][0]["takes"] - one["gils"][0]["takes"] == 200_000
 
 

@@ -185,7 +185,7 @@ struct analysis *analysis_create(const struct catalog *catalog,
 	waits_create(analysis);
 	last_states_create(analysis);
 	blame_create(analysis);
-	cpu_create(analysis, analysis->tracker, on_account);
+	cpu_create(analysis, on_account);
 	rules_init(&state->rules);
 	return analysis;
 }
@@ -264,6 +264,8 @@ static void track_until(struct analysis *analysis, const struct event *end)
 {
 	struct analysis_state *state = analysis->state;
 
+	if (end <= state->tracked)
+		return;
 	tracker_feed(analysis->tracker, state->tracked, end - state->tracked);
 	state->tracked = end;
 }
@@ -302,6 +304,17 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
 	case EVENT_THREAD_END:
 		thread->ended = true;
 		thread->end = event->time;
+		track_until(analysis, event + 1);
+		cpu_thread_end(analysis, event->thread);
+		break;
+	case EVENT_WAIT:
+	case EVENT_WAITING:
+	case EVENT_WOKEN:
+		if (gil_id ||
+		    catalog_resource(analysis->catalog, event->resource)->kind != RESOURCE_STOP)
+			break;
+		track_until(analysis, event);
+		cpu_event(analysis, event);
 		break;
 	case EVENT_SWITCHES_LOST:
 		analysis->lost_switches += inside ? event->value : 0;

@@ -1,5 +1,6 @@
 #include "analysis/blame.h"
 
+#include "analysis/cpu.h"
 #include "analysis/sums.h"
 #include "base/units.h"
 
@@ -191,7 +192,9 @@ void blame_wait(struct analysis *analysis, const struct span *wait)
 		                              .gil = wait->resource,
 		                              .stack = wait->stack,
 		                              .start = wait->start,
-		                              .wait_ns = wait->end - wait->start },
+		                              .wait_ns = wait->end - wait->start,
+		                              .stopped = cpu_was_stopped(analysis, wait->thread,
+		                                                         wait->start) },
 		                   .retaken = wait->flags & SPAN_RETAKEN };
 
 	*state->shortest = fresh;

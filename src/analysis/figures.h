@@ -74,6 +74,7 @@ struct stall {
 	uint32_t culprit_native; /* the native frame most often sampled */
 	uint64_t culprit_ns;
 	bool collecting;
+	bool stopped; /* by a signal or a debugger, for some of it */
 };
 
 /* The waits for like objects at one line that had one line as their culprit. */
@@ -103,6 +104,7 @@ struct finding {
 	uint32_t victim;        /* a thread that waited then; 0 when none is known */
 	uint32_t resource;      /* what was waited for, if not a GIL or a CPU */
 	bool is_hang;           /* it comes first, however brief the recording of it */
+	const char *cause;      /* of waiting for CPUs: "program", "neighbour", "both" or NULL */
 };
 
 enum {

@@ -28,6 +28,7 @@ struct victim {
 	uint64_t length;  /* of those phases */
 	struct phase open;
 	uint32_t gil;
+	uint64_t collected_at; /* when another thread of its GIL last handed it a result */
 };
 
 struct convoys {
@@ -120,11 +121,28 @@ static void on_account(struct analysis *analysis, void *state, const struct hold
 		        account->hold.end);
 }
 
-static void on_wait(struct analysis *analysis, void *state, const struct span *wait)
+/* A thread that collects the results of busy ones gains nothing from a quicker turn. */
+static void on_blocked(struct analysis *analysis, struct convoys *convoys, const struct span *span)
+{
+	unsigned kind = catalog_resource(analysis->catalog, span->resource)->kind;
+	uint32_t gil = THREAD_FIGURES(span->thread)->gil;
+
+	if ((kind == RESOURCE_FUTURE || kind == RESOURCE_JOIN) &&
+	    !(span->flags & (SPAN_ABANDONED | SPAN_OPEN)) && gil &&
+	    THREAD_FIGURES(span->responsible)->gil == gil)
+		((struct victim *)sums_at(convoys->victims, SUM_KEY(span->thread)))->collected_at =
+			span->end;
+}
+
+static void on_span(struct analysis *analysis, void *state, const struct span *wait)
 {
 	struct convoys *convoys = state;
 
-	if (wait->flags & SPAN_REQUESTED || !catalog_is_gil(analysis->catalog, wait->resource) ||
+	if (wait->kind == SPAN_BLOCKED) {
+		on_blocked(analysis, convoys, wait);
+		return;
+	}
+	if (wait->flags & SPAN_REQUESTED ||
 	    GIL_FIGURES(wait->resource)->last_forced_drop <= wait->start)
 		return;
 
@@ -136,6 +154,8 @@ static void on_wait(struct analysis *analysis, void *state, const struct span *w
 	struct phase *phase = &victim->open;
 	uint64_t held = THREAD_FIGURES(wait->thread)->holds.sum;
 
+	if (victim->collected_at && victim->collected_at + CONVOY_WAIT > wait->start)
+		return;
 	if (wait->start > phase->when.to + CALM)
 		end_phase(victim);
 	if (!phase->waits++) {
@@ -208,9 +228,9 @@ static void find_convoy(struct analysis *analysis, void *state)
 const struct rule_family convoy_rules = {
 	.create = create,
 	.destroy = destroy,
-	.span_kinds = KIND_BIT(SPAN_WAIT),
+	.span_kinds = KIND_BIT(SPAN_WAIT) | KIND_BIT(SPAN_BLOCKED),
 	.shortest_span_ns = CONVOY_WAIT,
-	.span = on_wait,
+	.span = on_span,
 	.event_kinds = KIND_BIT(EVENT_THREAD_END),
 	.event = on_thread_end,
 	.account = on_account,

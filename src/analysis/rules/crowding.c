@@ -180,8 +180,6 @@ static void on_blame(struct analysis *analysis, void *state, const struct span *
 	struct crowdings *all = state;
 
 	if (!all->last || all->last->sum.key.ids[0] != span->resource) {
-		if (!catalog_is_gil(analysis->catalog, span->resource))
-			return;
 		all->last = sums_at(all->gils, SUM_KEY(span->resource));
 		all->last->holders = all->last->holders ?: sums_create(sizeof(struct sum));
 	}

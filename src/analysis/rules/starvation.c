@@ -98,8 +98,7 @@ static void on_wait(struct analysis *analysis, void *state, const struct span *w
 	struct starvation *starvation = state;
 	uint64_t length = wait->end - wait->start;
 
-	if (!catalog_is_gil(analysis->catalog, wait->resource) ||
-	    !wait_is_starved(analysis, wait) ||
+	if (!wait_is_starved(analysis, wait) ||
 	    time_behind_brief_holds(starvation, wait) <
 	            MAX(starved_wait_ns(analysis, wait->resource), length / 2))
 		return;

@@ -6,6 +6,8 @@
 	ROW(throttled_rules) \
 	ROW(overlap_rules) \
 	ROW(descheduled_rules) \
+	ROW(starved_rules) \
+	ROW(busy_wait_rules) \
 	ROW(long_hold_rules) \
 	ROW(convoy_rules) \
 	ROW(starvation_rules) \
@@ -48,6 +50,10 @@ void rules_deinit(struct rules *rules)
 
 void rules_span(struct rules *rules, struct analysis *analysis, const struct span *span)
 {
+	/* Holding the GIL or waiting for it is nobody's fault while the process is stopped. */
+	if ((span->kind == SPAN_HOLD || span->kind == SPAN_WAIT || span->kind == SPAN_BLAME) &&
+	    cpu_was_stopped(analysis, span->thread, span->start))
+		return;
 	for (size_t i = 0; i < G_N_ELEMENTS(families); i++)
 		if (families[i]->span_kinds & KIND_BIT(span->kind) &&
 		    span->end - span->start >= families[i]->shortest_span_ns)

@@ -80,6 +80,11 @@ static json_t *gil_json(const struct subject *c, uint32_t id)
 	return object;
 }
 
+static bool sees_throttling(const struct subject *c)
+{
+	return !json_object_get(catalog_facts(c->catalog), "throttling_unseen");
+}
+
 static void set_cpu_figures(const struct subject *c, json_t *object,
                             const struct thread_figures *thread)
 {
@@ -90,7 +95,8 @@ static void set_cpu_figures(const struct subject *c, json_t *object,
 	set(object, "runqueue_ns", number_if(thread->has_runqueue, thread->runqueue_ns));
 	set(object, "held_off_cpu_ns", number_if(off_cpu, thread->held_off_cpu_ns));
 	set(object, "held_preempted_ns", number_if(off_cpu, thread->held_preempted_ns));
-	set(object, "held_throttled_ns", number_if(off_cpu, thread->held_throttled_ns));
+	set(object, "held_throttled_ns",
+	    number_if(off_cpu && sees_throttling(c), thread->held_throttled_ns));
 	set(object, "held_blocked_ns", number_if(off_cpu, thread->held_blocked_ns));
 	set(object, "migrations", number_if(thread->has_cpu_time, thread->migrations));
 	for (guint i = 0; thread->cpus && i < thread->cpus->len; i++)
@@ -214,6 +220,7 @@ static json_t *finding_json(const struct subject *c, uint32_t index)
 	                           "advice", finding->advice);
 
 	set(object, "cost_ns", json_count(finding->cost_ns));
+	set(object, "cause", finding->cause ? json_string(finding->cause) : json_null());
 	set(object, "thread",
 	    finding->thread ? json_string(catalog_thread_name(c->catalog, finding->thread))
 	                    : json_null());
@@ -268,6 +275,8 @@ json_t *report_json(const struct analysis *analysis, const struct trace_info *in
 	set_time(&c, report, "handover", analysis->handover_ns);
 	set_time(&c, report, "throttled", analysis->throttled_ns);
 	set(report, "findings", findings_json(analysis));
+	if (!sees_throttling(&c))
+		set(report, "throttled_ns", json_null());
 	set(report, "gils", list(&c, analysis->gils, gil_json));
 	set(report, "threads", list(&c, analysis->threads, thread_json));
 	set(report, "blame", list(&c, analysis->blame, blame_json));

@@ -51,7 +51,9 @@ char *phrase_stall(const struct catalog *catalog, const struct stall *stall)
 	append_place(text, catalog, stall->culprit_stack);
 	if (*source)
 		g_string_append_printf(text, ", %s", source);
-	if (stall->collecting) {
+	if (stall->stopped) {
+		g_string_append(text, " (the process was stopped meanwhile)");
+	} else if (stall->collecting) {
 		g_string_append(text, " (collecting garbage)");
 	} else if (stall->culprit_native) {
 		g_autofree char *native = catalog_place(catalog, stall->culprit_native);
