@@ -25,9 +25,6 @@ EXPECTED_SKIPS = {
     # The hardware and the kernel.
     r"needs two CPUs|only one CPU": len(os.sched_getaffinity(0)) < 2,
     r"^this kernel |needs AVX|made for an x86-64 host|erl cannot read this machine": True,
-    r"the machine is too busy": True,
-    # The half of a test that runs with perf_event_open refused on purpose.
-    r"only switch records see it|sampled through perf_event_open|no records to pause": True,
     # Other people's data, which is not part of the project.
     r"^the saved .* are not here|is not beside the project": True,
 }

@@ -85,19 +85,6 @@ static void read_throttling(struct counters *counters, struct task_group *proces
 	process->cgroup = cgroup;
 }
 
-static bool read_schedstat(const struct task *task, struct counts *counts)
-{
-	char text[96], *at = text;
-
-	if (!procfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", task->process->pid,
-	                 task->tid))
-		return false;
-	counts->cpu_ns = strtoull(at, &at, 10);
-	counts->runqueue_ns = strtoull(at, &at, 10);
-	counts->slices = strtoull(at, &at, 10);
-	return true;
-}
-
 /* Again whenever its waiting has doubled, since a process loads libraries and may call exec. */
 static void describe_if_queued(struct tasks *tasks, struct task *task, uint64_t queued_ns)
 {
@@ -197,9 +184,10 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 {
 	struct tasks *tasks = counters->tasks;
 	struct task_group *process = task->process;
-	struct counts counts = { 0 };
+	struct task_schedstat read = { 0 };
 	struct task_stat stat;
-	bool counted = read_schedstat(task, &counts);
+	bool counted = procfs_schedstat(process->pid, task->tid, &read);
+	struct counts counts = { read.running_ns, read.queued_ns, .slices = read.slices };
 	bool ran = !task->sampled || counts.cpu_ns != task->counts.cpu_ns ||
 	           counts.slices != task->counts.slices;
 

@@ -144,8 +144,7 @@ void task_set_stopped(struct tasks *tasks, struct task *task, const char *by, ui
 		task->stop
 			?: catalog_intern(task_ids_catalog(tasks->task_ids), TABLE_RESOURCE, &stop);
 
-	tasks_emit(tasks, by ? EVENT_WAIT : EVENT_WOKEN, task->id, time, 0);
-	g_array_index(tasks->events, struct event, tasks->events->len - 1).resource = resource;
+	tasks_emit_about(tasks, by ? EVENT_WAIT : EVENT_WOKEN, task->id, resource, time, 0);
 	task->stop = by ? resource : 0;
 }
 
