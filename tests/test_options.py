@@ -23,6 +23,7 @@ def test_letters_can_be_joined(words):
     assert done.stdout == "-f +sbt -- -h\n" and report("x")["duration_ns"]
 
 
+@pytest.mark.sanitize
 def test_a_value_may_look_like_an_option():
     for name in "+sbt", "--", "-h":
         treadle("record", "-o", name, "true")

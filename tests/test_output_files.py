@@ -57,6 +57,7 @@ def test_an_interrupted_export_leaves_no_part_of_a_file():
     assert_untouched()
 
 
+@pytest.mark.sanitize
 @each_writer
 @pytest.mark.parametrize("end", ["old", "missing"])
 def test_a_link_is_written_through(writer, end):

@@ -22,6 +22,7 @@ PARENTS = {
     "top": [TREADLE, "top", "--interval", "60", "--"],
     "run": [TREADLE, "run", "--bind", "db", "--"],
 }
+LEAVE_SCREEN = "\x1b[?1049l"
 each_parent = pytest.mark.parametrize("parent", PARENTS.values(), ids=PARENTS)
 
 # Real-time signals queue, so none is merged with another. The last one closes a count.
@@ -93,6 +94,7 @@ def test_so_it_does_when_the_program_has_left_the_group(preparation):
         assert job.count() == 1
 
 
+@pytest.mark.sanitize
 def test_a_burst_of_signals_arrives_whole():
     with Counter(RECORD) as job:
         for _ in range(100):
@@ -170,7 +172,8 @@ class Shell:
         if not self.pid:
             for number in signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:
                 signal.signal(number, signal.SIG_DFL)
-            os.execvpe("bash", ["bash", "--norc", "-b"], {**os.environ, "HISTFILE": ""})
+            environment = {**os.environ, "HISTFILE": "", "TERM": "xterm"}
+            os.execvpe("bash", ["bash", "--norc", "-b"], environment)
         self.seen = ""
         return self
 
@@ -184,7 +187,7 @@ class Shell:
     def expect(self, text):
         while text not in self.seen:
             assert select.select([self.terminal], [], [], 20)[0], self.seen
-            self.seen += os.read(self.terminal, 4096).decode()
+            self.seen += os.read(self.terminal, 4096).decode(errors="replace")
         self.seen = self.seen.partition(text)[2]
 
     def start(self, parent, source):
@@ -219,6 +222,19 @@ def test_ctrl_z_does_nothing_to_a_program_that_catches_it():
         shell.type("word\n")
         shell.expect("read word")
         shell.expect("is saved")
+
+
+def test_ctrl_z_puts_the_screen_of_top_away_and_fg_brings_it_back():
+    with Shell() as shell:
+        shell.start([TREADLE, "top", "--interval", "250ms"], "import time; time.sleep(60)")
+        shell.expect("MainThread")
+        shell.type("\x1a")
+        shell.expect(LEAVE_SCREEN)
+        shell.expect("Stopped")
+        shell.type("fg\n")
+        shell.expect("MainThread")
+        shell.type("\x03")
+        shell.expect("KeyboardInterrupt")
 
 
 def test_a_program_that_makes_its_own_group_keeps_the_terminal():

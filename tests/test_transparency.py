@@ -5,6 +5,7 @@ import pty
 import select
 import signal
 import socket
+import struct
 import subprocess
 
 import pytest
@@ -141,3 +142,61 @@ def test_a_sanitized_program_with_defaults_of_its_own_starts():
     program = compiled("own_asan_options", "-fsanitize=address")
     assert record("sh", "-c", program)["stdout"] == "started\n"
     assert treadle("run", "--bind", "db", "--", program).stdout == "started\n"
+
+
+def test_a_script_learns_its_name_as_it_was_written():
+    script("#!/bin/sh\necho $0\n", "tool").chmod(0o755)
+    assert record("./tool")["stdout"] == treadle("run", "./tool").stdout == "./tool\n"
+
+
+def test_a_scheduling_policy_that_fork_resets_reaches_the_program():
+    wrapper = after("os.sched_setscheduler(0, 5 | os.SCHED_RESET_ON_FORK, os.sched_param(0))")
+    result = record(*PYTHON, "-c", "import os; print(os.sched_getscheduler(0))", wrapper=wrapper)
+    assert int(result["stdout"]) == os.SCHED_IDLE | os.SCHED_RESET_ON_FORK
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("abstract", [False, True])
+def test_notifications_come_from_the_process_that_the_manager_started(abstract):
+    program = script("""
+        import os, socket, struct
+        def notify(text, *fds):
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
+                line.connect(os.environ["NOTIFY_SOCKET"].replace("@", "\\0"))
+                socket.send_fds(line, [text.encode()], fds)
+        def barrier():
+            ours, theirs = os.pipe()
+            notify("BARRIER=1", theirs)
+            os.close(theirs)
+            os.read(ours, 1)
+        notify(f"READY=1\\nMAINPID={os.getpid()}")
+        if not os.fork():
+            notify("STATUS=worker")
+            barrier()
+            os._exit(0)
+        os.wait()
+        barrier()
+        notify("STOPPING=1")
+        os._exit(0)
+    """)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        manager.settimeout(20)
+        manager.bind("" if abstract else os.path.abspath("s"))
+        address = os.fsdecode(manager.getsockname()).replace("\0", "@")
+        with Job(*RECORD, *PYTHON, program, env={**os.environ, "NOTIFY_SOCKET": address}) as job:
+            heard = []
+            for _ in range(5):
+                text, ((*_, sender), *rights), *_ = manager.recvmsg(4096, 4096)
+                is_main = struct.unpack("3i", sender)[0] == job.process.pid
+                heard.append((text.decode().strip(), is_main, len(rights)))
+                for *_, fd in rights:
+                    os.close(*struct.unpack("i", fd))
+            assert job.finish() == 0
+    assert heard == [
+        ("READY=1", True, 0),
+        ("STATUS=worker", False, 0),
+        ("BARRIER=1", False, 1),
+        ("BARRIER=1", True, 1),
+        ("STOPPING=1", True, 0),
+    ]

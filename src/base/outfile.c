@@ -16,6 +16,7 @@ enum {
 /* The regular file that is being written, until it is kept or discarded. */
 static struct {
 	FILE *file;
+	int writer; /* a child has the signal handlers too, until its exec */
 	char *volatile name;
 	char *replaces; /* NULL when `name` is its final one */
 } unfinished;
@@ -33,7 +34,7 @@ bool outfile_error(const char *path, int code, GError **error)
 
 static void delete_and_die(int number)
 {
-	if (unfinished.name)
+	if (unfinished.name && unfinished.writer == getpid())
 		unlink(unfinished.name);
 	raise(number);
 }
@@ -89,6 +90,7 @@ static int create(const char *path, const char *replaced)
 	int fd = replaced ? mkostemp(name, O_CLOEXEC)
 	                  : open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd >= 0) {
+		unfinished.writer = getpid();
 		unfinished.replaces = g_strdup(replaced);
 		unfinished.name = g_steal_pointer(&name);
 	}

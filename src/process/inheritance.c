@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#include "linux/fatal_calls.h"
 
 static const int timer_kinds[] = { ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF };
 
@@ -18,6 +21,9 @@ void inheritance_take(struct inheritance *inheritance)
 		setitimer(timer_kinds[i], &(struct itimerval){ 0 }, &inheritance->timers[i]);
 	prctl(PR_GET_PDEATHSIG, &inheritance->parent_death_signal);
 	prctl(PR_GET_CHILD_SUBREAPER, &inheritance->is_subreaper);
+	inheritance->policy = sched_getscheduler(0);
+	inheritance->nice = getpriority(PRIO_PROCESS, 0);
+	sched_getparam(0, &inheritance->priority);
 }
 
 /* systemd's sockets and watchdog count only for the process that these name. */
@@ -47,6 +53,11 @@ char **inheritance_hand_on(const struct inheritance *inheritance, char **environ
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (inheritance->is_subreaper)
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
+	if (inheritance->policy > 0 && inheritance->policy & SCHED_RESET_ON_FORK &&
+	    !seccomp_kills(SYS_sched_setscheduler) && !seccomp_kills(SYS_setpriority)) {
+		sched_setscheduler(0, inheritance->policy, &inheritance->priority);
+		setpriority(PRIO_PROCESS, 0, inheritance->nice);
+	}
 	pthread_sigmask(SIG_SETMASK, &inheritance->blocked, NULL);
 	return rename_service(environment, inheritance->parent);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/time.h>
@@ -13,6 +14,8 @@ struct inheritance {
 	sigset_t blocked;
 	struct itimerval timers[3];
 	int parent_death_signal, is_subreaper;
+	int policy, nice;
+	struct sched_param priority;
 };
 
 /* Before the fork. Stops treadle's timers and blocks all its signals. */

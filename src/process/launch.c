@@ -29,12 +29,17 @@ static bool cannot_run(const char *name, int code, bool exists, GError **error)
 
 bool launch_init(struct launch *launch, char **argv, GError **error)
 {
-	*launch = (struct launch){ .gate = -1, .failure = -1 };
+	*launch = (struct launch){ .gate = -1, .failure = -1, .notifications.socket = -1 };
 	launch->path = g_find_program_in_path(argv[0]);
 	if (!launch->path) {
 		bool exists = !access(argv[0], F_OK) &&
 		              (strchr(argv[0], '/') || g_str_has_suffix(argv[0], ".py"));
 		return cannot_run(argv[0], exists ? EACCES : ENOENT, exists, error);
+	}
+	/* As it was written, since a script learns its own name from this. */
+	if (strchr(argv[0], '/')) {
+		g_free(launch->path);
+		launch->path = g_strdup(argv[0]);
 	}
 	launch->argv = g_strdupv(argv);
 	launch->environment = g_get_environ();
@@ -43,10 +48,12 @@ bool launch_init(struct launch *launch, char **argv, GError **error)
 
 void launch_deinit(struct launch *launch)
 {
+	g_clear_pointer(&launch->stand_in, stand_in_destroy);
+	if (launch->argv)
+		notifications_deinit(&launch->notifications);
 	g_clear_pointer(&launch->argv, g_strfreev);
 	g_clear_pointer(&launch->environment, g_strfreev);
 	g_clear_pointer(&launch->path, g_free);
-	g_clear_pointer(&launch->stand_in, stand_in_destroy);
 }
 
 void launch_setenv(struct launch *launch, const char *name, const char *value)
@@ -114,6 +121,7 @@ bool launch_spawn(struct launch *launch, GError **error)
 	struct inheritance inheritance;
 	int gate[2], failure[2], pid;
 
+	launch->environment = notifications_init(&launch->notifications, launch->environment);
 	inheritance_take(&inheritance);
 	if (pipe2(gate, O_CLOEXEC) || pipe2(failure, O_CLOEXEC) || (pid = fork()) < 0)
 		return cannot_start(launch, error);
@@ -131,7 +139,7 @@ bool launch_spawn(struct launch *launch, GError **error)
 	close(failure[1]);
 	if (!launch->keeps_descriptors)
 		inheritance_close_descriptors(launch->keeps_output);
-	if (!(launch->stand_in = stand_in_create(pid, launch->argv))) {
+	if (!(launch->stand_in = stand_in_create(pid, launch->argv, &launch->notifications))) {
 		cannot_start(launch, error);
 		close(gate[1]);
 		close(failure[0]);

@@ -4,6 +4,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#include "process/notifications.h"
+
 struct launch {
 	char **argv;
 	char **environment;
@@ -15,6 +17,7 @@ struct launch {
 	/* treadle closes its copies of what the program inherits, unless it goes on using them. */
 	bool keeps_descriptors, keeps_output;
 	struct stand_in *stand_in;
+	struct notifications notifications;
 	int gate, failure;
 };
 

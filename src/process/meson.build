@@ -10,6 +10,7 @@ sources += files(
   'attach/remote_call.c',
   'inheritance.c',
   'launch.c',
+  'notifications.c',
   'preload.c',
   'signal_forwarding.c',
   'stand_in.c',

@@ -50,14 +50,14 @@ static void hear_witness(void *context, int number, int sender)
 {
 	struct signal_forwarding *forwarding = context;
 
-	if (witness_is_beside(&forwarding->witness, forwarding->program))
+	if (witness_is_beside(&forwarding->witness))
 		hold(forwarding, (struct held_signal){
 					 .number = number, .sender = sender, .by_witness = true });
 }
 
 static void pass_on(const struct signal_forwarding *forwarding, const struct held_signal *held)
 {
-	int program = forwarding->program;
+	int program = forwarding->witness.program;
 	/* The terminal and job control address a group, and the program may have made its own. */
 	bool to_group =
 		(held->code == SI_KERNEL || held->number == SIGCONT) && getpgid(program) == program;

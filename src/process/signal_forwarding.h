@@ -19,7 +19,6 @@ struct held_signal {
 };
 
 struct signal_forwarding {
-	int program;
 	struct witness witness;
 	size_t count;
 	struct held_signal held[1024]; /* oldest first */

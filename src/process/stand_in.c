@@ -19,6 +19,7 @@
 enum {
 	STEP_MS = 4,
 	STEP_AFTER_END_MS = 100,
+	NOTIFICATIONS_A_STEP = 512,
 	STACK_BYTES = 512 << 10,
 	/* Sent by treadle to itself, where it only ends a system call. */
 	SIGNAL_NUDGE = SIGURG,
@@ -26,6 +27,7 @@ enum {
 
 struct stand_in {
 	struct signal_forwarding forwarding;
+	const struct notifications *notifications;
 	int self, program;
 	int arrivals[2], news[2]; /* pipes: from the handler to the thread; from it to the owner */
 	pthread_t thread, owner;
@@ -125,6 +127,23 @@ static void take_arrivals(struct stand_in *stand_in)
 	}
 }
 
+/* A few at a time, as signals must not wait for a flood of them. */
+static void take_notifications(struct stand_in *stand_in)
+{
+	const struct notifications *notifications = stand_in->notifications;
+	int program = stand_in->program, sender;
+
+	for (int left = NOTIFICATIONS_A_STEP;
+	     left-- && (sender = notifications_next_sender(notifications, program));) {
+		if (sender == program)
+			notifications_pass_on(notifications, program);
+		else if (sender > 0 && witness_notify(&stand_in->forwarding.witness))
+			signal_forwarding_step(&stand_in->forwarding);
+		else
+			notifications_drop(notifications);
+	}
+}
+
 /* The process group that has the terminal; -1 without a terminal. Gives it to `heir`, if not 0. */
 static int foreground_group(int heir)
 {
@@ -153,10 +172,10 @@ static void stop_with_program(struct stand_in *stand_in, int number)
 	} else if (number == SIGSTOP && foreground < 0) {
 		/* No shell is waiting, and a service that was stopped is worth recording. */
 	} else if (had_handler(stand_in, SIGTSTP)) {
-		witness_wake_us_with(&stand_in->forwarding.witness, program);
+		witness_wake_us_with_program(&stand_in->forwarding.witness);
 		tell_owner(stand_in, &stand_in->must_suspend);
 	} else {
-		witness_wake_us_with(&stand_in->forwarding.witness, program);
+		witness_wake_us_with_program(&stand_in->forwarding.witness);
 		send_to_self(number);
 	}
 }
@@ -179,7 +198,8 @@ static void watch_children(struct stand_in *stand_in)
 	    change.si_code == CLD_TRAPPED)
 		return;
 	if (change.si_code != CLD_STOPPED) {
-		/* Its last act may have been a signal to its parent. */
+		/* Its last act may have been a signal to its parent, or a notification. */
+		take_notifications(stand_in);
 		take_arrivals(stand_in);
 		signal_forwarding_flush(&stand_in->forwarding);
 		tell_owner(stand_in, &stand_in->ended);
@@ -228,7 +248,8 @@ static void *stand_for_program(void *context)
 	while (!stand_in->leaving) {
 		bool has_room = signal_forwarding_has_room(forwarding);
 		struct pollfd fds[] = { { has_room ? stand_in->arrivals[0] : -1, POLLIN, 0 },
-			                { forwarding->witness.reports, POLLIN, 0 } };
+			                { forwarding->witness.reports, POLLIN, 0 },
+			                { stand_in->notifications->socket, POLLIN, 0 } };
 		poll(fds, G_N_ELEMENTS(fds),
 		     forwarding->count ? STEP_MS
 		     : stand_in->ended ? STEP_AFTER_END_MS
@@ -236,6 +257,7 @@ static void *stand_for_program(void *context)
 		take_arrivals(stand_in);
 		if (forwarding->count || fds[1].revents)
 			signal_forwarding_step(forwarding);
+		take_notifications(stand_in);
 		watch_children(stand_in);
 		if (stand_in->ended)
 			hasten_end(stand_in);
@@ -292,21 +314,23 @@ static void release(struct stand_in *stand_in)
 	g_clear_pointer(&current, g_free);
 }
 
-struct stand_in *stand_in_create(int program, char **command)
+struct stand_in *stand_in_create(int program, char **command,
+                                 const struct notifications *notifications)
 {
 	struct stand_in *stand_in = current = g_new0(struct stand_in, 1);
 	int is_subreaper = 0;
 
 	prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
 	stand_in->self = getpid();
-	stand_in->program = stand_in->forwarding.program = program;
+	stand_in->program = program;
 	stand_in->owner = pthread_self();
+	stand_in->notifications = notifications;
 	stand_in->reaps_orphans = stand_in->self == 1 || is_subreaper;
 	for (int end = 0; end < 2; end++)
 		stand_in->arrivals[end] = stand_in->news[end] = -1;
 	take_over_signals(stand_in);
 
-	bool ready = witness_init(&stand_in->forwarding.witness, command) &&
+	bool ready = witness_init(&stand_in->forwarding.witness, program, command, notifications) &&
 	             !pipe2(stand_in->arrivals, O_CLOEXEC | O_NONBLOCK) &&
 	             !pipe2(stand_in->news, O_CLOEXEC | O_NONBLOCK);
 	/* Once the witness has answered, it has closed its copies of the program's descriptors. */
@@ -348,7 +372,7 @@ bool stand_in_check(struct stand_in *stand_in, bool *interrupted)
 
 	(void)!read(stand_in->news[0], news, sizeof(news));
 	stand_in->owner_seen_at = monotonic_ns();
-	witness_follow(&stand_in->forwarding.witness, stand_in->program);
+	witness_follow(&stand_in->forwarding.witness);
 	if (atomic_exchange(&stand_in->resized, false))
 		call_screen_handler(stand_in, SIGWINCH);
 	if (atomic_exchange(&stand_in->must_suspend, false))

@@ -11,9 +11,10 @@
 
 #include "linux/procfs.h"
 
-/* A question is this, or else the pid of a stopped program to look after. */
-enum {
-	ASK_FOR_SIGNALS = 0
+enum question {
+	ASK_FOR_SIGNALS,
+	ASK_TO_WAKE_US,
+	ASK_TO_NOTIFY,
 };
 
 /* One with no number ends an answer. */
@@ -55,46 +56,59 @@ static void send_report(struct report report)
 		_exit(0);
 }
 
-static G_GNUC_NORETURN void be_witness(int questions, int reports, char **command)
+static bool is_stopped(int pid)
 {
-	int parent = getppid(), stopped_program = 0;
+	struct task_stat stat;
+
+	return procfs_stat(pid, pid, &stat) && stat.state == 'T';
+}
+
+/* Its three descriptors are the questions, the reports and the socket for notifications. */
+static G_GNUC_NORETURN void be_witness(int program, struct notifications notifications)
+{
+	int parent = getppid();
+	enum question question = ASK_FOR_SIGNALS;
 	sigset_t all;
 
-	take_title(command);
-	dup2(questions, STDIN_FILENO);
-	dup2(reports, STDOUT_FILENO);
-	closefrom(STDERR_FILENO);
 	sigfillset(&all);
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN, 0 },
 		                { signalfd(-1, &all, SFD_NONBLOCK), POLLIN, 0 } };
+	notifications.socket = STDERR_FILENO;
 	for (;;) {
 		struct signalfd_siginfo info;
-		struct task_stat stat;
 
-		poll(fds, G_N_ELEMENTS(fds), stopped_program ? LOOK_EVERY_MS : -1);
+		poll(fds, G_N_ELEMENTS(fds), question == ASK_TO_WAKE_US ? LOOK_EVERY_MS : -1);
 		bool asked = fds[0].revents;
-		if (asked && read(STDIN_FILENO, &stopped_program, sizeof(int)) != sizeof(int))
+		if (asked && read(STDIN_FILENO, &question, sizeof(question)) != sizeof(question))
 			_exit(0);
 		while (read(fds[1].fd, &info, sizeof(info)) == sizeof(info))
 			if ((int)info.ssi_pid != parent)
 				send_report((struct report){ info.ssi_signo, info.ssi_pid });
-		if (asked && stopped_program == ASK_FOR_SIGNALS)
+		if (asked && question == ASK_FOR_SIGNALS)
 			send_report((struct report){ 0 });
-		if (stopped_program && procfs_stat(stopped_program, stopped_program, &stat) &&
-		    stat.state != 'T' && procfs_stat(parent, parent, &stat) && stat.state == 'T')
+		if (asked && question == ASK_TO_NOTIFY)
+			notifications_pass_on(&notifications, program);
+		if (question == ASK_TO_WAKE_US && !is_stopped(program) && is_stopped(parent))
 			kill(parent, SIGCONT);
 	}
 }
 
-bool witness_init(struct witness *witness, char **command)
+bool witness_init(struct witness *witness, int program, char **command,
+                  const struct notifications *notifications)
 {
 	int questions[2], reports[2];
 
-	*witness = (struct witness){ .questions = -1, .reports = -1 };
+	*witness = (struct witness){ .program = program, .questions = -1, .reports = -1 };
 	if (pipe2(questions, O_CLOEXEC) || pipe2(reports, O_CLOEXEC) || (witness->pid = fork()) < 0)
 		return false;
-	if (!witness->pid)
-		be_witness(questions[0], reports[1], command);
+	if (!witness->pid) {
+		take_title(command);
+		dup2(questions[0], STDIN_FILENO);
+		dup2(reports[1], STDOUT_FILENO);
+		dup2(notifications->socket, STDERR_FILENO);
+		closefrom(STDERR_FILENO + (notifications->socket >= 0));
+		be_witness(program, *notifications);
+	}
 	close(questions[0]);
 	close(reports[1]);
 	witness->questions = questions[1];
@@ -113,7 +127,7 @@ void witness_deinit(struct witness *witness)
 	witness->questions = witness->reports = -1;
 }
 
-static bool put_question(const struct witness *witness, int question)
+static bool put_question(const struct witness *witness, enum question question)
 {
 	return write(witness->questions, &question, sizeof(question)) == sizeof(question);
 }
@@ -129,30 +143,41 @@ void witness_ask(struct witness *witness, witness_listener *listener, void *cont
 	/* The whole group was stopped, and treadle alone continued. */
 	if (!waitid(P_PID, witness->pid, &change, WSTOPPED | WNOHANG) && change.si_pid)
 		kill(witness->pid, SIGCONT);
-	put_question(witness, ASK_FOR_SIGNALS);
+	witness->answers_due += put_question(witness, ASK_FOR_SIGNALS);
 	while (TEMP_FAILURE_RETRY(poll(&reports, 1, ANSWER_WITHIN_MS)) == 1) {
 		if (read(witness->reports, &report, sizeof(report)) != sizeof(report)) {
 			witness_deinit(witness);
 			return;
 		}
-		if (!report.number)
+		if (report.number)
+			listener(context, report.number, report.sender);
+		else if (!--witness->answers_due)
 			return;
-		listener(context, report.number, report.sender);
 	}
 }
 
-bool witness_is_beside(const struct witness *witness, int program)
+static bool is_in_our_group(int pid)
 {
-	return (getpgid(program) == getpgrp()) == (getpgid(witness->pid) == getpgrp());
+	return getpgid(pid) == getpgrp();
 }
 
-void witness_follow(const struct witness *witness, int program)
+bool witness_is_beside(const struct witness *witness)
 {
-	if (!witness_is_beside(witness, program))
-		setpgid(witness->pid, getpgid(program) == getpgrp() ? getpgrp() : witness->pid);
+	return is_in_our_group(witness->program) == is_in_our_group(witness->pid);
 }
 
-void witness_wake_us_with(const struct witness *witness, int program)
+void witness_follow(const struct witness *witness)
 {
-	put_question(witness, program);
+	if (!witness_is_beside(witness))
+		setpgid(witness->pid, is_in_our_group(witness->program) ? getpgrp() : witness->pid);
+}
+
+void witness_wake_us_with_program(const struct witness *witness)
+{
+	put_question(witness, ASK_TO_WAKE_US);
+}
+
+bool witness_notify(const struct witness *witness)
+{
+	return put_question(witness, ASK_TO_NOTIFY);
 }
