@@ -34,10 +34,12 @@ void held_time_span(struct held_time *time, const struct held_context *context,
 	time->noted_at = MAX(time->noted_at, span->end);
 	if (span->kind == SPAN_COLLECT) {
 		time->collect_ns += length;
+	} else if (context->stopped_until > span->start) {
+		return;
 	} else if (!(span->flags & SPAN_ASLEEP)) {
 		time->preempted_ns += length;
 		thread->held_preempted_ns += length;
-	} else if (context->stopped_until <= span->start) {
+	} else {
 		time->asleep_ns += length;
 		thread->held_blocked_ns += length;
 	}

@@ -277,7 +277,10 @@ static bool is_due(const struct counters *counters, const struct task *task, uin
 
 static uint64_t reading_time(const struct counters *counters, uint64_t now)
 {
-	return counters->dates_readings ? monotonic_ns() - counters->tasks->epoch : now;
+	uint64_t time = counters->dates_readings ? monotonic_ns() - counters->tasks->epoch : now;
+
+	/* If treadle was stopped in this poll, that has yet to be dated from its start. */
+	return time < now + LONG_PAUSE ? time : now;
 }
 
 static void serve(struct counters *counters, GQueue *queue, int64_t *credit, uint64_t now)

@@ -1,7 +1,11 @@
 /* Finding tasks in /proc and reading their counters, within a fixed share of a core. */
 #pragma once
 
+#include "base/units.h"
 #include "capture/kernel/tasks.h"
+
+/* Polls are never this far apart unless treadle itself was held up. */
+#define LONG_PAUSE (60 * NS_PER_MS)
 
 struct counters {
 	struct tasks *tasks;

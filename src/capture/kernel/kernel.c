@@ -15,9 +15,6 @@ enum {
 	SHARE_IN_BACKGROUND = 300,
 };
 
-/* Polls are never this far apart unless treadle itself was held up. */
-#define LONG_PAUSE (60 * NS_PER_MS)
-
 struct kernel {
 	struct tasks tasks;
 	struct counters counters;
@@ -30,6 +27,7 @@ struct kernel {
 	struct machine_load load;
 	int program; /* our child, if we started it */
 	int refusal;
+	bool finished;
 	guint handed; /* of the gathered events */
 };
 
@@ -147,11 +145,14 @@ static void note_shared_stop(struct kernel *kernel, uint64_t now)
 	struct task_stat stat;
 	uint64_t since = kernel->counters.polled;
 	int program = kernel->program;
+	bool paused = now >= since + LONG_PAUSE;
 
-	if (!program || waitid(P_PID, program, &change, WCONTINUED | WNOHANG) ||
-	    now - since < LONG_PAUSE)
+	if (!program)
 		return;
-	if (!change.si_pid && !(procfs_stat(program, program, &stat) && stat.state == 'T'))
+	/* treadle may be the first to go on. Asking also clears the news of an earlier stop. */
+	bool still = paused && procfs_stat(program, program, &stat) && stat.state == 'T';
+	if (waitid(P_PID, program, &change, WCONTINUED | WNOHANG) || !paused ||
+	    !(still || change.si_pid))
 		return;
 
 	g_autoptr(GList) tasks = g_hash_table_get_values(kernel->tasks.threads);
@@ -171,6 +172,7 @@ void kernel_poll(struct kernel *kernel, uint64_t now, bool last)
 
 	g_array_remove_range(kernel->tasks.events, 0, kernel->handed);
 	kernel->handed = 0;
+	kernel->finished = last;
 	note_shared_stop(kernel, now);
 	if (kernel->perf)
 		switches_poll(&kernel->switches, now, last);
@@ -204,6 +206,10 @@ size_t kernel_read(struct kernel *kernel, uint64_t until, struct event *events, 
 	const GArray *gathered = kernel->tasks.events;
 	size_t count = 0;
 
+	/* Held up since the poll, as by a stop: what happened meanwhile would come too late in the
+	 * next. */
+	if (until >= kernel->counters.polled + LONG_PAUSE && !kernel->finished)
+		kernel_poll(kernel, until, false);
 	while (count < max && kernel->handed < gathered->len &&
 	       g_array_index(gathered, struct event, kernel->handed).time <= until)
 		events[count++] = g_array_index(gathered, struct event, kernel->handed++);
