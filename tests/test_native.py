@@ -1,5 +1,6 @@
 """Programs without Python, and the native side of those with it, seen from outside."""
 
+import json
 import os
 import re
 import shutil
@@ -16,12 +17,13 @@ from support import (
     compiled,
     eventually,
     finding,
-    kernel_allows,
+    own_findings,
     record,
     refusing,
     report,
     script,
     thread_named,
+    treadle,
 )
 
 SOURCE = PROGRAMS / "native_waits.c"
@@ -55,11 +57,6 @@ def wait_for(name):
     return lambda result: next((each for each in result["waits"] if each["object"] == name), None)
 
 
-needs_samples = pytest.mark.skipif(
-    not kernel_allows("perf"), reason="perf_event_open is refused here"
-)
-
-
 @pytest.mark.sanitize
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_blocked_thread_has_its_whole_stack(build):
@@ -81,7 +78,7 @@ def computing_owner(result):
 
 
 @pytest.mark.sanitize
-@needs_samples
+@pytest.mark.perf
 def test_contention_is_blamed_on_what_the_owner_computes():
     with scene("mutex") as program:
         _, culprit = seen(program.pid, computing_owner)
@@ -117,7 +114,7 @@ def test_a_deadlock_is_found_and_nothing_is_loaded():
 def test_an_idle_program_has_states_and_no_finding():
     with scene("idle") as program:
         result = attached(program.pid, "400ms")
-    assert result["findings"] == []
+    assert own_findings(result) == []
     wait = wait_for("work_arrived")(result)
     assert (wait["state"], wait["idle"]) == ("signal", True)
     assert line_of("reads") in [x["at"]["line"] for x in result["waits"] if x["state"] == "io"]
@@ -172,7 +169,7 @@ def spinning(result):
     return [each for each in result["threads"] if each["time"]["spinning_ns"]]
 
 
-@needs_samples
+@pytest.mark.perf
 def test_yielding_is_spinning():
     with scene("yield") as program:
         result, threads = seen(program.pid, spinning)
@@ -180,7 +177,7 @@ def test_yielding_is_spinning():
     assert wait_for("sched_yield")(result)["at"]["function"] == "keep_yielding"
 
 
-@needs_samples
+@pytest.mark.perf
 @pytest.mark.two_cpus
 def test_an_openmp_barrier_is_spinning(monkeypatch):
     monkeypatch.setenv("GOMP_SPINCOUNT", "infinite")
@@ -188,6 +185,30 @@ def test_an_openmp_barrier_is_spinning(monkeypatch):
     with scene("", "-g", "-fopenmp") as program:
         _, wait = seen(program.pid, wait_for("OpenMP"))
     assert wait["state"] == "spinning"
+
+
+def dumped(pid, name, wanted):
+    """Dumps until the named thread is as wanted."""
+
+    def attempt():
+        threads = json.loads(treadle("dump", "--json", "-p", pid).stdout)["threads"]
+        return next((each for each in threads if each["name"] == name and wanted(each)), None)
+
+    return eventually(attempt)
+
+
+def test_dump_shows_native_stacks():
+    with scene("mutex") as program:
+        waiter = dumped(program.pid, "waiter", lambda thread: thread["state"] == "lock")
+    assert waiter["object"] == "first_lock"
+    assert line_of("caller") in [each["line"] for each in waiter["stack"]]
+
+
+@pytest.mark.perf
+def test_dump_shows_where_a_native_thread_runs():
+    with scene("mutex") as program:
+        owner = dumped(program.pid, "owner", lambda x: x["state"] == "running" and x["stack"])
+    assert owner["stack"][0]["function"] == "rehash"
 
 
 NATIVE_DEADLOCK = """

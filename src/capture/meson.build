@@ -9,6 +9,7 @@ sources += files(
   'kernel/native.c',
   'kernel/owned_futexes.c',
   'kernel/perf.c',
+  'kernel/running.c',
   'kernel/sampler.c',
   'kernel/stack_sampler.c',
   'kernel/settings.c',

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "capture/kernel/running.h"
+#include "capture/native/runtimes.h"
 #include "capture/sighting.h"
 #include "capture/stacks/owners.h"
 #include "process/attach/refusal.h"
@@ -26,6 +28,7 @@ struct picture {
 	struct catalog *catalog;
 	struct python_context context;
 	struct descriptors *descriptors;
+	struct native_stacks *native;
 	GPtrArray *pythons;    /* of python_process */
 	GPtrArray *threads;    /* of seen */
 	GHashTable *by_tid;    /* the same */
@@ -35,11 +38,8 @@ struct picture {
 
 static uint64_t count_runs(int tid)
 {
-	char text[96];
-	const char *last = procfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", tid, tid)
-	                           ? strrchr(text, ' ')
-	                           : NULL;
-	return last ? strtoull(last, NULL, 10) : 0;
+	struct task_schedstat counts;
+	return procfs_schedstat(tid, tid, &counts) ? counts.slices : 0;
 }
 
 /* The one entry for a mutex, or with no `call` for the thread's GIL. */
@@ -64,11 +64,30 @@ static bool needs_an_owner(const struct picture *picture, uint32_t resource)
 	                    catalog_resource(picture->catalog, resource)->kind == RESOURCE_JOIN);
 }
 
+/* A Python thread's own line says enough, unless it waits inside an extension for a mutex. */
+static void add_native_stack(struct picture *picture, struct sighting *sighting)
+{
+	if (sighting->stack && (sighting->call.kind != RESOURCE_MUTEX || sighting->waits_for_gil))
+		return;
+
+	const struct native_trace *trace = native_trace_blocked(
+		picture->native, sighting->pid, sighting->tid, &sighting->call.syscall, 0);
+	if (!procfs_still_in(sighting->pid, sighting->tid, &sighting->call.syscall))
+		return;
+	runtime_describe_wait(picture->native, trace, &sighting->call);
+	sighting->stack =
+		native_stack(picture->native,
+	                     sighting->stack ? runtime_python_boundary(trace).frames : trace->count,
+	                     sighting->stack);
+}
+
 static bool look_at(struct picture *picture, struct seen *seen)
 {
 	struct sighting *sighting = &seen->sighting;
 	if (!sighting_take(&picture->context, picture->descriptors, sighting, 0))
 		return false;
+	if (sighting->blocked)
+		add_native_stack(picture, sighting);
 	if (!sighting->blocked)
 		seen->resource = 0;
 	else if (sighting->python_resource)
@@ -217,13 +236,38 @@ static void find_owners(struct picture *picture)
 	owners_find(&picture->context, picture->pythons, awaited, 0, picture->owners);
 }
 
+static void sample_native_threads(struct picture *picture)
+{
+	g_autoptr(GArray) running = g_array_new(false, false, sizeof(struct running_thread));
+	for (guint i = 0; i < picture->threads->len; i++) {
+		const struct sighting *each = picture->threads->pdata[i];
+		if (each->thread && !each->blocked && !each->python)
+			g_array_append_vals(
+				running,
+				&(struct running_thread){ .pid = each->pid, .tid = each->tid }, 1);
+	}
+	running_threads_sample(picture->native, running);
+	for (guint i = 0; i < running->len; i++) {
+		const struct running_thread *thread =
+			&g_array_index(running, struct running_thread, i);
+		struct seen *seen = find_seen(picture, thread->tid);
+		struct resource_entry spin = {
+			catalog_thread(picture->catalog, seen->sighting.thread)->process,
+			.kind = RESOURCE_SPIN, .type = thread->spinning
+		};
+		seen->sighting.stack = thread->stack;
+		if (thread->spinning)
+			seen->resource = catalog_intern(picture->catalog, TABLE_RESOURCE, &spin);
+	}
+}
+
 static void note_runs(const struct picture *picture, struct seen *seen)
 {
 	const struct sighting *sighting = &seen->sighting;
 	if (!needs_an_owner(picture, seen->resource))
 		return;
 	seen->runs = count_runs(sighting->tid);
-	if (!sighting_still_holds(sighting->pid, sighting->tid, &sighting->call.syscall))
+	if (!procfs_still_in(sighting->pid, sighting->tid, &sighting->call.syscall))
 		seen->runs = UINT64_MAX;
 }
 
@@ -266,6 +310,7 @@ GArray *picture_take(struct catalog *catalog, int pid, GError **error)
 		.catalog = catalog,
 		.context = { task_ids_create(catalog), stacks, wait_objects_create(stacks) },
 		.descriptors = descriptors_create(),
+		.native = native_stacks_create(catalog),
 		.pythons = g_ptr_array_new_with_free_func((GDestroyNotify)python_process_close),
 		.threads = g_ptr_array_new_with_free_func(g_free),
 		.by_tid = g_hash_table_new(NULL, NULL),
@@ -277,6 +322,7 @@ GArray *picture_take(struct catalog *catalog, int pid, GError **error)
 		for (guint i = 0; i < picture.threads->len; i++)
 			note_runs(&picture, picture.threads->pdata[i]);
 		find_owners(&picture);
+		sample_native_threads(&picture);
 		events = list_events(&picture);
 	}
 
@@ -286,6 +332,7 @@ GArray *picture_take(struct catalog *catalog, int pid, GError **error)
 	g_ptr_array_unref(picture.threads);
 	g_ptr_array_unref(picture.pythons);
 	descriptors_destroy(picture.descriptors);
+	native_stacks_destroy(picture.native);
 	wait_objects_destroy(picture.context.wait_objects);
 	task_ids_destroy(picture.context.task_ids);
 	stacks_destroy(stacks);

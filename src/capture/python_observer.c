@@ -305,7 +305,7 @@ static void check_old_waits(struct python_observer *observer, uint64_t now)
 			continue;
 		int tid = (int)catalog_thread(observer->shared->catalog, thread->now.id)->tid;
 		thread->has_run = false;
-		if (!sighting_still_holds(tid, tid, &thread->old_call))
+		if (!procfs_still_in(tid, tid, &thread->old_call))
 			end_old_wait(observer, thread, now);
 	}
 }

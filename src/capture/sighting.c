@@ -6,12 +6,6 @@ enum {
 	ATTEMPTS = 3
 };
 
-bool sighting_still_holds(int pid, int tid, const struct task_syscall *call)
-{
-	struct task_syscall again = { 0 };
-	return procfs_syscall(pid, tid, &again) && !memcmp(&again, call, sizeof(again));
-}
-
 /* A blocked thread's frames stand still, so one walk is enough. */
 static bool read_python(const struct python_context *context, struct sighting *sighting,
                         struct python_wait *wait)
@@ -61,8 +55,7 @@ bool sighting_take(const struct python_context *context, struct descriptors *des
 
 		bool on_lock = read_python(context, sighting, &wait);
 		/* One that waits for the GIL wakes every few milliseconds, but cannot move on. */
-		if (!sighting->waits_for_gil &&
-		    !sighting_still_holds(pid, tid, &sighting->call.syscall))
+		if (!sighting->waits_for_gil && !procfs_still_in(pid, tid, &sighting->call.syscall))
 			continue;
 		if (on_lock) {
 			wait.process = task_ids_process(context->task_ids, pid, now);

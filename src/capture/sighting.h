@@ -21,6 +21,3 @@ struct sighting {
 /* False, with errno set, when the kernel will not say what the thread is doing. */
 bool sighting_take(const struct python_context *context, struct descriptors *descriptors,
                    struct sighting *sighting, uint64_t now);
-
-/* Whether the thread is blocked in the same call as it was. */
-bool sighting_still_holds(int pid, int tid, const struct task_syscall *call);

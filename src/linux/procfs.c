@@ -169,6 +169,13 @@ bool procfs_syscall(int pid, int tid, struct task_syscall *call)
 	return true;
 }
 
+bool procfs_still_in(int pid, int tid, const struct task_syscall *call)
+{
+	struct task_syscall again;
+
+	return procfs_syscall(pid, tid, &again) && !memcmp(&again, call, sizeof(again));
+}
+
 static void mapping_clear(void *mapping)
 {
 	g_free((char *)((struct mapping *)mapping)->path);

@@ -54,6 +54,8 @@ struct task_syscall {
 
 /* False, with errno 0, for a thread that is running or wants to. It takes the right to ptrace. */
 bool procfs_syscall(int pid, int tid, struct task_syscall *call);
+/* Whether the thread is blocked in the same call as it was. */
+bool procfs_still_in(int pid, int tid, const struct task_syscall *call);
 
 struct mapping {
 	uint64_t start, end, offset, inode;

@@ -212,14 +212,6 @@ static bool is_probes_wait(const struct sampled_thread *thread, struct python_bo
 	       (python.direct && blocked_call_is_futex(thread->pid, thread->tid, &thread->call));
 }
 
-static bool stays_blocked(const struct sampled_thread *thread)
-{
-	struct task_syscall again;
-
-	return procfs_syscall(thread->pid, thread->tid, &again) &&
-	       !memcmp(&again, &thread->call, sizeof(again));
-}
-
 /* `found`: the wait began before the recording. */
 static void begin_wait(struct sampler *sampler, struct sampled_thread *thread,
                        const struct task *task, bool found)
@@ -249,7 +241,7 @@ static void begin_wait(struct sampler *sampler, struct sampled_thread *thread,
 		return;
 	}
 	/* A stack that moved while it was read may be nonsense, but the call was real. */
-	stack = stays_blocked(thread)
+	stack = procfs_still_in(thread->pid, thread->tid, &thread->call)
 	                ? native_stack(sampler->stacks, stack ? python.frames : trace->count, stack)
 	                : 0;
 	thread->futex = owned_futex_enter(sampler->futexes, task, &call);

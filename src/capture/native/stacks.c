@@ -155,12 +155,6 @@ uint32_t native_stack(struct native_stacks *stacks, unsigned count, uint32_t cal
 	return stack;
 }
 
-uint32_t native_stack_of_blocked(struct native_stacks *stacks, int pid, int tid,
-                                 const struct task_syscall *call, uint64_t now)
-{
-	return native_stack(stacks, native_trace_blocked(stacks, pid, tid, call, now)->count, 0);
-}
-
 const char *native_variable(struct native_stacks *stacks, uint64_t address)
 {
 	return code_map_variable(stacks->map, address);

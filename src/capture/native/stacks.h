@@ -9,11 +9,7 @@ struct native_stacks;
 struct native_stacks *native_stacks_create(struct catalog *catalog);
 void native_stacks_destroy(struct native_stacks *stacks);
 
-/* The stack of a thread that is blocked in `call`; 0 when it cannot be read. */
-uint32_t native_stack_of_blocked(struct native_stacks *stacks, int pid, int tid,
-                                 const struct task_syscall *call, uint64_t now);
-
-/* The same in two steps. A trace lasts until the next call that takes a `pid`. */
+/* A trace lasts until the next call that takes a `pid`. */
 const struct native_trace *native_trace_blocked(struct native_stacks *stacks, int pid, int tid,
                                                 const struct task_syscall *call, uint64_t now);
 const struct native_trace *native_trace_from(struct native_stacks *stacks, int pid,
