@@ -7,13 +7,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import TREADLE, eventually, treadle
+from support import PYTHON, TREADLE, eventually, treadle
 
 FAIR = ["--gil", "fair"]
 
 
 def shell(fair, otherwise):
-    return ["sh", "-c", f'if [ "$TREADLE_GIL" = fair ]; then {fair}; else {otherwise}; fi']
+    """A command that has a GIL when it is recorded, and is quick at other times."""
+    choice = f'if [ "$TREADLE_GIL" = fair ]; then {fair}; else {otherwise}; fi'
+    return ["sh", "-c", f'[ -z "$TREADLE_RECORDER" ] || {PYTHON[0]} -Sc pass; {choice}']
 
 
 def figure(value):
@@ -60,7 +62,7 @@ def test_the_winner_is_confirmed_on_fresh_runs(goal, fair, other, change):
 @pytest.mark.parametrize("fair", [100, 99, 200])
 def test_no_winner_without_a_real_gain(fair):
     command = shell(figure(fair), figure(100))
-    assert tune(command)["best"] == {"options": [], "command": None}
+    assert tune(command)["best"] == {"options": [], "parameters": {}, "command": None}
     done = treadle("tune", "--minimise", "score", "--", *command)
     assert done.stdout.endswith("Nothing beat the default.\n")
 
@@ -102,7 +104,7 @@ def test_one_cpu_is_tried_and_alike_orders_only_once():
     types = [each["options"][1:] for each in result["trials"] if "--bind" in each["options"]]
     orders = {
         name: treadle("topo", "--order", name).stdout
-        for name in ("ns", "ts", "ps", "s", "nnts", "nnps", "tnnps", "db")
+        for name in ("ns", "ts", "ps", "s", "nnts", "nnps", "tnnps", "db", "cs")
     }
     assert sorted(orders[each[0]] for each in types if len(each) == 1) == sorted({*orders.values()})
 

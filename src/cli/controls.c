@@ -5,23 +5,31 @@
 #include "process/preload.h"
 #include "wire/settings.h"
 
-static char *interval_text, *policy_text;
+static char *interval_text, *policy_text, **variables;
 
-const GOptionEntry gil_options[] = {
+const GOptionEntry control_options[] = {
 	{ "switch-interval", 0, 0, G_OPTION_ARG_FILENAME, &interval_text,
 	  "Start Python with this switch interval", "T" },
 	{ "gil", 0, 0, G_OPTION_ARG_FILENAME, &policy_text, "Who gets the GIL next: stock or fair",
 	  "POLICY" },
+	{ "env", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &variables,
+	  "Set a variable for the program; repeatable", "NAME=VALUE" },
 	{ 0 },
 };
 
-bool gil_controls_given(void)
+static void set_variables(struct launch *launch)
 {
-	return interval_text || policy_text;
+	for (char **text = variables; text && *text; text++) {
+		g_auto(GStrv) halves = g_strsplit(*text, "=", 2);
+		if (g_strv_length(halves) < 2 || !*halves[0])
+			cli_usage_error("--env takes NAME=VALUE, not '%s'", *text);
+		launch_setenv(launch, halves[0], halves[1]);
+	}
 }
 
-bool gil_controls_apply(struct launch *launch, GError **error)
+bool controls_apply(struct launch *launch, GError **error)
 {
+	set_variables(launch);
 	if (interval_text) {
 		uint64_t ns = cli_duration("--switch-interval", interval_text, 0);
 		if (ns < NS_PER_US || ns > 3600 * NS_PER_S)
@@ -37,7 +45,7 @@ bool gil_controls_apply(struct launch *launch, GError **error)
 			                policy_text);
 		launch_setenv(launch, WIRE_POLICY_VARIABLE, policy);
 	}
-	if (!gil_controls_given())
+	if (!interval_text && !policy_text)
 		return true;
 
 	enum linkage linkage = program_linkage(launch->path);

@@ -74,7 +74,7 @@ static void choose_process(struct target *target)
 	const char *option;
 	size_t size = 0;
 
-	if (any_given(gil_options, &option))
+	if (any_given(control_options, &option))
 		cli_usage_error(
 			"--%s cannot be added to a running process\nStart it under treadle.",
 			option);
@@ -109,7 +109,7 @@ struct target *target_create(char **command, GError **error)
 		return target;
 	}
 	if (!cli_launch_init(&target->launch, command, error) ||
-	    !gil_controls_apply(&target->launch, error) ||
+	    !controls_apply(&target->launch, error) ||
 	    !binding_create(&target->launch, target->facts, &target->binding, error)) {
 		target_finish(target);
 		return NULL;

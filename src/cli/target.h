@@ -4,7 +4,7 @@
 
 #include "capture/session.h"
 
-/* -p, for a command's list of options; gil_options and bind_options go beside it. */
+/* -p, for a command's list of options; control_options and bind_options go beside it. */
 extern const GOptionEntry target_options[];
 
 struct target;

@@ -1,4 +1,7 @@
 sources += files(
+  'figure.c',
   'runner.c',
   'search.c',
+  'settings.c',
+  'traits.c',
 )

@@ -4,7 +4,10 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -18,6 +21,7 @@ enum {
 };
 /* For a program that was asked to end, before it is killed. */
 static const uint64_t GRACE = 2 * NS_PER_S;
+static const uint64_t OBSERVING_PERIOD_MAX = 200 * NS_PER_MS;
 
 struct streams {
 	int theirs[3], output, errors;
@@ -69,7 +73,7 @@ static void streams_deinit(struct streams *streams)
 	g_string_free(streams->last_words, true);
 }
 
-static void enter_run_result(void *context)
+static void enter_run(void *context)
 {
 	const struct streams *streams = context;
 	setpgid(0, 0);
@@ -134,10 +138,40 @@ static bool await_end(struct launch *launch, struct streams *streams, uint64_t d
 	return true;
 }
 
-static bool supervise(struct launch *launch, struct streams *streams, uint64_t limit_ns,
-                      struct run_result *run_result, GError **error)
+static bool await_end_observing(struct launch *launch, struct streams *streams,
+                                const struct run_request *request, uint64_t start,
+                                bool *interrupted)
 {
-	launch->before_exec = enter_run_result;
+	uint64_t deadline = start + request->limit_ns;
+
+	for (uint64_t now;
+	     request->observe && (now = monotonic_ns()) < deadline && !*interrupted;) {
+		uint64_t period = MIN((now - start) / 16, OBSERVING_PERIOD_MAX);
+		if (await_end(launch, streams, MIN(now + period + NS_PER_MS, deadline),
+		              interrupted))
+			return true;
+		request->observe(launch->pid, request->context);
+	}
+	return await_end(launch, streams, deadline, interrupted);
+}
+
+static uint64_t reaped_cpu_ns(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_CHILDREN, &usage);
+	return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_S +
+	       (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US;
+}
+
+static bool supervise(struct launch *launch, struct streams *streams,
+                      const struct run_request *request, struct run_result *result, GError **error)
+{
+	uint64_t cpu_before = reaped_cpu_ns();
+
+	/* Orphans come to treadle, so that their CPU time is counted. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	launch->before_exec = enter_run;
 	launch->context = streams;
 	launch->keeps_descriptors = true;
 	if (!launch_spawn(launch, error))
@@ -146,29 +180,41 @@ static bool supervise(struct launch *launch, struct streams *streams, uint64_t l
 	if (!launch_release(launch, error))
 		return false;
 
-	bool ended = await_end(launch, streams, start + limit_ns, &run_result->interrupted);
-	run_result->ns = monotonic_ns() - start;
-	run_result->timed_out = !ended && !run_result->interrupted;
+	bool ended = await_end_observing(launch, streams, request, start, &result->interrupted);
+	result->ns = monotonic_ns() - start;
+	result->timed_out = !ended && !result->interrupted;
 	if (!ended) {
 		killpg(launch->pid, SIGTERM);
 		await_end(launch, streams, monotonic_ns() + GRACE, NULL);
 	}
 	/* What it left behind would slow the next run. The id is ours until it is reaped. */
-	killpg(launch->pid, SIGKILL);
-	run_result->wait_status = launch_reap(launch);
+	int group = launch->pid;
+	bool all_killed = !killpg(group, SIGKILL);
+	result->wait_status = launch_reap(launch);
+	/* One that has become another user's may never end. */
+	for (uint64_t end = monotonic_ns() + GRACE; all_killed && monotonic_ns() < end;) {
+		int reaped = waitpid(-group, NULL, WNOHANG);
+		if (reaped < 0)
+			break;
+		if (!reaped)
+			g_usleep(NS_PER_MS / NS_PER_US);
+	}
+	/* Those that left the group and have ended since. */
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		continue;
+	result->cpu_ns = reaped_cpu_ns() - cpu_before;
 
 	drain(streams);
 	end_line(streams);
-	run_result->last_words = g_strstrip(g_strdup(streams->last_words->str));
+	result->last_words = g_strstrip(g_strdup(streams->last_words->str));
 	return true;
 }
 
-bool runner_run(char **argv, bool wants_json, uint64_t limit_ns, struct run_result *run_result,
-                GError **error)
+bool runner_run(const struct run_request *request, struct run_result *result, GError **error)
 {
 	struct launch launch;
-	*run_result = (struct run_result){ 0 };
-	if (!launch_init(&launch, argv, error))
+	*result = (struct run_result){ 0 };
+	if (!launch_init(&launch, request->argv, error))
 		return false;
 
 	/* A launch keeps signals blocked when it is over, and the next run would inherit that. */
@@ -176,21 +222,21 @@ bool runner_run(char **argv, bool wants_json, uint64_t limit_ns, struct run_resu
 	sigprocmask(SIG_BLOCK, NULL, &mask);
 
 	struct streams streams;
-	bool ran = streams_init(&streams, wants_json)
-	                   ? supervise(&launch, &streams, limit_ns, run_result, error)
+	bool ran = streams_init(&streams, request->wants_json)
+	                   ? supervise(&launch, &streams, request, result, error)
 	                   : error_set(error,
 	                               "cannot make a pipe: %s\n"
 	                               "Raise the limit on open files (ulimit -n).",
 	                               g_strerror(errno));
-	run_result->json_line = streams.json_line;
+	result->json_line = streams.json_line;
 	streams_deinit(&streams);
 	launch_deinit(&launch);
 	sigprocmask(SIG_SETMASK, &mask, NULL);
 	return ran;
 }
 
-void run_result_deinit(struct run_result *run_result)
+void run_result_deinit(struct run_result *result)
 {
-	g_clear_pointer(&run_result->json_line, g_free);
-	g_clear_pointer(&run_result->last_words, g_free);
+	g_clear_pointer(&result->json_line, g_free);
+	g_clear_pointer(&result->last_words, g_free);
 }

@@ -8,13 +8,22 @@
 
 enum {
 	SEARCH_ROUNDS_MAX = 8,
-	FINAL_PAIRS_MIN = 4
+	COMBINED_PAIRS_MAX = 5,
+	FINAL_PAIRS_MIN = 4,
 };
 
 /* The 97.5th percentile of Student's t, by the number of pairs. */
 static const double T_BY_PAIRS[SEARCH_RUNS_MAX + 1] = {
 	[2] = 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201,
 };
+
+void candidate_deinit(struct candidate *candidate)
+{
+	g_strfreev(candidate->options);
+	g_strfreev(candidate->command);
+	g_strfreev(candidate->parameters);
+	g_free(candidate->failure);
+}
 
 struct estimate series_compare(const struct series *series, const struct series *base)
 {
@@ -72,12 +81,18 @@ static uint64_t time_left(const struct search *search)
 	return search->budget_ns - MIN(search->spent_ns, search->budget_ns);
 }
 
-/* Adds a run to `series`. False when the race cannot go on. */
+/* How long a run with other settings than the default's may take. */
+static uint64_t patience_ns(const struct search *search)
+{
+	return 4 * search->slowest_default_ns + 2 * NS_PER_S;
+}
+
+/* Adds a run to `series`. False when the search cannot go on. */
 static bool measure(struct search *search, struct candidate *candidate, struct series *series,
                     GError **error)
 {
 	bool is_default = candidate == search->candidates;
-	uint64_t patience = is_default ? UINT64_MAX : 4 * search->slowest_default_ns + 2 * NS_PER_S;
+	uint64_t patience = is_default ? UINT64_MAX : patience_ns(search);
 	uint64_t limit = MIN(patience, time_left(search));
 	if (!limit)
 		return false;
@@ -118,15 +133,21 @@ static bool warm_up(struct search *search, GError **error)
 				format_duration(search->budget_ns).text);
 		return false;
 	}
-	int least_runs = 1 + search->size + 2 * FINAL_PAIRS_MIN;
-	if (least_runs * search->spent_ns <= search->budget_ns)
+	uint64_t run_ns = search->spent_ns;
+	if (search->choose)
+		search->choose(search, MIN(patience_ns(search), time_left(search)));
+	if (search->interrupted)
+		return false;
+
+	int least_runs = search->runs + search->size + 2 * FINAL_PAIRS_MIN;
+	if (least_runs * run_ns <= search->budget_ns)
 		return true;
 	return error_set(error,
 	                 "one run takes %s, and the %d runs needed do not fit in %s\n"
 	                 "Give --budget %.0fs or more, or a shorter job.",
-	                 format_duration(search->spent_ns).text, least_runs,
+	                 format_duration(run_ns).text, least_runs,
 	                 format_duration(search->budget_ns).text,
-	                 ceil(1.5 * least_runs * search->spent_ns / NS_PER_S));
+	                 ceil(1.5 * least_runs * run_ns / NS_PER_S));
 }
 
 static bool is_in(const struct candidate *candidate)
@@ -154,14 +175,16 @@ static struct estimate search_gain(const struct search *search, const struct can
 	return gain(search, &candidate->search, &search->candidates->search);
 }
 
-/* NULL when nothing that is still running looks worth an option. */
-static struct candidate *leader(const struct search *search)
+/* Of all, or of the group that `member` is in. NULL when none that is still running looks worth it.
+ */
+static struct candidate *leader(const struct search *search, const struct candidate *member)
 {
 	struct candidate *best = NULL;
 	double most = SEARCH_LEAST_GAIN;
 	for (struct candidate *each = search->candidates + 1;
 	     each < search->candidates + search->size; each++) {
-		if (is_in(each) && search_gain(search, each).middle > most) {
+		if (is_in(each) && (!member || each->group == member->group) &&
+		    search_gain(search, each).middle > most) {
 			best = each;
 			most = search_gain(search, each).middle;
 		}
@@ -184,28 +207,72 @@ static void retire(const struct search *search, struct candidate *candidate)
 /* Drops what clearly cannot win, and returns whether another round is worth its time. */
 static bool thin_out(struct search *search)
 {
-	const struct candidate *first = leader(search);
+	const struct candidate *first = leader(search, NULL);
 	uint64_t round_ns = search->candidates->last_ns;
-	int cpu_conflicts = 0;
+	int undecided = 0;
 
 	for (struct candidate *each = search->candidates + 1;
 	     each < search->candidates + search->size; each++) {
 		if (!is_in(each))
 			continue;
+		/* One that trails the leader of another group may still add to it. */
+		const struct candidate *ahead = leader(search, each);
 		if (each != first &&
 		    (search_gain(search, each).high < SEARCH_LEAST_GAIN ||
-		     (first && gain(search, &each->search, &first->search).high < 1))) {
+		     (ahead && gain(search, &each->search, &ahead->search).high < 1))) {
 			retire(search, each);
 			continue;
 		}
-		cpu_conflicts += each != first;
+		undecided += each != first && (each != ahead || search_gain(search, each).low <= 1);
 		round_ns += each->last_ns;
 	}
 	uint64_t pair_ns = search->candidates->last_ns + (first ?: search->candidates)->last_ns;
 	uint64_t reserve = CLAMP(search->budget_ns * 2 / 5, (FINAL_PAIRS_MIN + 1) * pair_ns,
-	                         (SEARCH_RUNS_MAX + 1) * pair_ns);
-	return cpu_conflicts && search->round < SEARCH_ROUNDS_MAX &&
+	                         (SEARCH_RUNS_MAX + COMBINED_PAIRS_MAX) * pair_ns);
+	return undecided && search->round < SEARCH_ROUNDS_MAX &&
 	       round_ns + reserve <= time_left(search);
+}
+
+/* Sides go 0 1, 1 0, 0 1: neither always runs first. */
+static void run_pairs(struct search *search, struct candidate *pair[2], struct series *series[2],
+                      int pairs, GError **error)
+{
+	for (int i = 0; i < 2 * pairs && is_in(pair[0]) && is_in(pair[1]); i++) {
+		int side = (i + 1) / 2 % 2;
+		if (!measure(search, pair[side], series[side], error))
+			break;
+	}
+}
+
+/* Tries the leader together with the other groups' clear winners. Returns whichever does better. */
+static struct candidate *try_together(struct search *search, struct candidate *first,
+                                      GError **error)
+{
+	g_autoptr(GArray) winners = g_array_new(FALSE, FALSE, sizeof(int));
+
+	for (int i = 1; i < search->size; i++) {
+		const struct candidate *each = &search->candidates[i];
+		if (each == first ||
+		    (each == leader(search, each) && search_gain(search, each).low > 1))
+			g_array_append_val(winners, i);
+	}
+	uint64_t final_ns = (FINAL_PAIRS_MIN + 1) * (search->candidates->last_ns + first->last_ns);
+	uint64_t spare_ns = time_left(search) - MIN(final_ns, time_left(search));
+	int pairs = MIN(spare_ns / MAX(2 * first->last_ns, 1), COMBINED_PAIRS_MAX);
+	if (!search->combine || winners->len < 2 || !pairs)
+		return first;
+
+	struct candidate *together = search->combined = &search->candidates[search->size];
+	*together = search->combine(search, &g_array_index(winners, int, 0), winners->len);
+	search->size++;
+	struct series alone = { 0 };
+	run_pairs(search, (struct candidate *[]){ together, first },
+	          (struct series *[]){ &together->search, &alone }, pairs, error);
+	if (!is_in(first))
+		return leader(search, NULL);
+	return is_in(together) && gain(search, &together->search, &alone).middle > SEARCH_LEAST_GAIN
+	               ? together
+	               : first;
 }
 
 static void run_final(struct search *search, GError **error)
@@ -217,12 +284,7 @@ static void run_final(struct search *search, GError **error)
 		time_left(search) / 10 * 9 / MAX(pair[0]->last_ns + finalist->last_ns, 1);
 	int pairs = CLAMP(affordable, FINAL_PAIRS_MIN, SEARCH_RUNS_MAX);
 
-	/* Sides go 0 1, 1 0, 0 1: neither always runs first. */
-	for (int i = 0; i < 2 * pairs && is_in(finalist); i++) {
-		int side = (i + 1) / 2 % 2;
-		if (!measure(search, pair[side], series[side], error))
-			break;
-	}
+	run_pairs(search, pair, series, pairs, error);
 	if (!is_in(finalist))
 		return;
 	bool confirmed =
@@ -239,7 +301,10 @@ bool search_run(struct search *search, GError **error)
 	if (warm_up(search, &failure))
 		while (run_round(search, &failure) && thin_out(search))
 			continue;
-	if (!failure && !search->interrupted && (search->finalist = leader(search)))
+	struct candidate *first = failure || search->interrupted ? NULL : leader(search, NULL);
+	if (first)
+		first = try_together(search, first, &failure);
+	if (!failure && !search->interrupted && (search->finalist = first))
 		run_final(search, &failure);
 	if (failure) {
 		g_propagate_error(error, g_steal_pointer(&failure));

@@ -2,8 +2,9 @@
  * Finding the best of several settings from noisy runs.
  *
  * The search runs every setting once a round, in a fresh order, and compares runs of the same
- * round, so that drift in the machine cancels. Whichever leads a search has also been lucky, so it
- * wins only by beating the default again, over a number of fresh pairs that is fixed beforehand.
+ * round, so that drift in the machine cancels. Where settings of several groups help, it also tries
+ * the best of each together. Whichever leads a search has also been lucky, so it wins only by
+ * beating the default again, over a number of fresh pairs that is fixed beforehand.
  */
 #pragma once
 
@@ -37,12 +38,17 @@ enum standing {
 };
 
 struct candidate {
-	GStrv options;
+	GStrv options;    /* of treadle run */
+	GStrv command;    /* with its parameters filled in */
+	GStrv parameters; /* each as NAME=VALUE */
+	GQuark group;     /* those of one group are alternatives, and cannot be combined */
 	enum standing standing;
 	char *failure;
 	struct series search;
 	uint64_t last_ns;
 };
+
+void candidate_deinit(struct candidate *candidate);
 
 enum run_end {
 	RUN_MEASURED,
@@ -55,7 +61,7 @@ struct run {
 	enum run_end end;
 	double value;
 	uint64_t ns;
-	char *failure; /* for RUN_FAILED; the race frees it */
+	char *failure; /* for RUN_FAILED; the search frees it */
 };
 
 struct search {
@@ -65,6 +71,13 @@ struct search {
 	uint64_t budget_ns;
 	struct run (*run)(const struct search *search, const struct candidate *candidate,
 	                  uint64_t limit_ns);
+	/*
+	 * Both are optional, and add candidates, for which the array must have room. `choose` is
+	 * called after the first run, and adds its time to `spent_ns`. `combine` makes one
+	 * candidate of those at some indexes.
+	 */
+	void (*choose)(struct search *search, uint64_t limit_ns);
+	struct candidate (*combine)(const struct search *search, const int *indexes, int count);
 	void *context;
 	GRand *random;
 
@@ -72,7 +85,7 @@ struct search {
 	int round, runs;
 	uint64_t spent_ns, slowest_default_ns;
 	bool interrupted;
-	struct candidate *finalist;
+	struct candidate *combined, *finalist; /* or NULL */
 	struct series final_default, final;
 };
 

@@ -1,4 +1,4 @@
-/* The race on simulated runs, where the truth is known and thousands of races take no time. */
+/* The search on simulated runs, where the truth is known and thousands of searches take no time. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -12,7 +12,7 @@
 
 enum {
 	SIZE = 8,
-	RACES = 1000
+	SEARCHES = 1000
 };
 
 struct world {
@@ -33,11 +33,11 @@ static struct run simulate(const struct search *search, const struct candidate *
 	return (struct run){ .value = seconds, .ns = seconds * NS_PER_S };
 }
 
-/* How often each entrant wins; the default's count is of races with no winner. */
+/* How often each candidate wins; the default's count is of searches with no winner. */
 static void count_wins(struct world world, int budget_s, int wins[SIZE])
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
-	for (int i = 0; i < RACES; i++) {
+	for (int i = 0; i < SEARCHES; i++) {
 		struct candidate candidates[SIZE] = { 0 };
 		struct search search = { .candidates = candidates,
 			                 .size = SIZE,
@@ -59,7 +59,7 @@ static void equals_seldom_yield_a_winner(void **state)
 	for (size_t i = 0; i < G_N_ELEMENTS(worlds); i++) {
 		int wins[SIZE] = { 0 };
 		count_wins(worlds[i], 120, wins);
-		assert_in_range(wins[0], RACES * 975 / 1000, RACES);
+		assert_in_range(wins[0], SEARCHES * 975 / 1000, SEARCHES);
 	}
 }
 
@@ -67,14 +67,14 @@ static void the_best_is_found_among_good_and_hopeless_ones(void **state)
 {
 	int wins[SIZE] = { 0 };
 	count_wins((struct world){ { 1, 1, 0.9, 50, 0.75, 2, 1, 1.1 }, .noise = 0.07 }, 120, wins);
-	assert_in_range(wins[4], RACES * 98 / 100, RACES);
+	assert_in_range(wins[4], SEARCHES * 98 / 100, SEARCHES);
 }
 
 static void a_tight_budget_still_confirms_a_large_gain(void **state)
 {
 	int wins[SIZE] = { 0 };
 	count_wins((struct world){ { 1, 1, 1, 0.5, 1, 1, 1, 1 }, .noise = 0.03 }, 20, wins);
-	assert_int_equal(wins[3], RACES);
+	assert_int_equal(wins[3], SEARCHES);
 }
 
 /* Student's own example: the extra sleep that two drugs gave ten patients. */

@@ -30,7 +30,7 @@ static const struct usage usage = {
 	.examples = "  treadle record -- python3 app.py\n"
 		    "  treadle record -o slow.treadle --duration 30s -p 4242\n"
 		    "  treadle record --switch-interval 30ms -- python3 app.py",
-	.options = { options, target_options, gil_options },
+	.options = { options, target_options, control_options },
 	.binding_options = bind_options,
 	.takes_command = true,
 };

@@ -13,7 +13,7 @@ static const struct usage usage = {
 		    "  treadle run --bind db --threads 'worker-*' -- ./server\n"
 		    "  treadle run --bind db --per process -- gunicorn -w 8 --threads 4 app:app\n"
 		    "  treadle run +sbt ts +sct L0-3c0-3 -- ./server",
-	.options = { gil_options },
+	.options = { control_options },
 	.binding_options = bind_options,
 	.takes_command = true,
 };
@@ -53,7 +53,7 @@ int command_run(int argc, char **argv)
 	struct binding *binding = NULL;
 	int wait_status = 0;
 
-	if (cli_launch_init(&launch, command, &error) && gil_controls_apply(&launch, &error) &&
+	if (cli_launch_init(&launch, command, &error) && controls_apply(&launch, &error) &&
 	    binding_create(&launch, NULL, &binding, &error)) {
 		if (binding)
 			supervise(&launch, binding, &wait_status, &error);

@@ -34,7 +34,7 @@ static const struct usage usage = {
 	.examples = "  treadle top -p 1234\n"
 		    "  treadle top -- python3 app.py\n"
 		    "  treadle top --plain --duration 10s -p 1234",
-	.options = { options, target_options, gil_options },
+	.options = { options, target_options, control_options },
 	.binding_options = bind_options,
 	.takes_command = true,
 };

@@ -1,26 +1,34 @@
-#include <math.h>
 #include <signal.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/units.h"
 #include "cli/cli.h"
 #include "output/tune/results.h"
 #include "process/launch.h"
-#include "topology/machine.h"
-#include "tune/runner.h"
+#include "tune/figure.h"
+#include "tune/settings.h"
+
+enum {
+	/* The user's, those that suit the program, the default and the combined one. */
+	CANDIDATES_MAX = SETTINGS_GIVEN_MAX + 64
+};
 
 static struct {
-	char *budget, *minimise, *maximise;
-	gboolean json;
+	char *budget, *minimise, *maximise, **variables, **parameters;
+	gboolean cpu_time, json;
 } given;
 
 static const GOptionEntry options[] = {
 	{ "budget", 0, 0, G_OPTION_ARG_FILENAME, &given.budget, "Take at most this long (2m)",
 	  "T" },
 	{ "minimise", 0, 0, G_OPTION_ARG_FILENAME, &given.minimise,
-	  "Lower this field of the last JSON line printed", "KEY" },
+	  "Lower this field of its last JSON line", "KEY" },
 	{ "maximise", 0, 0, G_OPTION_ARG_FILENAME, &given.maximise, "Raise this field", "KEY" },
+	{ "cpu-time", 0, 0, G_OPTION_ARG_NONE, &given.cpu_time, "Lower the CPU time used", NULL },
+	{ "try-env", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &given.variables,
+	  "Also try this variable; repeatable", "NAME=VALUE" },
+	{ "parameter", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &given.parameters,
+	  "Try each value for {NAME} in the command", "NAME=A,B" },
 	{ "minimize", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &given.minimise, NULL, NULL },
 	{ "maximize", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &given.maximise, NULL, NULL },
 	{ "json", 0, 0, G_OPTION_ARG_NONE, &given.json, "Print the result as JSON", NULL },
@@ -29,144 +37,35 @@ static const GOptionEntry options[] = {
 
 static const struct usage usage = {
 	.operands = "-- COMMAND [ARG...]",
-	.summary = "Runs a command many times under switch intervals, the fair GIL policy and\n"
-		   "CPU bindings, and prints the 'treadle run' line that did best.\n"
-		   "Without a KEY it minimises wall time.",
+	.summary = "Runs a command many times under settings that suit it (the GIL's, Erlang's,\n"
+		   "OpenMP's, OpenBLAS's, CPU bindings), and prints the line that did best.\n"
+		   "Without a KEY or --cpu-time it minimises wall time.",
 	.examples = "  treadle tune -- python3 job.py\n"
-		    "  treadle tune --budget 10m --minimise p99_us -- python3 load_test.py",
+		    "  treadle tune --budget 10m --minimise p99_us -- python3 load_test.py\n"
+		    "  treadle tune --cpu-time --try-env MALLOC_ARENA_MAX=1 -- ./job\n"
+		    "  treadle tune --parameter jobs=1,2,4,8 -- ./job --workers {jobs}",
 	.options = { options },
 	.takes_command = true,
 };
 
-static const char *const GIL_SETTINGS[] = {
-	"--gil fair",
-	"--switch-interval 10us",
-	"--switch-interval 500us",
-	"--switch-interval 50ms",
-};
-
 struct job {
-	char *treadle, **command;
-	const char *key;
+	char *treadle;
+	struct settings *settings;
+	struct measure measure;
 };
-
-static void enter(GArray *candidates, const char *setting)
-{
-	struct candidate candidate = { .options = g_strsplit(setting, " ", -1) };
-	g_array_append_val(candidates, candidate);
-}
-
-static void candidate_deinit(void *data)
-{
-	struct candidate *candidate = data;
-	g_strfreev(candidate->options);
-	g_free(candidate->failure);
-}
-
-/* One bind type for each order that differs here, and a CPU for each whole process. */
-static void enter_bindings(GArray *candidates)
-{
-	g_autoptr(GError) error = NULL;
-	g_autoptr(Machine) machine = machine_create(NULL, NULL, DETAIL_CORES, &error);
-	if (!machine) {
-		cli_say("no binding will be tried: %s", error->message);
-		return;
-	}
-	if (hwloc_bitmap_weight(machine->allowed) < 2)
-		return;
-
-	enter(candidates, "--bind db --per process --main");
-	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-	                                                   (GDestroyNotify)g_bytes_unref, NULL);
-	for (int type = TREADLE_DEFAULT_BIND; type > TREADLE_UNBOUND; type--) {
-		g_autoptr(GArray) order = machine_order(machine, type, machine->allowed);
-		g_autofree char *setting =
-			g_strconcat("--bind ", treadle_bind_type_name(type), NULL);
-		if (g_hash_table_add(seen, g_bytes_new(order->data, order->len * sizeof(int))))
-			enter(candidates, setting);
-	}
-}
-
-static bool number_in(const json_t *field, double *value)
-{
-	if (!json_is_string(field)) {
-		*value = json_number_value(field);
-		return json_is_number(field);
-	}
-	char *end;
-	*value = g_ascii_strtod(json_string_value(field), &end);
-	return end != json_string_value(field) && !end[strspn(end, " ")] && isfinite(*value);
-}
-
-/* Returns why there is no figure, or NULL. */
-static char *read_figure(const char *line, const char *key, double *value)
-{
-	if (!line)
-		return g_strdup_printf(
-			"printed no line of JSON\n"
-			"Have it print one such as {\"%s\": 1.5} to standard output.",
-			key);
-	json_error_t error;
-	json_auto_t *object =
-		json_loads(line, JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK, &error);
-	if (!object)
-		return g_strdup_printf("printed a last line of JSON that is not valid: %s\n"
-		                       "Print one whole object a line, without NaN or Infinity.",
-		                       error.text);
-	if (number_in(json_object_get(object, key), value))
-		return NULL;
-
-	g_autoptr(GString) names = g_string_new(NULL);
-	for (void *each = json_object_iter(object); each && names->len < 500;
-	     each = json_object_iter_next(object, each))
-		if (number_in(json_object_iter_value(each), value))
-			g_string_append_printf(names, " %s", json_object_iter_key(each));
-	return g_strdup_printf("printed no number called '%s' in its last line of JSON\n"
-	                       "The numbers there are:%s",
-	                       key, names->len ? names->str : " none");
-}
-
-static char *explain_exit(const struct run_result *run_result)
-{
-	int status = run_result->wait_status;
-	g_autofree char *cause =
-		WIFSIGNALED(status)
-			? g_strdup_printf("was killed: %s", g_strsignal(WTERMSIG(status)))
-			: g_strdup_printf("exited with status %d", WEXITSTATUS(status));
-	if (!*run_result->last_words)
-		return g_strconcat(cause, "\nOnly runs that exit with status 0 count.", NULL);
-	return g_strconcat(cause, "\nIts standard error ended with:\n", run_result->last_words,
-	                   NULL);
-}
-
-static struct run judge(const struct run_result *run_result, const char *key)
-{
-	struct run run = { .ns = run_result->ns, .value = (double)run_result->ns / NS_PER_S };
-
-	if (run_result->interrupted)
-		run.end = RUN_INTERRUPTED;
-	else if (run_result->timed_out)
-		run.end = RUN_TIMED_OUT;
-	else if (run_result->wait_status)
-		run.failure = explain_exit(run_result);
-	else if (key)
-		run.failure = read_figure(run_result->json_line, key, &run.value);
-	if (run.failure)
-		run.end = RUN_FAILED;
-	return run;
-}
 
 static void show_progress(const struct search *search, const struct candidate *candidate,
                           const struct run *run, const char *key)
 {
-	/* The default's failure ends the race, and is told then. */
+	/* The default's failure ends the search, and is told then. */
 	if (run->end == RUN_INTERRUPTED ||
 	    (run->end == RUN_FAILED && candidate == search->candidates))
 		return;
 	g_autofree char *label = candidate_label(candidate);
-	g_autofree char *stage = search->finalist ? g_strdup("confirm")
-	                         : search->round  ? g_strdup_printf("round %d", search->round)
-	                                          : g_strdup("warm-up");
+	g_autofree char *stage = search->finalist   ? g_strdup("confirm")
+	                         : search->combined ? g_strdup("combine")
+	                         : search->round    ? g_strdup_printf("round %d", search->round)
+	                                            : g_strdup("warm-up");
 	g_autofree char *result =
 		run->end == RUN_MEASURED ? search_value_text(run->value, key)
 		: run->end == RUN_FAILED
@@ -176,65 +75,164 @@ static void show_progress(const struct search *search, const struct candidate *c
 	        label, result);
 }
 
+/* "treadle VERB OPTIONS -- COMMAND" */
+static GStrv command_under(const struct job *job, const char *verb, char **words, char **command)
+{
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+
+	g_strv_builder_add(builder, job->treadle);
+	g_strv_builder_add(builder, verb);
+	g_strv_builder_addv(builder, (const char **)words);
+	g_strv_builder_add(builder, "--");
+	g_strv_builder_addv(builder, (const char **)command);
+	return g_strv_builder_end(builder);
+}
+
 /* Through `treadle run`, so that what is measured is the very line that gets recommended. */
 static struct run run_once(const struct search *search, const struct candidate *candidate,
                            uint64_t limit_ns)
 {
 	const struct job *job = search->context;
-	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-	g_strv_builder_add(builder, job->treadle);
-	g_strv_builder_add(builder, "run");
-	g_strv_builder_addv(builder, (const char **)candidate->options);
-	g_strv_builder_add(builder, "--");
-	g_strv_builder_addv(builder, (const char **)job->command);
-	g_auto(GStrv) argv = g_strv_builder_end(builder);
-
+	g_auto(GStrv) argv = command_under(job, "run", candidate->options, candidate->command);
+	struct run_request request = { .argv = argv,
+		                       .limit_ns = limit_ns,
+		                       .wants_json = job->measure.key };
 	g_autoptr(GError) error = NULL;
-	struct run_result run_result;
+	struct run_result result;
 	struct run run = { .end = RUN_FAILED };
-	if (runner_run(argv, job->key, limit_ns, &run_result, &error))
-		run = judge(&run_result, job->key);
+
+	if (runner_run(&request, &result, &error))
+		run = figure_judge(&result, &job->measure);
 	else
 		run.failure = g_strconcat("did not start: ", error->message, NULL);
-	run_result_deinit(&run_result);
-	show_progress(search, candidate, &run, job->key);
+	run_result_deinit(&result);
+	show_progress(search, candidate, &run, job->measure.key);
 	return run;
 }
 
-static int tune(struct job *job, uint64_t budget_ns)
+static void observe(int pid, void *traits)
 {
-	g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
-	g_array_set_clear_func(candidates, candidate_deinit);
-	enter(candidates, "");
-	for (size_t i = 0; i < G_N_ELEMENTS(GIL_SETTINGS); i++)
-		enter(candidates, GIL_SETTINGS[i]);
-	enter_bindings(candidates);
+	traits_add_processes(traits, pid);
+}
 
-	g_autoptr(GRand) random = g_rand_new();
-	struct search search = {
-		.candidates = &g_array_index(candidates, struct candidate, 0),
-		.size = candidates->len,
-		.maximise = given.maximise,
-		.budget_ns = budget_ns,
-		.run = run_once,
-		.context = job,
-		.random = random,
+/* A recorder that was killed leaves its file under another name. */
+static void remove_folder(const char *folder)
+{
+	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		g_autofree char *path = g_build_filename(folder, name, NULL);
+		unlink(path);
+	}
+	rmdir(folder);
+}
+
+/* How that run ends does not matter: what could be seen of it counts. */
+static struct traits record_once(struct search *search, uint64_t limit_ns)
+{
+	g_autofree char *folder = g_dir_make_tmp("treadle-tune-XXXXXX", NULL);
+	g_autofree char *path = folder ? g_build_filename(folder, "trace", NULL) : NULL;
+	/* The time limit keeps the trace small. With nowhere to put it, the processes must tell. */
+	char *words[] = { path ? "--output" : NULL, path, "--duration", "10s", NULL };
+	g_auto(GStrv) argv = command_under(search->context, path ? "record" : "run", words,
+	                                   search->candidates->command);
+	struct traits traits = { 0 };
+	struct run_request request = { argv, limit_ns, .observe = observe, .context = &traits };
+	struct run_result result;
+
+	runner_run(&request, &result, NULL);
+	search->runs++;
+	search->spent_ns += result.ns;
+	search->interrupted = result.interrupted;
+	run_result_deinit(&result);
+	if (path) {
+		traits_add_trace(&traits, path);
+		remove_folder(folder);
+	}
+	return traits;
+}
+
+static void tell_traits(const struct search *search, const struct traits *traits)
+{
+	const char *const parts[] = {
+		traits_have_gil(traits) ? "a GIL" : "no GIL",
+		traits->beam ? ", Erlang" : "",
+		traits->openblas ? ", OpenBLAS" : "",
+		traits->mkl ? ", MKL" : "",
+		traits->openmp ? ", OpenMP" : "",
+		NULL,
 	};
-	cli_say("this runs %s many times, under %d settings, for up to %s\n"
-	        "Whatever it changes, it changes each time. Its output is hidden. Ctrl-C stops.",
-	        job->command[0], search.size, format_duration(budget_ns).text);
+	g_autofree char *found = g_strjoinv("", (char **)parts);
 
+	cli_say("%4.0fs  a recorded run shows %s; trying %d settings",
+	        (double)search->spent_ns / NS_PER_S, found, search->size - 1);
+}
+
+static void choose(struct search *search, uint64_t limit_ns)
+{
+	const struct job *job = search->context;
+	struct traits traits = record_once(search, limit_ns);
 	g_autoptr(GError) error = NULL;
-	if (!search_run(&search, &error))
+	g_autoptr(Machine) machine = machine_create(NULL, NULL, DETAIL_CACHES, &error);
+
+	if (!machine)
+		cli_say("no binding will be tried: %s", error->message);
+	settings_add_suited(job->settings, &traits, machine);
+	for (int i = 0; i < settings_count(job->settings); i++)
+		search->candidates[search->size++] = settings_candidate(job->settings, &i, 1);
+	tell_traits(search, &traits);
+}
+
+static struct candidate combine(const struct search *search, const int *indexes, int count)
+{
+	const struct job *job = search->context;
+	int settings[CANDIDATES_MAX];
+
+	/* The first candidate is the default, which has no setting. */
+	for (int i = 0; i < count; i++)
+		settings[i] = indexes[i] - 1;
+	return settings_candidate(job->settings, settings, count);
+}
+
+static int tune(struct search *search, struct job *job)
+{
+	g_autoptr(GError) error = NULL;
+	struct launch launch;
+
+	if (!cli_launch_init(&launch, search->candidates->command, &error))
+		return cli_fail(error);
+	launch_deinit(&launch);
+	g_autofree char *treadle = g_file_read_link("/proc/self/exe", &error);
+	if (!(job->treadle = treadle))
+		return cli_fail(error);
+
+	cli_say("this runs %s many times, for up to %s\n"
+	        "Whatever it changes, it changes each time. Its output is hidden. Ctrl-C stops.",
+	        search->candidates->command[0], format_duration(search->budget_ns).text);
+	if (!search_run(search, &error))
 		return cli_fail(error);
 	if (given.json) {
-		json_auto_t *result = search_json(&search, job->key, job->command);
+		json_auto_t *result = search_json(search, &job->measure);
 		cli_print_json(result);
 	} else {
-		search_print(&search, job->key, job->command,
+		search_print(search, &job->measure,
 		             &(struct terminal){ stdout, cli_wants_colour(STDOUT_FILENO) });
 	}
-	return search.interrupted ? 128 + SIGINT : 0;
+	return search->interrupted ? 128 + SIGINT : 0;
+}
+
+static struct settings *read_settings(char **command)
+{
+	struct settings *settings = settings_create(command);
+	GError *error = NULL;
+
+	for (char **text = given.variables; text && *text && !error; text++)
+		settings_add_variable(settings, *text, &error);
+	for (char **text = given.parameters; text && *text && !error; text++)
+		settings_add_parameter(settings, *text, &error);
+	if (error)
+		cli_usage_error("%s", error->message);
+	return settings;
 }
 
 int command_tune(int argc, char **argv)
@@ -247,20 +245,33 @@ int command_tune(int argc, char **argv)
 		cli_usage_error("name a command to tune, after --");
 	if (given.minimise && given.maximise)
 		cli_usage_error("give --minimise or --maximise, not both");
+	if (key && given.cpu_time)
+		cli_usage_error("give a KEY or --cpu-time, not both");
 	if (key && !*g_strstrip(key))
 		cli_usage_error(
 			"KEY is empty\nName a field of the last JSON line that is printed.");
 	if (!budget_ns)
 		cli_usage_error("--budget leaves no time to run anything\nGive one such as 5m.");
 
-	g_autoptr(GError) error = NULL;
-	struct launch launch;
-	if (!cli_launch_init(&launch, command, &error))
-		return cli_fail(error);
-	launch_deinit(&launch);
+	g_autoptr(Settings) settings = read_settings(command);
+	g_autoptr(GRand) random = g_rand_new();
+	g_autofree struct candidate *candidates = g_new0(struct candidate, CANDIDATES_MAX);
+	struct job job = { .settings = settings, .measure = { key, given.cpu_time } };
+	struct search search = {
+		.candidates = candidates,
+		.size = 1,
+		.maximise = given.maximise,
+		.budget_ns = budget_ns,
+		.run = run_once,
+		.choose = choose,
+		.combine = combine,
+		.context = &job,
+		.random = random,
+	};
 
-	g_autofree char *treadle = g_file_read_link("/proc/self/exe", &error);
-	if (!treadle)
-		return cli_fail(error);
-	return tune(&(struct job){ treadle, command, key }, budget_ns);
+	candidates[0] = settings_candidate(settings, NULL, 0);
+	int status = tune(&search, &job);
+	for (int i = 0; i < search.size; i++)
+		candidate_deinit(&candidates[i]);
+	return status;
 }

@@ -40,7 +40,7 @@ static const struct usage usage = {
 		   "logs the line at fault; all along it serves Prometheus metrics.",
 	.examples = "  treadle watch -- gunicorn --threads 8 app:app\n"
 		    "  treadle watch --stall 50ms --dir /var/lib/treadle -p 1234",
-	.options = { options, target_options, gil_options },
+	.options = { options, target_options, control_options },
 	.binding_options = bind_options,
 	.takes_command = true,
 };

@@ -17,11 +17,6 @@ static const char *const STANDINGS[] = {
 	[STANDING_FAILED] = "failed",
 };
 
-char *candidate_label(const struct candidate *candidate)
-{
-	return *candidate->options ? g_strjoinv(" ", candidate->options) : g_strdup("(default)");
-}
-
 char *search_value_text(double value, const char *key)
 {
 	if (!key)
@@ -69,13 +64,27 @@ static void append_word(GString *line, const char *word)
 	}
 }
 
-static char *command_line(const struct candidate *winner, char **command)
+char *candidate_label(const struct candidate *candidate)
+{
+	GString *label = g_string_new(NULL);
+
+	for (char **word = candidate->options; *word; word++)
+		if (!g_str_equal(*word, "--env"))
+			g_string_append_printf(label, " %s", *word);
+	for (char **parameter = candidate->parameters; *parameter; parameter++)
+		g_string_append_printf(label, " %s", *parameter);
+	if (!label->len)
+		g_string_assign(label, "(default)");
+	return g_strchug(g_string_free(label, FALSE));
+}
+
+static char *command_line(const struct candidate *winner)
 {
 	GString *line = g_string_new("treadle run");
 	for (char **word = winner->options; *word; word++)
 		append_word(line, *word);
 	append_word(line, "--");
-	for (char **word = command; *word; word++)
+	for (char **word = winner->command; *word; word++)
 		append_word(line, *word);
 	return g_string_free(line, false);
 }
@@ -133,13 +142,17 @@ static void print_final(const struct search *search, const char *key,
 	              change, interval);
 }
 
-void search_print(const struct search *search, const char *key, char **command,
+void search_print(const struct search *search, const struct measure *measure,
                   const struct terminal *terminal)
 {
+	const char *key = measure->key;
 	struct terminal_table *table = terminal_table_create(
 		CELLS("<OPTIONS", "N", "MEDIAN", "CHANGE", "95% INTERVAL", "<RESULT"));
 
-	terminal_wrap(terminal, NULL, "", 0, "%s; %s is better.", key ?: "Wall time",
+	terminal_wrap(terminal, NULL, "", 0, "%s; %s is better.",
+	              key
+	                      ?: measure->cpu_time ? "CPU time"
+	                                           : "Wall time",
 	              search->maximise ? "higher" : "lower");
 	for (int i = 0; i < search->size; i++)
 		add_row(table, search, &search->candidates[i], key);
@@ -149,7 +162,7 @@ void search_print(const struct search *search, const char *key, char **command,
 		print_final(search, key, terminal);
 
 	if (search_winner(search)) {
-		g_autofree char *line = command_line(search_winner(search), command);
+		g_autofree char *line = command_line(search_winner(search));
 		fprintf(terminal->out, "Run it with:\n  %s\n", line);
 	} else if (search->interrupted) {
 		fputs("Interrupted before anything was confirmed.\n", terminal->out);
@@ -178,8 +191,19 @@ static json_t *options_json(const struct candidate *candidate)
 {
 	json_t *list = json_array();
 	for (char **word = candidate->options; *word; word++)
-		json_array_append_new(list, json_string(*word));
+		json_array_append_new(list, text_json(*word));
 	return list;
+}
+
+static json_t *parameters_json(const struct candidate *candidate)
+{
+	json_t *parameters = json_object();
+
+	for (char **parameter = candidate->parameters; *parameter; parameter++) {
+		g_auto(GStrv) halves = g_strsplit(*parameter, "=", 2);
+		json_object_set_new(parameters, halves[0], text_json(halves[1]));
+	}
+	return parameters;
 }
 
 static json_t *values_json(const struct series *series)
@@ -206,31 +230,37 @@ static json_t *candidate_json(const struct search *search, const struct candidat
 	bool compares = has_change(search, candidate);
 
 	return json_pack(
-		"{so ss so so so? so}", "options", options_json(candidate), "result",
-		STANDINGS[candidate->standing], "values", values_json(&candidate->search), "median",
+		"{so so ss so so so? so}", "options", options_json(candidate), "parameters",
+		parameters_json(candidate), "result", STANDINGS[candidate->standing], "values",
+		values_json(&candidate->search), "median",
 		number_json(has_figures(candidate) ? series_median(&candidate->search) : NAN),
 		"change",
 		compares ? change_json(&candidate->search, &search->candidates->search) : NULL,
 		"failure", text_json(candidate->failure));
 }
 
-json_t *search_json(const struct search *search, const char *key, char **command)
+json_t *search_json(const struct search *search, const struct measure *measure)
 {
 	const struct candidate *winner = search_winner(search);
-	g_autofree char *line = winner ? command_line(winner, command) : NULL;
+	g_autofree char *line = winner ? command_line(winner) : NULL;
 	json_t *trials = json_array(), *final = NULL;
 
 	for (int i = 0; i < search->size; i++)
 		json_array_append_new(trials, candidate_json(search, &search->candidates[i]));
 	if (has_final(search))
-		final = json_pack("{so so so so}", "options", options_json(search->finalist),
-		                  "values", values_json(&search->final), "default_values",
+		final = json_pack("{so so so so so}", "options", options_json(search->finalist),
+		                  "parameters", parameters_json(search->finalist), "values",
+		                  values_json(&search->final), "default_values",
 		                  values_json(&search->final_default), "change",
 		                  change_json(&search->final, &search->final_default));
-	return json_pack("{s{so so} so so? so ss si sI sb}", "best", "options",
-	                 options_json(winner ?: search->candidates), "command", text_json(line),
-	                 "trials", trials, "confirmation", final, "key", text_json(key), "goal",
-	                 search->maximise ? "maximise" : "minimise", "runs", search->runs,
-	                 "duration_ns", (json_int_t)search->spent_ns, "interrupted",
-	                 search->interrupted);
+	return json_pack(
+		"{s{so so so} so so? so ss ss si sI sb}", "best", "options",
+		options_json(winner ?: search->candidates), "parameters",
+		parameters_json(winner ?: search->candidates), "command", text_json(line), "trials",
+		trials, "confirmation", final, "key", text_json(measure->key), "measure",
+		measure->key        ? "key"
+		: measure->cpu_time ? "cpu_time"
+				    : "wall_time",
+		"goal", search->maximise ? "maximise" : "minimise", "runs", search->runs,
+		"duration_ns", (json_int_t)search->spent_ns, "interrupted", search->interrupted);
 }

@@ -1,16 +1,16 @@
-/* What `tune` found, for people and for scripts. `key` is NULL when wall time was measured. */
+/* What `tune` found, for people and for scripts. */
 #pragma once
 
 #include <jansson.h>
 
 #include "output/text/terminal.h"
-#include "tune/search.h"
+#include "tune/figure.h"
 
-void search_print(const struct search *search, const char *key, char **command,
+void search_print(const struct search *search, const struct measure *measure,
                   const struct terminal *terminal);
-json_t *search_json(const struct search *search, const char *key, char **command);
+json_t *search_json(const struct search *search, const struct measure *measure);
 
-/* The entrant's options as one string, or "(default)". */
+/* A candidate's options and parameters as one string, or "(default)". */
 char *candidate_label(const struct candidate *candidate);
-/* A measured value, with its unit if it is a time. */
+/* A measured value, with its unit if `key` is NULL, as it is for a time. */
 char *search_value_text(double value, const char *key);
