@@ -1,4 +1,4 @@
-"""Which settings tune tries, and how it combines them. The commands print figures that they choose."""
+"""Which settings tune tries, and how it combines them, on commands that choose their figures."""
 
 import json
 import os

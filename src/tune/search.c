@@ -8,6 +8,7 @@
 
 enum {
 	SEARCH_ROUNDS_MAX = 8,
+	CONTENDERS_MIN = 3,
 	COMBINED_PAIRS_MAX = 5,
 	FINAL_PAIRS_MIN = 4,
 };
@@ -204,11 +205,34 @@ static void retire(const struct search *search, struct candidate *candidate)
 			estimate.high < SEARCH_LEAST_GAIN ? STANDING_NO_GAIN : STANDING_UNCLEAR;
 }
 
+/* Where time is too short for a whole round, it is better spent on the most promising few. */
+static bool fit_round(struct search *search, uint64_t spare_ns)
+{
+	for (;;) {
+		struct candidate *worst = NULL;
+		uint64_t round_ns = search->candidates->last_ns;
+		int count = 0;
+
+		for (struct candidate *each = search->candidates + 1;
+		     each < search->candidates + search->size; each++) {
+			if (!is_in(each))
+				continue;
+			count++;
+			round_ns += each->last_ns;
+			if (!worst ||
+			    search_gain(search, each).middle < search_gain(search, worst).middle)
+				worst = each;
+		}
+		if (round_ns <= spare_ns || count <= CONTENDERS_MIN)
+			return round_ns <= spare_ns;
+		retire(search, worst);
+	}
+}
+
 /* Drops what clearly cannot win, and returns whether another round is worth its time. */
 static bool thin_out(struct search *search)
 {
 	const struct candidate *first = leader(search, NULL);
-	uint64_t round_ns = search->candidates->last_ns;
 	int undecided = 0;
 
 	for (struct candidate *each = search->candidates + 1;
@@ -224,13 +248,12 @@ static bool thin_out(struct search *search)
 			continue;
 		}
 		undecided += each != first && (each != ahead || search_gain(search, each).low <= 1);
-		round_ns += each->last_ns;
 	}
 	uint64_t pair_ns = search->candidates->last_ns + (first ?: search->candidates)->last_ns;
 	uint64_t reserve = CLAMP(search->budget_ns * 2 / 5, (FINAL_PAIRS_MIN + 1) * pair_ns,
 	                         (SEARCH_RUNS_MAX + COMBINED_PAIRS_MAX) * pair_ns);
 	return undecided && search->round < SEARCH_ROUNDS_MAX &&
-	       round_ns + reserve <= time_left(search);
+	       fit_round(search, time_left(search) - MIN(reserve, time_left(search)));
 }
 
 /* Sides go 0 1, 1 0, 0 1: neither always runs first. */
