@@ -108,19 +108,19 @@ def test_it_refuses_what_is_not_in_the_trace_and_goes_on(log):
     with serving(TREADLE, log) as (address, _):
         loaded_model(address)
         for query in (
-            "sheet",
-            "sheet?axis=0&from=5&to=5&cell=0&rows=1.1",
-            "sheet?axis=7&from=0&to=5&cell=0&rows=1.1",
-            "sheet?axis=0&from=0&to=5&cell=0&rows=1",
-            "sheet?axis=0&from=0&to=5&cell=0&rows=" + "_".join(["1.1"] * 3000),
+            "tile",
+            "tile?axis=0&from=5&to=5&cell=0&rows=1.1",
+            "tile?axis=7&from=0&to=5&cell=0&rows=1.1",
+            "tile?axis=0&from=0&to=5&cell=0&rows=1",
+            "tile?axis=0&from=0&to=5&cell=0&rows=" + "_".join(["1.1"] * 3000),
             "range?from=-1&to=5",
             "range?from=0&to=99999999999999999999",
         ):
             assert get(address + query)[0] == 400, query
         assert ask(f"{address}range?from=1000&to=2000")["wait"] == 0
-        sheet = ask(f"{address}sheet?axis=0&from=0&to=9&cell=0&rows=1.2_9.9")
-        assert lanes_of(sheet["rows"]["1.2"])[WAIT] == [(5, 9, 1, 4)]
-        assert lanes_of(sheet["rows"]["9.9"]) == {}
+        tile = ask(f"{address}tile?axis=0&from=0&to=9&cell=0&rows=1.2_9.9")
+        assert lanes_of(tile["rows"]["1.2"])[WAIT] == [(5, 9, 1, 4)]
+        assert lanes_of(tile["rows"]["9.9"]) == {}
 
 
 def test_the_browser_gets_an_address_that_works_once(log):
@@ -167,12 +167,12 @@ def test_summaries_and_replayed_detail_add_up_to_the_report():
         middle = (start + end) // 2
         for low, high, cell in ((start, end, (end - start) // 1000), (middle, middle + 10**6, 0)):
             query = f"axis=0&from={low}&to={high}&cell={cell}&rows={'_'.join(rows)}"
-            sheet = ask(f"{address}sheet?{query}")
+            tile = ask(f"{address}tile?{query}")
             figures = report(large_trace, "--from", f"{low}ns", "--to", f"{high}ns")["threads"]
             expected = {each["tid"]: (each["held_ns"], each["wait_ns"]) for each in figures}
             merged = False
             for key, tid in rows.items():
-                lanes = lanes_of(sheet["rows"][key])
+                lanes = lanes_of(tile["rows"][key])
                 merged |= any(count > 1 for _, _, count, _ in lanes.get(HOLD, []))
                 totals = tuple(
                     sum(

@@ -38,7 +38,7 @@ const PIXELS_PER_BAR = 8;
 const FAINTEST = 0.12;
 const LABEL_WIDTH = 44;
 
-const sheet = document.createElement("canvas");
+const buffer = document.createElement("canvas");
 let image = new ImageData(1, 1);
 /** @type {Float32Array[]} */
 let shares = [];
@@ -228,16 +228,16 @@ export function drawBands(frame, bands) {
   const sparse = new Set(bands.filter((band) => crowding(frame, band) <= 1 / PIXELS_PER_BAR));
   if (sparse.size < bands.length) {
     if (image.width !== frame.width || image.height !== frame.height) {
-      image = new ImageData((sheet.width = frame.width), (sheet.height = frame.height));
+      image = new ImageData((buffer.width = frame.width), (buffer.height = frame.height));
       shares = [0, 1, 2].map(() => new Float32Array(frame.width));
     }
     const pixels = new Int32Array(image.data.buffer).fill(0);
     for (const band of bands)
       if (!sparse.has(band))
         (isStacked(frame, band) ? paintStacked : paintBlended)(frame, band, pixels);
-    sheet.getContext("2d")?.putImageData(image, 0, 0);
+    buffer.getContext("2d")?.putImageData(image, 0, 0);
     frame.context.imageSmoothingEnabled = false;
-    frame.context.drawImage(sheet, 0, 0);
+    frame.context.drawImage(buffer, 0, 0);
   }
   for (const band of sparse) drawBars(frame, band);
   for (const band of bands) drawLabels(frame, band);

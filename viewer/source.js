@@ -1,5 +1,5 @@
 /**
- * Where blocks come from: the sheets inside an offline page, or the server. Drawing never waits:
+ * Where blocks come from: the tiles inside an offline page, or the server. Drawing never waits:
  * it uses the finest part of each row that is at hand, and asks for better.
  */
 
@@ -10,14 +10,14 @@ import { CPUS, extent, learnNames, model } from "#model";
  * @import {Lane} from "#lane"
  * @import {Figures, Model, Names, Totals} from "#model"
  *
- * @typedef {object} Sheet
+ * @typedef {object} Tile
  * @property {number} axis
  * @property {number} from
  * @property {number} to
  * @property {number} cell
  * @property {Record<string, string>} rows
  *
- * @typedef {object} Part one row of a sheet
+ * @typedef {object} Part one row of a tile
  * @property {number} from
  * @property {number} to
  * @property {number} cell 0 when every span is exact
@@ -35,7 +35,7 @@ const DETAILS_PER_ROW = 2;
 const BASE_CELLS = 1024;
 
 const embedded = document.getElementById("data");
-/** @type {{model: Model, sheets: Sheet[], names: Names} | null} */
+/** @type {{model: Model, tiles: Tile[], names: Names} | null} */
 const page = embedded && JSON.parse(embedded.textContent ?? "");
 embedded?.remove();
 
@@ -62,18 +62,18 @@ export async function loadModel() {
 }
 
 /**
- * @param {Sheet} sheet
+ * @param {Tile} tile
  * @param {string} key
  * @returns {Part}
  */
-function decodePart(sheet, key) {
-  const lanes = decodeRow(sheet.rows[key] ?? "");
+function decodePart(tile, key) {
+  const lanes = decodeRow(tile.rows[key] ?? "");
   const merged = lanes.some((lane) => lane.spans(0, lane.size) > lane.size);
   const blocks = lanes.reduce((sum, lane) => sum + lane.size, 20);
-  const cell = merged ? sheet.cell : 0;
+  const cell = merged ? tile.cell : 0;
   return {
-    from: sheet.from,
-    to: sheet.to,
+    from: tile.from,
+    to: tile.to,
     cell,
     asked: cell,
     hasty: false,
@@ -111,10 +111,10 @@ function partsOf(axis, key) {
   const name = `${axis}/${key}`;
   const known = cache.get(name);
   if (known || !page) return known ?? [];
-  const sheets = page.sheets.filter((sheet) => sheet.axis === axis);
+  const tiles = page.tiles.filter((tile) => tile.axis === axis);
   return store(
     name,
-    sheets.map((sheet) => decodePart(sheet, key)),
+    tiles.map((tile) => decodePart(tile, key)),
   );
 }
 
@@ -174,27 +174,27 @@ const lacking = (axis, keys, from, to, cell, hasty) =>
  * @param {number} finest
  * @param {boolean} hasty
  */
-async function fetchSheet(axis, keys, from, to, finest, hasty) {
+async function fetchTile(axis, keys, from, to, finest, hasty) {
   const [start, end] = extent(axis);
   const { progress } = model;
   const cell = finest < 1 ? 0 : 2 ** Math.floor(Math.log2(finest));
   const window = `from=${Math.floor(Math.max(from, start))}&to=${Math.ceil(Math.min(to, end))}`;
-  /** @type {Sheet} */
-  const sheet = await ask(
-    `sheet?axis=${axis}&${window}&cell=${cell}&hasty=${hasty}&rows=${keys.join("_")}`,
+  /** @type {Tile} */
+  const tile = await ask(
+    `tile?axis=${axis}&${window}&cell=${cell}&hasty=${hasty}&rows=${keys.join("_")}`,
   );
 
   let paused = performance.now();
   for (const key of keys) {
     const parts = [
-      { ...decodePart(sheet, key), asked: cell, hasty, progress },
+      { ...decodePart(tile, key), asked: cell, hasty, progress },
       ...partsOf(axis, key),
     ];
     const current = parts.filter((part) => part.progress === progress);
     const base = current.find((part) => part.from <= start && part.to >= end);
     const details = current.filter((part) => part !== base).slice(0, DETAILS_PER_ROW);
     store(`${axis}/${key}`, base ? [...details, base] : details);
-    // Frames go on while a large sheet is decoded.
+    // Frames go on while a large tile is decoded.
     if (performance.now() - paused > 5) {
       await new Promise((resume) => setTimeout(resume));
       paused = performance.now();
@@ -217,11 +217,11 @@ export function improve(axis, keys, from, to, pixel, moving) {
   inView = new Set(keys.map((key) => `${axis}/${key}`));
   const margin = (to - from) / 2;
   const wanted = lacking(axis, keys, from, to, pixel, moving);
-  if (wanted.length) return fetchSheet(axis, wanted, from - margin, to + margin, pixel, moving);
+  if (wanted.length) return fetchTile(axis, wanted, from - margin, to + margin, pixel, moving);
 
   const [start, end] = extent(axis);
   const bare = lacking(axis, keys, start, end, Infinity, true);
-  return bare.length ? fetchSheet(axis, bare, start, end, (end - start) / BASE_CELLS, true) : null;
+  return bare.length ? fetchTile(axis, bare, start, end, (end - start) / BASE_CELLS, true) : null;
 }
 
 /**

@@ -4,7 +4,7 @@ import { drawBands, xOf } from "#bands";
 import { byId, surface } from "#dom";
 import { amount, clamp } from "#format";
 import { COLLECT, CUT, GAP, HOLD, OFF_CPU, REQUESTS, RUN, RUNNABLE, SIGHTINGS, WAIT } from "#lane";
-import * as marks from "#marks";
+import * as overlays from "#overlays";
 import { convert, model, place, remarkable, siteOf, threadName, worstStalls } from "#model";
 import { drawLabels, findRow, rowsBetween } from "#rows";
 import { rulerSteps } from "#ruler";
@@ -15,7 +15,7 @@ import { colours } from "#theme";
 /**
  * @import {Band, Frame, Layer} from "#bands"
  * @import {Lane} from "#lane"
- * @import {Box} from "#marks"
+ * @import {Box} from "#overlays"
  * @import {Row} from "#rows"
  */
 
@@ -115,27 +115,27 @@ function bandsOf(row, box) {
  * @param {Box} box
  */
 function drawMarks(frame, row, box) {
-  if (row.type === "cpu" || !row.gil) marks.drawCpuGaps(frame, model.cpuGaps, box);
+  if (row.type === "cpu" || !row.gil) overlays.drawCpuGaps(frame, model.cpuGaps, box);
   for (const key of ["0.0", `${row.gil}.0`].slice(0, row.type === "cpu" || !row.gil ? 1 : 2))
-    for (const piece of visible(key)) marks.drawGaps(frame, piece, piece.lanes[GAP], box);
+    for (const piece of visible(key)) overlays.drawGaps(frame, piece, piece.lanes[GAP], box);
   for (const piece of row.type === "cpu" ? visible(`${row.gil}.${row.thread}`) : [])
-    marks.drawSightings(frame, piece, piece.lanes[SIGHTINGS], box);
+    overlays.drawSightings(frame, piece, piece.lanes[SIGHTINGS], box);
   if (row.type !== "thread" || !row.gil) return;
 
   for (const piece of visible(`${row.gil}.${row.thread}`)) {
     const waits = piece.lanes[WAIT];
-    marks.drawCollections(frame, piece, piece.lanes[COLLECT], box);
-    marks.drawRequests(frame, piece, piece.lanes[REQUESTS], box);
+    overlays.drawCollections(frame, piece, piece.lanes[COLLECT], box);
+    overlays.drawRequests(frame, piece, piece.lanes[REQUESTS], box);
     const least = state.axis ? 1 : remarkable(row.gil);
-    for (const at of marks.outliersOf(waits, least)) {
+    for (const at of overlays.outliersOf(waits, least)) {
       const middle = (waits.start[at] + waits.end[at]) / 2;
       if (middle >= piece.from && middle < piece.to && waits.longest[at] < 6 * frame.pixel)
-        marks.drawStallMark(frame, middle, box);
+        overlays.drawStallMark(frame, middle, box);
     }
   }
   for (const { gil, thread, start, wait } of state.axis ? [] : worstStalls())
     if (gil === row.gil && thread === row.thread && wait < 6 * frame.pixel)
-      marks.drawStallMark(frame, start + wait / 2, box);
+      overlays.drawStallMark(frame, start + wait / 2, box);
 }
 
 /**
@@ -225,7 +225,7 @@ export function drawTimeline(final) {
     const box = boxOf(row, scroll);
     for (const piece of final ? visible(`${row.gil}.${row.thread}`) : []) {
       const lanes = layersOf(row, piece.lanes).map(({ lane }) => lane);
-      coarse = marks.drawMissingDetail(frame, piece, lanes, box) || coarse;
+      coarse = overlays.drawMissingDetail(frame, piece, lanes, box) || coarse;
     }
     drawMarks(frame, row, box);
   }
@@ -234,7 +234,7 @@ export function drawTimeline(final) {
   return coarse;
 }
 
-/** The rows of sheets that the picture draws from. */
+/** The rows of tiles that the picture draws from. */
 export function keysInView() {
   const { scrollTop, clientHeight } = byId("scroller");
   const keys = new Set(["0.0"]);

@@ -1,7 +1,7 @@
 viewer = meson.project_source_root() / 'viewer'
 viewer_files = [viewer / 'body.html', viewer / 'style.css']
 foreach module : [
-  'bands', 'dom', 'flame', 'format', 'input', 'lane', 'main', 'marks', 'model', 'panel',
+  'bands', 'dom', 'flame', 'format', 'input', 'lane', 'main', 'model', 'overlays', 'panel',
   'rows', 'ruler', 'source', 'state', 'theme', 'timeline', 'tooltip',
 ]
   viewer_files += viewer / module + '.js'

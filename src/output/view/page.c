@@ -86,7 +86,7 @@ GString *page_served(void)
 }
 
 /* Returns whether the summary leaves detail out. */
-static bool add_summary(json_t *sheets, struct timeline *timeline, uint32_t axis, size_t budget,
+static bool add_summary(json_t *tiles, struct timeline *timeline, uint32_t axis, size_t budget,
                         json_t *names)
 {
 	struct zoom *zoom = timeline_summary(timeline, axis);
@@ -94,12 +94,12 @@ static bool add_summary(json_t *sheets, struct timeline *timeline, uint32_t axis
 
 	while (zoom->blocks > budget && zoom->cell <= request.window.to)
 		zoom_coarsen(zoom);
-	json_array_append_new(sheets,
+	json_array_append_new(tiles,
 	                      tile_json(zoom, &request, trace_catalog(timeline->trace), names));
 	return zoom->merged;
 }
 
-static void add_tick_summaries(json_t *sheets, struct timeline *timeline, size_t budget,
+static void add_tick_summaries(json_t *tiles, struct timeline *timeline, size_t budget,
                                json_t *names)
 {
 	g_autoptr(GArray) axes = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -108,12 +108,12 @@ static void add_tick_summaries(json_t *sheets, struct timeline *timeline, size_t
 		if (timeline_extent(timeline, gil).to)
 			g_array_append_val(axes, gil);
 	for (guint i = 0; i < axes->len; i++)
-		add_summary(sheets, timeline, g_array_index(axes, uint32_t, i), budget / axes->len,
+		add_summary(tiles, timeline, g_array_index(axes, uint32_t, i), budget / axes->len,
 		            names);
 }
 
 /* Each stall and as long again on both sides. The worst may use half of what is left. */
-static void add_stalls(json_t *sheets, struct timeline *timeline, size_t budget, json_t *names)
+static void add_stalls(json_t *tiles, struct timeline *timeline, size_t budget, json_t *names)
 {
 	const GArray *stalls = timeline->analysis->stalls;
 
@@ -129,7 +129,7 @@ static void add_stalls(json_t *sheets, struct timeline *timeline, size_t budget,
 		if (zoom->merged && zoom->cell >= timeline->summary->cell)
 			break;
 		json_array_append_new(
-			sheets, tile_json(zoom, &request, trace_catalog(timeline->trace), names));
+			tiles, tile_json(zoom, &request, trace_catalog(timeline->trace), names));
 		budget -= MIN(budget, zoom->blocks);
 	}
 }
@@ -140,13 +140,13 @@ GString *page_offline(struct timeline *timeline, GError **error)
 	g_autoptr(json_t) model = model_json(timeline, model_names);
 
 	for (size_t share = 1; share <= SMALLEST_SHARE; share *= 2) {
-		json_t *sheets = json_array(), *names = json_deep_copy(model_names);
+		json_t *tiles = json_array(), *names = json_deep_copy(model_names);
 		g_autoptr(json_t) data =
-			json_pack("{sO so so}", "model", model, "sheets", sheets, "names", names);
+			json_pack("{sO so so}", "model", model, "tiles", tiles, "names", names);
 
-		if (add_summary(sheets, timeline, 0, SUMMARY_BLOCKS / share, names))
-			add_stalls(sheets, timeline, DETAIL_BLOCKS / share, names);
-		add_tick_summaries(sheets, timeline, TICK_BLOCKS / share, names);
+		if (add_summary(tiles, timeline, 0, SUMMARY_BLOCKS / share, names))
+			add_stalls(tiles, timeline, DETAIL_BLOCKS / share, names);
+		add_tick_summaries(tiles, timeline, TICK_BLOCKS / share, names);
 		GString *page = page_create(data);
 		if (page->len <= PAGE_LIMIT)
 			return page;

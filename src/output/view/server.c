@@ -154,7 +154,7 @@ static void serve_data(struct view_server *server, struct evhttp_request *reques
 		json_t *(*answer)(struct timeline *timeline, struct evkeyvalq *query,
 		                  json_t *names);
 	} routes[] = { { "model", answer_model },
-		       { "sheet", answer_tile },
+		       { "tile", answer_tile },
 		       { "range", answer_range } };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {

@@ -1,5 +1,5 @@
 /*
- * A sheet is what the viewer draws from: some rows of a zoom, over one window, at one cell size.
+ * A tile is what the viewer draws from: some rows of a zoom, over one window, at one cell size.
  * viewer/lane.js decodes it.
  */
 #pragma once
@@ -18,6 +18,6 @@ struct tile_request {
 	const GArray *rows; /* of row_key; NULL for all */
 };
 
-/* Adds the stacks that the sheet uses to `names`. */
+/* Adds the stacks that the tile uses to `names`. */
 json_t *tile_json(const struct zoom *zoom, const struct tile_request *request,
                   const struct catalog *catalog, json_t *names);
