@@ -46,7 +46,7 @@ def peak_megabytes(pid: int, field: str) -> int:
 
 
 def first_picture(browser: Browser, address: str) -> None:
-    browser("open", address, {})
+    browser("open", address, True)
     while not browser("evaluate", f"({HAS_BARS})()"):
         time.sleep(0.05)
 
@@ -75,7 +75,7 @@ def measure(browser: Browser, events: int, threads: int, folder: Path) -> list[o
         browser.settle()
         whole = time.perf_counter() - start
         # Reading pixels back changes how the browser draws, so frames get a fresh page.
-        browser.open(address)
+        browser.open(address, fresh=True)
         frames = frame_times(browser)
         tab = max(peak_megabytes(pid, "VmHWM") for pid in browser("renderers"))
         served = peak_megabytes(server, "VmHWM")

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from browser import AVAILABLE, MISSING, Browser
 from support import BUILD, PYTHONS, perf_is_allowed
 
 # A background job inherits it ignored, and so would every program under test.
@@ -63,6 +64,15 @@ def pytest_runtest_setup(item):
 def python(request):
     """Each installed interpreter in turn, as a command. test_cpython.py names the missing ones."""
     return PYTHONS[request.param]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not AVAILABLE:
+        pytest.skip(MISSING)
+    running = Browser()
+    yield running
+    running.close()
 
 
 @pytest.fixture(autouse=True)

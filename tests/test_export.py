@@ -121,13 +121,13 @@ def test_a_gil_log_without_ticks_says_what_it_counts():
 def test_the_picture_is_labelled_and_its_bars_have_the_true_length():
     window, start, end = middle()
     svg = picture(contended(), *window, "--thread", "spinner")
-    assert {"spinner", "holds the GIL", "waits for the GIL"} <= set(words_in(svg))
+    assert {"spinner", "Holding the GIL", "Waiting for the GIL"} <= set(words_in(svg))
     assert "napper" not in words_in(svg)
     widths = Counter()
     for rect in svg.iter(SVG + "rect"):
         widths[rect.get("class")] += float(rect.get("width").rstrip("%"))
     waited = thread_named(report(contended(), *window), "spinner")["wait_ns"] / (end - start)
-    assert widths["wait"] / widths["idle"] == pytest.approx(waited, abs=0.03)
+    assert widths["wait"] / widths["track"] == pytest.approx(waited, abs=0.03)
 
 
 def test_a_pattern_that_matches_no_thread_is_refused():
@@ -137,10 +137,10 @@ def test_a_pattern_that_matches_no_thread_is_refused():
 
 def test_crowded_spans_are_drawn_as_their_share():
     svg = picture(long_log(120_000))
-    row = next(rect for rect in svg.iter(SVG + "rect") if rect.get("class") == "idle")
+    row = next(rect for rect in svg.iter(SVG + "rect") if rect.get("class") == "track")
     for name, share in ("hold", 1 / 2), ("wait", 1 / 6):
         path = next(path for path in svg.iter(SVG + "path") if path.get("class") == name)
-        *levels, base = map(float, re.findall(r"V([\d.]+)", path.get("d")))
+        base, *levels = map(float, re.findall(r"V([\d.]+)", path.get("d")))
         for level in levels:
             assert abs(level - base) / float(row.get("height")) == pytest.approx(share, abs=0.03)
     assert os.path.getsize("exported") < 50_000

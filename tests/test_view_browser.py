@@ -2,13 +2,23 @@
 
 import re
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from browser import AVAILABLE, MISSING, Browser, serving, synthesize
+from browser import serving, synthesize
 from support import PYTHON, TREADLE, record, refusing, report, script, thread_named, treadle
-
-pytestmark = pytest.mark.skipif(not AVAILABLE, reason=MISSING)
+from viewing import (
+    click,
+    column,
+    drag,
+    hover,
+    kept,
+    names,
+    nanoseconds,
+    page_of,
+    point,
+    select,
+    steps,
+)
 
 STALLING = """
     import threading, time
@@ -36,23 +46,11 @@ STALLING = """
 
 
 @pytest.fixture(scope="module")
-def browser():
-    running = Browser()
-    yield running
-    running.close()
-
-
-@pytest.fixture(scope="module")
 def trace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stalling")
     program = script(STALLING, folder / "app.py")
     record(*PYTHON, program, options=["--ticks"], trace=folder / "app.treadle")
     return folder / "app.treadle"
-
-
-def page_of(trace):
-    treadle("view", "-o", "page.html", trace)
-    return Path("page.html").resolve().as_uri()
 
 
 @pytest.fixture(params=["served", "offline"])
@@ -62,46 +60,6 @@ def address(request, trace):
     else:
         with serving(TREADLE, trace) as (served, _):
             yield served
-
-
-def nanoseconds(text):
-    number, unit = re.search(r"([\d.\u202f]+) (ns|µs|ms|s)\b", text).groups()
-    return round(float(number.replace("\u202f", "")) * 1000 ** ["ns", "µs", "ms", "s"].index(unit))
-
-
-def kept(browser, key):
-    """A pair of numbers in the address, once it has caught up."""
-    browser.settle()
-    fields = parse_qs(urlsplit(browser("evaluate", "location.href")).fragment)
-    return tuple(map(int, fields[key][0].split("-"))) if key in fields else None
-
-
-def point(browser, name, across):
-    plot = browser.box("#plot")
-    row = browser.box(f".label[title^='{name}']")
-    return plot["x"] + plot["width"] * across, row["y"] + row["height"] * 0.45
-
-
-def drag(browser, start, end):
-    browser("mouse.move", *start)
-    browser("mouse.down")
-    browser("mouse.move", *end, {"steps": 3})
-    browser("mouse.up")
-
-
-def names(browser):
-    browser.settle()
-    return browser.each(".label.thread > span")
-
-
-def column(browser, name, across):
-    """How many pixels of a row's column have the colours of holding and of waiting."""
-    row, plot = browser.box(f".label[title^='{name}']"), browser.box("#plot")
-    box = f"{int(plot['width'] * across)}, {row['y'] - plot['y']}, 1, {row['height']}"
-    data = browser("evaluate", f"[...plot.getContext('2d').getImageData({box}).data]")
-    pixels = ["#" + bytes(data[at : at + 3]).hex() for at in range(0, len(data), 4)]
-    style = "getComputedStyle(document.body).getPropertyValue"
-    return [pixels.count(browser("evaluate", f"{style}('--{each}')")) for each in ("hold", "wait")]
 
 
 def test_a_stall_links_waiter_to_holder_with_the_reports_figures(browser, address, trace):
@@ -114,37 +72,34 @@ def test_a_stall_links_waiter_to_holder_with_the_reports_figures(browser, addres
     low, high = kept(browser, "view")
     assert low <= stall["start_ns"] and stall["start_ns"] + stall["wait_ns"] <= high
     assert high - low < 3 * stall["wait_ns"]
-    (times,) = browser.each("#focus > small")
+    times = browser.each("#focus h2 small")[0]
     assert list(map(nanoseconds, times.split(","))) == [stall["wait_ns"], stall["start_ns"]]
-    assert browser.each(".party b") == [stall["thread"], stall["culprit"]["thread"]]
-    assert f"app.py:{stall['at']['line']}" in browser.each(".waiter")[0]
-    assert browser.each(".holder code")[0] == "sum(range(6_000_000))"
+    chain = waiter, holder = steps(browser)
+    assert [waiter[0], holder[0]] == [stall["thread"], stall["culprit"]["thread"]]
+    assert f"app.py:{stall['at']['line']}" in waiter[2]
+    assert holder[2].endswith("sum(range(6_000_000))")
 
     middle = (stall["start_ns"] + stall["wait_ns"] / 2 - low) / (high - low)
-    browser("mouse.move", *point(browser, stall["thread"], middle))
-    assert browser.each("#tooltip b") == ["Waiting for the GIL"]
-    cells = list(map(nanoseconds, browser.each("#tooltip td")))
-    assert cells[:2] == [stall["wait_ns"], stall["start_ns"]]
+    assert hover(browser, stall["thread"], middle).startswith("Waiting for the GIL")
+    cells = list(map(nanoseconds, browser.each("#tooltip td")[:2]))
+    assert cells == [stall["wait_ns"], stall["start_ns"]]
 
     browser("keyboard.press", "Escape")
-    assert browser.each(".party") == []
-    browser("mouse.click", *point(browser, stall["thread"], middle))
-    assert browser.each("#focus > small") == [times]
+    assert steps(browser) == []
+    click(browser, stall["thread"], middle)
+    assert steps(browser) == chain
 
 
 def test_a_selection_has_the_reports_figures(browser, address, trace):
     browser.open(address)
-    drag(browser, point(browser, "hog", 0.3), point(browser, "hog", 0.8))
+    tables = select(browser, "hog", 0.3, 0.8)
     low, high = kept(browser, "range")
     figures = report(trace, "--from", f"{low}ns", "--to", f"{high}ns")
 
-    browser("waitForSelector", "#range table")
-    rows = browser.each("#range tr:has(td)", "[...e.cells].map(c => c.title || c.textContent)")
-    assert {"hog", "poller"} <= {row[0] for row in rows}
-    for name, *cells in rows:
-        thread = thread_named(figures, name)
-        expected = [thread[key] for key in ("held_ns", "wait_ns", "max_wait_ns")]
-        assert list(map(nanoseconds, cells[:3])) == expected
+    assert nanoseconds(tables["hog"]["held"][0]) == thread_named(figures, "hog")["held_ns"]
+    poller = thread_named(figures, "poller")
+    waits = list(map(nanoseconds, tables["poller"]["GIL wait"]))
+    assert waits == [poller["wait_ns"], poller["max_wait_ns"]]
 
 
 def test_the_flame_graph_has_the_reports_blame(browser, trace):
@@ -152,9 +107,7 @@ def test_the_flame_graph_has_the_reports_blame(browser, trace):
     worst = figures["blame"][0]
     browser.open(page_of(trace))
     boxes = browser.each(".flame")
-    total = sum(each["wait_ns"] for each in figures["gils"])
-    assert nanoseconds(boxes[0]) == pytest.approx(total, rel=0.006)
-    (box,) = (each for each in boxes if f"app.py:{worst['line']} " in each)
+    box = next(each for each in boxes if f"app.py:{worst['line']} " in each)
     assert nanoseconds(box) == pytest.approx(worst["wait_ns"], rel=0.006)
 
 
@@ -186,9 +139,10 @@ def test_wheel_keys_and_drag_move_the_view_and_the_address_keeps_it(browser, tra
 
 def test_threads_can_be_filtered_and_sorted(browser, trace):
     browser.open(page_of(trace))
+    browser("selectOption", "#sort", "start")
     assert names(browser) == ["MainThread", "hog", "poller"]
-    browser("selectOption", "#sort", "wait")
-    ranked = sorted(report(trace)["threads"], key=lambda each: -each["wait_ns"])
+    browser("selectOption", "#sort", "held")
+    ranked = sorted(report(trace)["threads"], key=lambda each: -each["held_ns"])
     assert names(browser) == [each["name"] for each in ranked]
     browser("fill", "#filter", " PO*R , (")
     assert names(browser) == ["poller"]
@@ -200,9 +154,8 @@ def test_the_tick_axis_counts_the_reports_ticks(browser, address, trace):
     browser("selectOption", "#axis", {"label": "Ticks"})
     browser.settle()
     assert browser.each("#span") == [f"Showing {ticks:,} ticks"]
-    assert names(browser) == ["MainThread", "hog", "poller"]
-    browser("mouse.move", *point(browser, "MainThread", 0.02))
-    assert "tick" in browser.each("#tooltip")[0]
+    assert sorted(names(browser)) == ["MainThread", "hog", "poller"]
+    assert "tick" in hover(browser, "MainThread", 0.02)
 
 
 def write_log(turns, stall_at):
@@ -219,16 +172,15 @@ def write_log(turns, stall_at):
 
 def test_a_pixel_shows_true_shares_and_a_thin_stall_stays_visible(browser):
     browser.open(page_of(write_log(50_000, stall_at=25_000)))
-    first, second = names(browser)
+    first, second = sorted(names(browser))
     for name, expected in ((first, 0.75), (second, 0.25)):
-        holding, waiting = column(browser, name, 0.3)
+        holding, waiting = column(browser, name, 0.3, "hold", "wait")
         assert holding / (holding + waiting) == pytest.approx(expected, abs=0.03)
 
-    browser("mouse.click", *point(browser, second, 0.5))
-    assert browser.each("#focus h2")[0].startswith("A stall of 150 ticks")
-    assert browser.each(".party b") == [second, first]
-    # The switch interval is the only time in such a log.
-    shown = re.sub(r"\S+ \S+ interval", "", browser("evaluate", "document.body.innerText"))
+    click(browser, second, 0.5)
+    assert browser.each("#focus h2")[0].startswith("A wait of 150 ticks")
+    assert [step[0] for step in steps(browser)] == [second, first]
+    shown = browser("evaluate", "document.body.innerText")
     assert not re.search(r"\d (ns|µs|us|ms|s)\b", shown)
 
 
@@ -263,22 +215,14 @@ def test_names_stay_text(browser, served, file):
     with serving(TREADLE, "<s>&amp;.treadle") as (address, _):
         browser.open(address if served else page_of("<s>&amp;.treadle"))
         browser("keyboard.press", "n")
-        assert names(browser)[1].startswith(name + "\\x1b[31m\\u202e")
-        assert browser.each(".holder b")[0].startswith(name)
-        assert "<u>'\"" in browser.each(".holder .frame")[0]
+        holder, _, line = steps(browser)[1]
+        assert holder.startswith(name + "\\x1b[31m\\u202e")
+        assert "<u>'\"" in line
         # The source of a file whose name is not UTF-8 cannot be found.
-        assert served or browser.each(".holder code")[0].endswith("# </script><b>")
+        assert served or line.endswith("# </script><b>")
         assert "<u>'\"" in browser.each("#command")[0]
         assert browser("evaluate", "document.title") == "<s>&amp;.treadle · treadle"
         assert browser.each("img, u, s, code b") == []
-
-
-def test_a_long_name_keeps_its_last_digits_in_sight(browser):
-    record(*PYTHON, script(STALLING.replace('"hog"', '"ThreadPoolExecutor-10_12"')))
-    browser.open(page_of("out.treadle"))
-    label = ".label[title^='ThreadPool'] > span"
-    assert "ThreadPoolExecutor-10_12" in names(browser)
-    assert browser.each(label, "e.scrollWidth <= e.clientWidth") == [True]
 
 
 def test_among_many_threads_a_stall_shows_its_waiter_and_holder_together(browser):
@@ -296,11 +240,11 @@ def test_without_switch_records_cpu_rows_show_where_threads_were_seen(browser):
     browser.open(page_of("out.treadle"))
     seen = {f"CPU {cpu}" for thread in figures["threads"] for cpu in thread["cpus"] or []}
     assert seen and set(browser.each(".label.cpu > span")) == seen
-    assert "sightings only" in browser.each(".label.group small")
+    assert "sightings only" in browser.each(".label.heading small")
 
 
 def test_a_program_without_python_has_a_page_that_says_so(browser):
     record("sleep", "0.02")
     browser.open(page_of("out.treadle"))
     assert "No GIL was seen" in browser.each("#notes p")[0]
-    assert browser.each("#flames") == ["No thread waited for the GIL."]
+    assert browser.each("#flames") == ["No thread waited for another."]

@@ -14,7 +14,7 @@ from support import TREADLE, report, treadle
 
 pytestmark = pytest.mark.sanitize
 
-HOLD, WAIT = 0, 1
+HOLD, WAIT = "hold", "gil"
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def loaded_model(address):
     return model
 
 
-def lanes_of(text):
+def lanes_of(text, model):
     """Each lane's blocks as (start, end, count, covered)."""
     data = iter(base64.b64decode(text))
 
@@ -56,16 +56,19 @@ def lanes_of(text):
                 return value
         return None
 
-    lanes, shared = {}, number()
-    while (kind := number()) is not None:
+    lanes = {}
+    while (index := number()) is not None:
+        kind = model["lanes"][index]["name"]
         end, lanes[kind] = 0, []
         for _ in range(number()):
             start = end + number()
             end = start + number()
-            count = (number() >> 5) + 1
+            word = number()
+            count = (word >> 6) + 1
             covered = [number(), number()][0] if count > 1 else end - start
             lanes[kind].append((start, end, count, covered))
-            for _ in range(1 + shared):
+            # Its stack, then its thread and the six numbers of its cause if those are new.
+            for _ in range(1 + bool(word & 16) + 6 * bool(word & 32)):
                 number()
     return lanes
 
@@ -88,6 +91,13 @@ def test_it_needs_the_whole_token(log):
             assert status == 403 and path.encode() not in body
 
 
+def test_the_address_works_without_its_last_slash(log):
+    with serving(TREADLE, log) as (address, _):
+        status, _, headers = get(address[:-1])
+        assert (status, headers["Location"]) == (302, urlsplit(address).path)
+        assert get(address[:-2])[0] == 403
+
+
 def test_it_needs_its_own_host_name(log):
     with serving(TREADLE, log) as (address, _):
         for host in ("other.test", "127.0.0.1.other.test", "localhost.other.test:80", ":80"):
@@ -106,21 +116,22 @@ def test_it_serves_no_file(log):
 
 def test_it_refuses_what_is_not_in_the_trace_and_goes_on(log):
     with serving(TREADLE, log) as (address, _):
-        loaded_model(address)
+        model = loaded_model(address)
         for query in (
             "tile",
-            "tile?axis=0&from=5&to=5&cell=0&rows=1.1",
-            "tile?axis=7&from=0&to=5&cell=0&rows=1.1",
+            "tile?axis=0&from=5&to=5&cell=0&rows=t1",
+            "tile?axis=7&from=0&to=5&cell=0&rows=t1",
             "tile?axis=0&from=0&to=5&cell=0&rows=1",
-            "tile?axis=0&from=0&to=5&cell=0&rows=" + "_".join(["1.1"] * 3000),
+            "tile?axis=0&from=0&to=5&cell=0&rows=t1__t2",
+            "tile?axis=0&from=0&to=5&cell=0&rows=" + "_".join(["t1"] * 3000),
             "range?from=-1&to=5",
             "range?from=0&to=99999999999999999999",
         ):
             assert get(address + query)[0] == 400, query
-        assert ask(f"{address}range?from=1000&to=2000")["wait"] == 0
-        tile = ask(f"{address}tile?axis=0&from=0&to=9&cell=0&rows=1.2_9.9")
-        assert lanes_of(tile["rows"]["1.2"])[WAIT] == [(5, 9, 1, 4)]
-        assert lanes_of(tile["rows"]["9.9"]) == {}
+        assert ask(f"{address}range?from=1000&to=2000")["threads"] == []
+        tile = ask(f"{address}tile?axis=0&from=0&to=9&cell=0&rows=t2_t9")
+        assert lanes_of(tile["rows"]["t2"], model)[WAIT] == [(5, 9, 1, 4)]
+        assert "t9" not in tile["rows"]
 
 
 def test_the_browser_gets_an_address_that_works_once(log):
@@ -161,18 +172,16 @@ def test_summaries_and_replayed_detail_add_up_to_the_report():
     with serving(TREADLE, large_trace) as (address, _):
         model = loaded_model(address)
         start, end = model["start"], model["end"]
-        rows = {
-            f"{g}.{t}": model["threads"][t]["tid"] for g, t, *_ in model["rows"] if g == 1 and t
-        }
+        rows = {row["key"]: row["name"] for row in model["rows"] if "thread" in row}
         middle = (start + end) // 2
         for low, high, cell in ((start, end, (end - start) // 1000), (middle, middle + 10**6, 0)):
             query = f"axis=0&from={low}&to={high}&cell={cell}&rows={'_'.join(rows)}"
             tile = ask(f"{address}tile?{query}")
             figures = report(large_trace, "--from", f"{low}ns", "--to", f"{high}ns")["threads"]
-            expected = {each["tid"]: (each["held_ns"], each["wait_ns"]) for each in figures}
+            expected = {each["name"]: (each["held_ns"], each["wait_ns"]) for each in figures}
             merged = False
-            for key, tid in rows.items():
-                lanes = lanes_of(tile["rows"][key])
+            for key, name in rows.items():
+                lanes = lanes_of(tile["rows"].get(key, ""), model)
                 merged |= any(count > 1 for _, _, count, _ in lanes.get(HOLD, []))
                 totals = tuple(
                     sum(
@@ -181,5 +190,5 @@ def test_summaries_and_replayed_detail_add_up_to_the_report():
                     )
                     for kind in (HOLD, WAIT)
                 )
-                assert totals == expected.get(tid, (0, 0))
+                assert totals == expected.get(name, (0, 0))
             assert merged == (cell > 0)

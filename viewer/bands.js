@@ -12,9 +12,11 @@ import { colours, packed, threadColour } from "#theme";
  * @typedef {object} Layer
  * @property {Lane} lane
  * @property {string} colour empty for the colour of each span's thread
- * @property {boolean} [inside] its spans are parts of the previous layer's
+ * @property {boolean} [inside] its spans are parts of others, so a thin one may vanish
+ * @property {Lane[]} [under] lanes that are drawn over it, and whose time it gives up
+ * @property {boolean} [beneath] not even its thin bars show over the other layers
  * @property {string} [ink]
- * @property {(at: number, width: number) => string} [label]
+ * @property {(at: number) => string[]} [label] phrases, of which the last go first when there is no room
  *
  * @typedef {object} Band
  * @property {number} from
@@ -22,7 +24,7 @@ import { colours, packed, threadColour } from "#theme";
  * @property {number} cell
  * @property {number} top
  * @property {number} height
- * @property {Layer[]} layers from the bottom up
+ * @property {Layer[]} layers from the bottom up, none of them empty
  *
  * @typedef {object} Frame
  * @property {CanvasRenderingContext2D} context
@@ -30,6 +32,7 @@ import { colours, packed, threadColour } from "#theme";
  * @property {number} height
  * @property {number} from
  * @property {number} pixel the time that one takes
+ * @property {Buffer} buffer
  */
 
 /** Bars need this many pixels each on average, which bounds what their least width exaggerates. */
@@ -38,10 +41,28 @@ const PIXELS_PER_BAR = 8;
 const FAINTEST = 0.12;
 const LABEL_WIDTH = 44;
 
-const buffer = document.createElement("canvas");
-let image = new ImageData(1, 1);
-/** @type {Float32Array[]} */
-let shares = [];
+/** What dense bands are painted into. */
+export class Buffer {
+  canvas = document.createElement("canvas");
+  image = new ImageData(1, 1);
+
+  /** @param {Frame} frame */
+  clear({ width, height }) {
+    if (this.image.width !== width || this.image.height !== height)
+      this.image = new ImageData((this.canvas.width = width), (this.canvas.height = height));
+    return new Int32Array(this.image.data.buffer).fill(0);
+  }
+
+  /** @param {Frame} frame */
+  show({ context }) {
+    this.canvas.getContext("2d")?.putImageData(this.image, 0, 0);
+    context.imageSmoothingEnabled = false;
+    context.drawImage(this.canvas, 0, 0);
+  }
+}
+
+/** @type {Float32Array[]} for each layer, reused from band to band */
+const shares = [];
 
 /**
  * @param {Frame} frame
@@ -65,7 +86,7 @@ function crowding(frame, band) {
     const spans = lane.spans(first, last);
     return spans > last - first ? Math.max(spans, pixels / 2) : spans;
   });
-  return Math.max(...counts) / pixels;
+  return Math.max(0, ...counts) / pixels;
 }
 
 /**
@@ -85,15 +106,19 @@ function eachShare(frame, band, paint) {
   const left = Math.max(Math.round(xOf(frame, band.from)), 0);
   const columns = Math.min(Math.round(xOf(frame, band.to)), frame.width) - left;
   const from = frame.from + left * frame.pixel;
-  const layers = band.layers.filter(({ lane }) => lane.size);
+  const { layers } = band;
 
-  layers.forEach(({ lane }, index) => lane.shares(from, frame.pixel, columns, shares[index]));
-  layers.forEach(({ lane, colour }, index) => {
+  layers.forEach(({ lane }, index) => {
+    if (!(shares[index]?.length >= columns)) shares[index] = new Float32Array(frame.width);
+    lane.shares(from, frame.pixel, columns, shares[index]);
+  });
+  layers.forEach(({ lane, colour, under }, index) => {
     const own = shares[index];
-    const inner = layers[index + 1]?.inside ? shares[index + 1] : null;
+    const above = shares.filter((_, other) => under?.includes(layers[other]?.lane));
     let pixel = colour ? packed(colour) : 0;
     for (let x = 0, at = 0; x < columns; x++) {
-      const part = inner ? own[x] - inner[x] : own[x];
+      let part = own[x];
+      for (let other = 0; other < above.length; other++) part -= above[other][x];
       if (part < 1e-6) continue;
       if (!colour) {
         const start = from + x * frame.pixel;
@@ -115,6 +140,8 @@ function paintStacked(frame, band, pixels) {
   const { width } = frame;
   const bottom = band.top + band.height;
   const stacked = new Float32Array(width);
+  // Counters always gain a little, which would draw a line under every row.
+  const least = band.cell === Infinity ? 0.03 : 0;
 
   eachShare(frame, band, (x, part, pixel) => {
     const base = bottom - Math.round(stacked[x] * band.height);
@@ -124,7 +151,8 @@ function paintStacked(frame, band, pixels) {
     for (let to = Math.max(top, 0) * width + x; to < end; to += width) pixels[to] = pixel;
     // A state too rare for a whole pixel leaves a faint one, so that the row is not blank.
     const faint = (base - 1) * width + x;
-    if (top === base && base > band.top && pixels[faint] === 0) pixels[faint] = pixel & 0x90ffffff;
+    if (top === base && base > band.top && pixels[faint] === 0 && part > least)
+      pixels[faint] = pixel & 0x90ffffff;
   });
 }
 
@@ -162,13 +190,14 @@ function paintBlended(frame, band, pixels) {
 function drawBars(frame, band) {
   const { context } = frame;
   // Thin bars go last, or their wide neighbours would hide them.
-  for (const thin of [false, true])
-    for (const { lane, colour, inside } of band.layers) {
-      const [first, last] = lane.within(band.from, band.to);
-      for (let at = first; at < last; at++) {
+  for (const last of [false, true])
+    for (const { lane, colour, inside, beneath } of band.layers) {
+      const [first, end] = lane.within(band.from, band.to);
+      for (let at = first; at < end; at++) {
         const left = xOf(frame, Math.max(lane.start[at], band.from));
         const right = xOf(frame, Math.min(lane.end[at], band.to));
-        if (right - left < 1 !== thin) continue;
+        const thin = right - left < 1;
+        if ((thin && !beneath) !== last) continue;
         const abutting = !inside && lane.start[at + 1] - lane.end[at] < frame.pixel;
         const seam = abutting && right - left > 4 ? 1 : 0;
         context.fillStyle = colour || threadColour(lane.thread[at]);
@@ -208,11 +237,11 @@ function drawLabels(frame, band) {
   const { context } = frame;
   for (const { lane, label, ink } of band.layers) {
     if (!label || band.height < 12) continue;
-    context.fillStyle = ink ?? colours["on-wait"];
+    context.fillStyle = ink ?? colours["on-pale"];
     eachWide(frame, band, lane, LABEL_WIDTH, (at, left, right) => {
       if (lane.spans(at) > 1) return;
       // The text loses whole phrases from its end until it fits.
-      const phrases = label(at, right - left).split(" · ");
+      const phrases = label(at);
       while (phrases.length && context.measureText(phrases.join(" · ")).width > right - left - 9)
         phrases.pop();
       context.fillText(phrases.join(" · "), left + 5, band.top + band.height / 2 + 0.5);
@@ -227,17 +256,11 @@ function drawLabels(frame, band) {
 export function drawBands(frame, bands) {
   const sparse = new Set(bands.filter((band) => crowding(frame, band) <= 1 / PIXELS_PER_BAR));
   if (sparse.size < bands.length) {
-    if (image.width !== frame.width || image.height !== frame.height) {
-      image = new ImageData((buffer.width = frame.width), (buffer.height = frame.height));
-      shares = [0, 1, 2].map(() => new Float32Array(frame.width));
-    }
-    const pixels = new Int32Array(image.data.buffer).fill(0);
+    const pixels = frame.buffer.clear(frame);
     for (const band of bands)
       if (!sparse.has(band))
         (isStacked(frame, band) ? paintStacked : paintBlended)(frame, band, pixels);
-    buffer.getContext("2d")?.putImageData(image, 0, 0);
-    frame.context.imageSmoothingEnabled = false;
-    frame.context.drawImage(buffer, 0, 0);
+    frame.buffer.show(frame);
   }
   for (const band of sparse) drawBars(frame, band);
   for (const band of bands) drawLabels(frame, band);

@@ -1,5 +1,7 @@
 /** Building elements. Strings only ever become text nodes. */
 
+import { count } from "#format";
+
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /** @param {string} id */
@@ -43,6 +45,36 @@ export function button(classes, action, ...children) {
 export function styled(target, style) {
   Object.assign(target.style, style);
   return target;
+}
+
+/**
+ * A name from the trace, which keeps its direction of writing to itself.
+ * @param {string} text
+ */
+export const name = (text) => element("bdi", text);
+
+/**
+ * The first few items, and a button for the rest.
+ * @template T
+ * @param {T[]} items
+ * @param {number} few
+ * @param {(item: T) => HTMLElement} make
+ * @returns {HTMLElement[]}
+ */
+export function shortList(items, few, make) {
+  const shown = items.slice(0, few).map(make);
+  if (items.length <= few) return shown;
+  const reveal = () => more.replaceWith(...items.slice(few).map(make));
+  const more = button(".more", reveal, `${count(items.length - few)} more`);
+  return [...shown, more];
+}
+
+/**
+ * @param {string} id
+ * @param {string} text
+ */
+export function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
 }
 
 /** @param {string} colour */

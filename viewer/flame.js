@@ -1,119 +1,132 @@
-/** The flame graph of caused waiting: callers above, widths in proportion to others' waiting. */
+/** The flame graphs in the lower pane, and their controls. */
 
-import { byId, element, fill, styled } from "#dom";
-import { amount, share } from "#format";
-import { framesOf, model, place } from "#model";
+import { OWN } from "#axis";
+import { button, byId, element, fill, name, setText, styled } from "#dom";
+import { grow } from "#flametree";
+import { share } from "#format";
+import { announce, state } from "#state";
 import { hideTooltip, showTooltip } from "#tooltip";
 
 /**
- * @import {Figures, Frame} from "#model"
- * @typedef {{title: string, frame?: Frame, parent?: Flame, wait: number, children: Map<Frame | string, Flame>}} Flame
+ * @import {Flame} from "#flametree"
+ * @import {Flames} from "#model"
  */
 
 const ROW = 21;
 /** Thinner boxes are left out until a click widens them. */
 const THINNEST = 0.002;
 
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+/** @type {Flames[]} */
+let measures = [];
+
+/** @param {Flame} node */
+const isFound = ({ title, frame }) =>
+  search.value !== "" &&
+  `${title}\n${frame?.file}\n${frame?.source}`.toLowerCase().includes(search.value.toLowerCase());
+
 /**
- * A line that calls itself gets one box.
- * @param {Figures} figures
+ * A match inside another counts once.
+ * @param {Flame} node
+ * @returns {number}
  */
-function grow(figures) {
-  /** @type {Flame} */
-  const root = { title: "All waiting", wait: 0, children: new Map() };
-  /** @type {(path: (Frame | string)[], wait: number) => void} */
-  const add = (path, wait) => {
-    let node = root;
-    root.wait += wait;
-    for (const step of path) {
-      const named =
-        typeof step === "string"
-          ? { title: step }
-          : { title: `${step.function} · ${place(step)}`, frame: step };
-      const child = node.children.get(step) ?? {
-        ...named,
-        parent: node,
-        wait: 0,
-        children: new Map(),
-      };
-      node.children.set(step, child);
-      child.wait += wait;
-      node = child;
-    }
-  };
-  for (const [stack, wait] of figures.flame) {
-    const frames = framesOf(stack)
-      .reverse()
-      .filter((frame, at, all) => frame !== all[at - 1]);
-    // Every thread starts in the same few library frames, which would push the program out of sight.
-    const own = Math.max(
-      frames.findIndex((frame) => frame.user),
-      0,
+const amountFound = (node) =>
+  node.parent && isFound(node)
+    ? node.amount
+    : [...node.children.values()].reduce((sum, child) => sum + amountFound(child), 0);
+
+/**
+ * @param {Flame} root
+ * @param {Flame} node
+ * @param {boolean} labelled
+ */
+function boxOf(root, node, labelled) {
+  const { frame, title } = node;
+  const figure = `${OWN.amount(node.amount)} · ${share(node.amount, root.amount)}`;
+  const text = [name(title), ` · ${figure}`, frame?.user && frame.source && ` · ${frame.source}`];
+  const box = element("div.flame.cut", ...(labelled ? text : []));
+  box.classList.toggle(
+    "user",
+    frame?.user === true || (frame !== undefined && node.parent === root),
+  );
+  box.classList.toggle("found", isFound(node));
+  box.style.setProperty("--tint", `${100 - 14 * (title.charCodeAt(title.length - 1) % 4)}%`);
+  box.onclick = () => draw(root, node);
+  box.onpointerleave = hideTooltip;
+  box.onpointermove = (event) =>
+    showTooltip(
+      event,
+      element("b", title),
+      element("div", figure),
+      frame && element("div.frame", frame.file, frame.source && element("code", frame.source)),
     );
-    add(stack > 0 ? frames.slice(own) : [stack ? "Smaller stacks" : "Unknown stack"], wait);
-  }
-  if (figures.handover) add(["Hand-over: nobody held it"], figures.handover);
-  return root;
+  return box;
 }
 
 /**
  * @param {Flame} root
- * @param {Flame} focus takes the whole width, under its callers
+ * @param {Flame} focus takes the whole width, under the boxes that lead to it
  */
 function draw(root, focus) {
   /** @type {HTMLElement[]} */
   const boxes = [];
   /** @type {(node: Flame, depth: number, left: number, width: number) => void} */
-  const box = (node, depth, left, width) => {
-    const figure = `${amount(node.wait, model.ticksOnly)} · ${share(node.wait, root.wait)}`;
-    const made = element(
-      `div.flame.cut${node.frame?.user ? ".user" : ""}`,
-      width > 0.03 &&
-        [node.title, figure, node.frame?.user && node.frame.source].filter(Boolean).join(" · "),
+  const place = (node, depth, left, width) =>
+    void boxes.push(
+      styled(boxOf(root, node, width > 0.03), {
+        top: `${depth * ROW}px`,
+        left: `${left * 100}%`,
+        width: `${width * 100}%`,
+      }),
     );
-    made.style.setProperty("--tint", `${100 - 14 * (node.frame ? node.frame.line % 4 : 0)}%`);
-    made.onclick = () => draw(root, node);
-    made.onpointerleave = hideTooltip;
-    made.onpointermove = (event) =>
-      showTooltip(
-        event,
-        element("b", node.title),
-        element("div", `${figure} of all waiting`),
-        node.frame &&
-          element(
-            "div.frame",
-            node.frame.file,
-            node.frame.source && element("code", node.frame.source),
-          ),
-      );
-    boxes.push(
-      styled(made, { top: `${depth * ROW}px`, left: `${left * 100}%`, width: `${width * 100}%` }),
-    );
-  };
   /** @type {(node: Flame, depth: number, left: number) => void} */
   const descend = (node, depth, left) => {
-    box(node, depth, left, node.wait / focus.wait);
-    for (const child of [...node.children.values()].sort((a, b) => b.wait - a.wait)) {
-      if (child.wait / focus.wait >= THINNEST) descend(child, depth + 1, left);
-      left += child.wait / focus.wait;
+    place(node, depth, left, node.amount / focus.amount);
+    for (const child of [...node.children.values()].sort((a, b) => b.amount - a.amount)) {
+      if (child.amount / focus.amount >= THINNEST) descend(child, depth + 1, left);
+      left += child.amount / focus.amount;
     }
   };
 
-  const callers = [];
-  for (let node = focus.parent; node; node = node.parent) callers.unshift(node);
-  callers.forEach((node, depth) => box(node, depth, 0, 1));
-  descend(focus, callers.length, 0);
+  const above = [];
+  for (let node = focus.parent; node; node = node.parent) above.unshift(node);
+  above.forEach((node, depth) => place(node, depth, 0, 1));
+  descend(focus, above.length, 0);
   hideTooltip();
   fill(byId("flames"), ...boxes);
 }
 
+export function drawFlames() {
+  const chosen =
+    measures.find((each) => each.name === state.measure) ??
+    measures.find(({ lines }) => lines.length) ??
+    measures[0];
+  fill(
+    byId("measures"),
+    ...measures.map((each) => {
+      const choose = () => {
+        state.measure = each.name;
+        announce("flames");
+      };
+      const tab = button("", choose, each.title);
+      tab.setAttribute("aria-pressed", `${each === chosen}`);
+      return tab;
+    }),
+  );
+  /** @type {HTMLSelectElement} */ (byId("shape")).value = state.shape;
+  byId("flames").className = chosen?.name ?? "";
+  const root = chosen?.total ? grow(chosen, state.shape) : null;
+  setText("found", root && search.value ? `${share(amountFound(root), root.amount)} found` : "");
+  if (root) draw(root, root);
+  else fill(byId("flames"), chosen && element("p.advice", chosen.none));
+}
+
 /**
- * @param {Figures | null} figures
+ * @param {Flames[]} flames
  * @param {string} scope
  */
-export function showFlames(figures, scope) {
-  const root = figures && grow(figures);
-  byId("flame-scope").textContent = scope;
-  if (root?.wait) draw(root, root);
-  else fill(byId("flames"), root && element("p.advice", "No thread waited for the GIL."));
+export function showFlames(flames, scope) {
+  measures = flames;
+  setText("flame-scope", scope);
+  drawFlames();
 }

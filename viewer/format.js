@@ -25,10 +25,8 @@ const unitOf = (ns) => UNITS.find(([size]) => ns >= size) ?? UNITS[3];
 /**
  * Three significant digits.
  * @param {number} value
- * @param {boolean} ticks
  */
-export function amount(value, ticks) {
-  if (ticks) return counted(value, "tick");
+export function duration(value) {
   const [size, unit] = unitOf(Number(value.toPrecision(3)));
   const scaled = value / size;
   return `${scaled.toFixed(size === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2)} ${unit}`;
@@ -37,12 +35,10 @@ export function amount(value, ticks) {
 /**
  * To the nanosecond, or with the digits that tell apart values `step` from each other.
  * @param {number} value
- * @param {boolean} ticks
  * @param {number} [step]
  * @param {number} [largest] chooses the unit
  */
-export function exact(value, ticks, step = 1, largest = value) {
-  if (ticks) return counted(value, "tick");
+export function exactDuration(value, step = 1, largest = value) {
   const [size, unit] = unitOf(largest);
   const places = Math.max(0, Math.ceil(Math.log10(size / step) - 1e-9));
   const digits = (value / size).toFixed(places);
@@ -68,3 +64,10 @@ export function share(part, whole) {
  * @param {number} high
  */
 export const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+
+/**
+ * Keeps a name that is written from right to left from turning round the figures beside it, where
+ * there is no element to do that.
+ * @param {string} name
+ */
+export const isolated = (name) => (/[\u0590-\uffff]/.test(name) ? `\u2068${name}\u2069` : name);

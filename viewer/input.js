@@ -2,19 +2,23 @@
 
 import { byId } from "#dom";
 import { clamp } from "#format";
-import { convert, model } from "#model";
+import { hover } from "#hover";
+import { model } from "#model";
+import { listedStalls } from "#panel";
+import { waitUnder } from "#spot";
 import {
   announce,
+  isSelected,
   pan,
   setRange,
-  setStall,
   setView,
+  setWait,
   showAll,
-  showStall,
+  showWait,
   state,
   zoom,
 } from "#state";
-import { hideTooltip, hover, stallAt } from "#tooltip";
+import { hideTooltip } from "#tooltip";
 
 /** Pixels that a press must travel to be a drag. */
 const DRAG = 4;
@@ -88,18 +92,17 @@ function selecting(start) {
       announce("view");
     },
     end() {
-      const [from, to] = (state.dragged ?? []).map((edge) =>
-        Math.round(convert(edge, state.axis, 0)),
-      );
+      const [from, to] = (state.dragged ?? []).map((edge) => Math.round(state.axis.toOwn(edge)));
       state.dragged = null;
       setRange(from < to ? [from, to] : null);
     },
-    click(event) {
-      const stall = stallAt(event);
-      if (!stall) setRange(null);
+    async click(event) {
+      const wait = await waitUnder(event);
+      if (!wait) setRange(null);
       // A mark stands for a stall too thin to see.
-      if (stall && stall.wait < (state.to - state.from) / 200) showStall(stall);
-      else setStall(stall);
+      const thin = wait && !state.axis.gil && wait.end - wait.start < (state.to - state.from) / 200;
+      if (thin) showWait(wait);
+      else setWait(wait);
     },
   };
 }
@@ -111,7 +114,7 @@ function selecting(start) {
  */
 function framing(start) {
   const at = (/** @type {number} */ x) =>
-    convert(model.start + x * (model.end - model.start), 0, state.axis);
+    state.axis.fromOwn(model.start + x * (model.end - model.start));
   const { from, to } = state;
   const inside = at(start) > from && at(start) < to && (from > at(0) || to < at(1));
   return {
@@ -151,10 +154,10 @@ const MOTIONS = {
 
 /** @param {number} step */
 function nextStall(step) {
-  const stalls = model.figures?.stalls ?? [];
-  const current = state.stall ? stalls.indexOf(state.stall) : -1;
+  const stalls = listedStalls();
+  const current = stalls.findIndex(isSelected);
   const next = stalls.at(current < 0 ? 0 : (current + step) % stalls.length);
-  if (next) showStall(next);
+  if (next) showWait(next);
 }
 
 /** @type {Record<string, () => void>} */
@@ -166,7 +169,7 @@ const COMMANDS = {
   ArrowUp: () => byId("scroller").scrollBy(0, -66),
   ArrowDown: () => byId("scroller").scrollBy(0, 66),
   Escape() {
-    setStall(null);
+    setWait(null);
     setRange(null);
   },
 };
@@ -187,7 +190,12 @@ export function applyKeys() {
 function keyDown(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
-    if (event.key === "Escape") event.target.blur();
+    if (event.key !== "Escape") return;
+    if (event.target instanceof HTMLInputElement) {
+      event.target.value = "";
+      event.target.dispatchEvent(new Event("input"));
+    }
+    event.target.blur();
     return;
   }
   if (Object.hasOwn(MOTIONS, event.code)) {
@@ -200,9 +208,24 @@ function keyDown(event) {
   hideTooltip();
 }
 
+/**
+ * Dragging the top edge of the lower pane sets its height.
+ * @param {PointerEvent} press
+ */
+function resizePane(press) {
+  const [edge, height] = [byId("splitter"), byId("pane").offsetHeight];
+  edge.setPointerCapture(press.pointerId);
+  edge.onpointermove = ({ clientY }) => {
+    state.paneHeight = clamp(height + press.clientY - clientY, 60, innerHeight - 260);
+    announce("rows");
+  };
+  edge.onlostpointercapture = () => (edge.onpointermove = null);
+}
+
 export function listen() {
   const plot = byId("plot");
   onDrag(plot, (start, event) => (event.shiftKey || event.button ? panning : selecting)(start));
+  byId("splitter").onpointerdown = resizePane;
   onDrag(byId("ruler"), panning);
   onDrag(byId("overview"), framing);
   for (const id of ["plot", "ruler", "overview"])

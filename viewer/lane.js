@@ -1,24 +1,36 @@
 /**
- * Lanes of blocks, as src/analysis/summary/zoom.h describes them and src/output/view/tile.c encodes them.
- * Running totals make the cost of a question follow the pixels, not the blocks.
+ * Lanes of blocks, as src/analysis/summary/lane.h describes them and src/output/view/tile.c
+ * encodes them. Running totals make the cost of a question follow the pixels, not the blocks.
  */
 
-/** The numbers of `enum span_kind`, then of the lanes of instants. */
-export const HOLD = 0,
-  WAIT = 1,
-  RUN = 2,
-  RUNNABLE = 3,
-  OFF_CPU = 4,
-  COLLECT = 5,
-  GAP = 6,
-  REQUESTS = 12,
-  SIGHTINGS = 13;
+/**
+ * @import {Wait} from "#model"
+ *
+ * @typedef {"running" | "spinning" | "runnable" | "gil" | "lock" | "world" | "signal" | "io" |
+ *   "sleep" | "unknown" | "idle" | "inner" | "hold" | "offCpu" | "collect" | "gap" | "requests" |
+ *   "sightings" | "pause" | "queued" | "cpuTime"} LaneName
+ * @typedef {Record<LaneName, Lane>} Lanes
+ * @typedef {Omit<Wait, "thread" | "lane" | "start" | "end" | "cut" | "stack" | "responsible">} Cause
+ */
 
-/** The bits of `enum span_flag`. */
+/** The low bits of a block's third number. */
 export const REQUESTED = 1,
-  CUT = 4,
-  ASLEEP = 8,
-  RETAKEN = 16;
+  CUT = 2,
+  ASLEEP = 4,
+  RETAKEN = 8;
+const NEW_THREAD = 16,
+  NEW_CAUSE = 32,
+  BITS = 64;
+
+/** @type {Cause} */
+const NO_CAUSE = {
+  resource: 0,
+  responsibleStack: 0,
+  responsibleLane: "running",
+  culprit: 0,
+  culpritStack: 0,
+  culpritLane: "running",
+};
 
 export class Lane {
   /** @param {number} size */
@@ -32,6 +44,15 @@ export class Lane {
     this.stack = new Uint32Array(size);
     this.thread = new Uint32Array(size);
     this.flags = new Uint8Array(size);
+    /** Neighbours mostly share a cause, so each block has only its index. */
+    this.causeIndex = new Uint32Array(size);
+    /** @type {Cause[]} */
+    this.causes = [NO_CAUSE];
+  }
+
+  /** @param {number} at */
+  cause(at) {
+    return this.causes[this.causeIndex[at]];
   }
 
   /**
@@ -137,13 +158,13 @@ export class Lane {
   }
 }
 
-export const EMPTY = new Lane(0);
+const EMPTY = new Lane(0);
 
 /**
- * A row's lanes, by kind.
  * @param {string} text
+ * @param {LaneName[]} kinds
  */
-export function decodeRow(text) {
+export function decodeRow(text, kinds) {
   const bytes = atob(text);
   let position = 0;
   const next = () => {
@@ -154,24 +175,32 @@ export function decodeRow(text) {
     }
   };
 
-  /** @type {Lane[]} */
-  const lanes = Array(SIGHTINGS + 1).fill(EMPTY);
-  const shared = next();
+  const lanes = /** @type {Lanes} */ (Object.fromEntries(kinds.map((kind) => [kind, EMPTY])));
   while (position < bytes.length) {
-    const kind = next();
+    const kind = kinds[next()];
     const lane = (lanes[kind] = new Lane(next()));
-    for (let at = 0, time = 0; at < lane.size; at++) {
+    for (let at = 0, time = 0, thread = 0; at < lane.size; at++) {
       lane.start[at] = time += next();
       const length = next();
       lane.end[at] = time += length;
       const word = next();
-      const others = Math.floor(word / 32);
-      lane.flags[at] = word % 32;
+      const others = Math.floor(word / BITS);
+      const bits = (lane.flags[at] = word % BITS);
       lane.spansBefore[at + 1] = lane.spansBefore[at] + others + 1;
       lane.coveredBefore[at + 1] = lane.coveredBefore[at] + (others ? next() : length);
       lane.longest[at] = others ? next() : length;
       lane.stack[at] = next();
-      if (shared) lane.thread[at] = next();
+      lane.thread[at] = thread = bits & NEW_THREAD ? next() : thread;
+      if (bits & NEW_CAUSE)
+        lane.causes.push({
+          resource: next(),
+          responsibleStack: next(),
+          responsibleLane: kinds[next()],
+          culprit: next(),
+          culpritStack: next(),
+          culpritLane: kinds[next()],
+        });
+      lane.causeIndex[at] = lane.causes.length - 1;
     }
   }
   return lanes;

@@ -1,166 +1,194 @@
 /** Starts the viewer, and redraws whatever a change touches. */
 
-import { byId, element, fill, styled } from "#dom";
-import { amount, counted } from "#format";
+import { readAddress, writeAddress } from "#address";
+import { axisOf, OWN } from "#axis";
+import { follow } from "#chain";
+import { byId, fill, setText } from "#dom";
+import { drawFlames } from "#flame";
+import { counted } from "#format";
 import { applyKeys, listen } from "#input";
-import { COLLECT, GAP, OFF_CPU, REQUESTS, RUN, RUNNABLE } from "#lane";
-import { CPUS, model } from "#model";
-import { showFindings, showFocus, showRange } from "#panel";
-import { arrange, gilTitle } from "#rows";
+import { showLegend } from "#legend";
+import { model, names, threadRows } from "#model";
+import { markSelected, showFindings } from "#panel";
+import { showRange } from "#range";
+import { arrange, revealChain } from "#rows";
 import { drawOverview, drawRuler } from "#ruler";
-import { improve, loadModel, offline } from "#source";
-import { announce, changes, readAddress, setAxis, showAll, state, writeAddress } from "#state";
+import { improve, loadModel, offline, server } from "#source";
+import { announce, changes, setAxis, setWait, showAll, state } from "#state";
+import { showSteps } from "#steps";
 import { applyTheme } from "#theme";
-import { drawTimeline, keysInView, revealStall, selection } from "#timeline";
+import { drawTimeline, keysInView, selection } from "#timeline";
 
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
-const [filter, sort, axis] = ["filter", "sort", "axis"].map(
+const [filter, sort, axis, shape] = ["filter", "sort", "axis", "shape"].map(
   (id) => /** @type {HTMLInputElement} */ (byId(id)),
 );
 
 let frameDue = false;
 let fetching = false;
-let failure = "";
+/** How many answers the panels wait for. */
+let pending = 0;
 /** Runs while the view is moving. */
 let restTimer = 0;
+/** Ends when the selected wait has been followed and shown. */
+let following = Promise.resolve();
 
 function requestFrame() {
   if (!frameDue) requestAnimationFrame(drawFrame);
   frameDue = true;
 }
 
-/** @param {Error} error */
+/**
+ * A lost server has its banner; any other error is a fault of the page.
+ * @param {Error} error
+ */
 function fail(error) {
-  failure = `treadle view does not answer (${error.message}). Start it again for more detail.`;
-  byId("status").textContent = failure;
+  byId("lost").hidden = !server.lost;
+  if (!server.lost) throw error;
+}
+
+/** @param {Promise<unknown>} work */
+async function track(work) {
+  pending++;
+  await work.catch(fail).finally(() => {
+    pending--;
+    requestFrame();
+  });
 }
 
 function fetchDetail() {
-  if (fetching || failure) return;
+  if (fetching) return;
   const pixel = (state.to - state.from) / byId("plot").clientWidth;
   const work = improve(state.axis, keysInView(), state.from, state.to, pixel, restTimer !== 0);
   fetching = work !== null;
-  work?.catch(fail).then(() => {
-    fetching = false;
-    requestFrame();
-  });
+  if (work) track(work.finally(() => (fetching = false)));
 }
 
 function drawFrame() {
   frameDue = false;
   applyKeys();
   fetchDetail();
-  const coarse = drawTimeline(offline || !(fetching || restTimer));
+  const coarse = drawTimeline(offline || server.lost || !(fetching || restTimer));
   drawOverview();
   drawRuler(selection());
 
-  let status = failure;
+  let status = state.notice;
   if (model.progress < 1) status ||= `Reading the trace: ${Math.floor(model.progress * 100)}%`;
-  if (coarse)
-    status ||= `Hatched: shares only. ${offline ? "treadle view FILE has every span." : "Zoom in for each span."}`;
-  if (byId("status").textContent !== status) byId("status").textContent = status;
-  byId("plot").ariaBusy = `${fetching || restTimer !== 0 || model.progress < 1}`;
-}
-
-function showLegend() {
-  /** @type {[string, string, string, number?][]} words, colour, shape, and the lane it needs */
-  const entries = [
-    ["Holding the GIL", "hold", "i"],
-    ["Waiting for it", "wait", "i"],
-    ["Released", "released", "i"],
-    ["Holding, off the CPU", "off-cpu", "i", OFF_CPU],
-    ["Collector", "collect", "i.thin", COLLECT],
-    ["Drop request", "ink", "i.request", REQUESTS],
-    ["Stall too thin to see", "alarm", "i.stall"],
-    ["On a CPU", "running", "i.thin", RUN],
-    ["Waiting for a CPU", "runnable", "i.thin", RUNNABLE],
-    ["Events lost", "page", "i.hatch", GAP],
-  ];
-  if (model.cpuGaps.length) entries.push(["No switch records", "page", "i.hatch"]);
-  const used = entries.filter(([, , , kind]) => !kind || model.laneKinds.includes(kind));
-  fill(
-    byId("legend"),
-    ...used.map(([words, colour, shape]) =>
-      element("span", styled(element(shape), { backgroundColor: `var(--${colour})` }), words),
-    ),
-  );
+  const remedy = offline ? "treadle view FILE has every span." : "Zoom in for each span.";
+  if (coarse) status ||= `Hatched: shares only. ${server.lost ? "" : remedy}`;
+  setText("status", status);
+  byId("lost").hidden = !server.lost;
+  const reading = model.progress < 1 && !server.lost;
+  byId("plot").setAttribute("aria-busy", `${pending > 0 || restTimer !== 0 || reading}`);
 }
 
 function showModel() {
-  const threads = new Set(model.rows.filter(([gil, id]) => id && gil !== CPUS).map(([, id]) => id));
   document.title = `${model.title} · treadle`;
   byId("command").textContent = byId("command").title = model.command || model.title;
   byId("facts").textContent = [
-    amount(model.end - model.start, model.ticksOnly),
-    counted(threads.size, "thread"),
+    OWN.amount(model.end - model.start),
+    counted(threadRows.size + model.threadsDropped, "thread"),
     counted(model.events, "event"),
   ].join(" · ");
+  setText("restart", `treadle view ${model.title}`);
 
-  const ticking = [...model.gils.keys()].filter((id) => model.gils[id].ticks.length);
-  const named = (/** @type {number} */ id) =>
-    ticking.length > 1 ? `Ticks of ${gilTitle(id)}, GIL ${id}` : "Ticks";
-  fill(axis, new Option("Time", "0"), ...ticking.map((id) => new Option(named(id), `${id}`)));
-  axis.hidden = !ticking.length;
-  document.querySelector("aside")?.classList.toggle("ticks", model.ticksOnly);
+  const options = model.tickMaps.map(({ gil }, _, all) => {
+    const { title, process } = names.resources[gil];
+    const whose = all.length > 1 ? ` of ${names.processes[process].title}, ${title}` : "";
+    return new Option(`Ticks${whose}`, `${gil}`);
+  });
+  fill(axis, new Option("Time", "0"), ...options).hidden = !options.length;
+  document.querySelector("aside")?.classList.toggle("ticks", OWN.inTicks);
   showLegend();
   showFindings();
 }
 
+async function showChain() {
+  const { wait } = state;
+  markSelected();
+  const chain = wait && (await follow(wait).finally(() => (state.chain = null)));
+  if (state.wait !== wait) return;
+  state.chain = chain;
+  arrange();
+  showSteps();
+  revealChain();
+}
+
 function rest() {
   restTimer = 0;
-  writeAddress();
+  if (pending && !fetching) announce("view");
+  else writeAddress();
   requestFrame();
 }
 
-function connect() {
+/**
+ * A menu that the mouse chose from gives the keys back to the picture; under the keys it stays.
+ * @param {HTMLInputElement} menu
+ * @param {(value: string) => void} choose
+ */
+function onChoice(menu, choose) {
+  let byMouse = false;
+  menu.addEventListener("pointerdown", () => (byMouse = true));
+  menu.addEventListener("keydown", () => (byMouse = false));
+  menu.onchange = () => {
+    if (byMouse) menu.blur();
+    choose(menu.value);
+  };
+}
+
+function connectControls() {
   const isDark = () => (state.theme ? state.theme === "dark" : systemDark.matches);
+  changes.addEventListener("theme", () => applyTheme(isDark()));
+  systemDark.onchange = () => announce("theme");
+  byId("theme").onclick = () => {
+    state.theme = isDark() ? "light" : "dark";
+    announce("theme");
+  };
+  filter.oninput = () => {
+    state.filter = filter.value;
+    announce("rows");
+  };
+  onChoice(sort, (value) => {
+    state.sort = value;
+    announce("rows");
+  });
+  onChoice(shape, (value) => {
+    state.shape = value;
+    announce("flames");
+  });
+  onChoice(axis, (value) => setAxis(axisOf(Number(value))));
+  byId("search").oninput = drawFlames;
+  byId("reset").onclick = showAll;
+  byId("scroller").onscroll = () => announce("view");
+}
+
+/** @param {string} hash */
+async function open(hash) {
+  const restoreScroll = await readAddress(hash);
+  await following;
+  if (hash.includes("scroll=")) restoreScroll();
+}
+
+function connect() {
   changes.addEventListener("view", () => {
     requestFrame();
     clearTimeout(restTimer);
     restTimer = setTimeout(rest, 200);
   });
   changes.addEventListener("rows", () => {
-    [filter.value, sort.value, axis.value] = [state.filter, state.sort, `${state.axis}`];
+    [filter.value, sort.value, axis.value] = [state.filter, state.sort, `${state.axis.gil}`];
     arrange();
   });
-  changes.addEventListener("stall", () => {
-    arrange();
-    showFocus();
-    revealStall();
-  });
-  changes.addEventListener("range", () => showRange().catch(fail));
-  changes.addEventListener("theme", () => applyTheme(isDark()));
-
-  filter.oninput = sort.onchange = () => {
-    [state.filter, state.sort] = [filter.value, sort.value];
-    sort.blur();
-    announce("rows");
-  };
-  axis.onchange = () => {
-    axis.blur();
-    setAxis(Number(axis.value));
-  };
-  byId("reset").onclick = showAll;
-  byId("theme").onclick = () => {
-    state.theme = isDark() ? "light" : "dark";
-    announce("theme");
-  };
-  systemDark.onchange = () => announce("theme");
-  byId("scroller").onscroll = requestFrame;
+  changes.addEventListener("wait", () => (following = track(showChain())));
+  changes.addEventListener("range", () => track(showRange()));
+  changes.addEventListener("flames", drawFlames);
   addEventListener("resize", () => announce("rows"));
-  addEventListener("hashchange", () => readAddress(location.hash));
+  addEventListener("hashchange", () => track(open(location.hash)));
+  connectControls();
   listen();
 }
 
-async function start() {
-  const opened = location.hash;
-  await loadModel();
-  connect();
-  showModel();
-  readAddress(opened);
-  writeAddress();
-
-  const early = location.hash;
+async function readOn() {
   // Each answer takes the server from its reading, so slow ones are asked for less often.
   for (let pause = 400; model.progress < 1;) {
     await new Promise((resume) => setTimeout(resume, pause));
@@ -169,11 +197,26 @@ async function start() {
     pause = Math.min(400 + 6 * (performance.now() - asked), 3000);
     showModel();
     announce("rows");
-    if (model.progress < 1) continue;
-    // The address may name a stall or an axis that only exists now.
-    writeAddress();
-    readAddress(location.hash === early ? opened : location.hash);
   }
+}
+
+async function start() {
+  const opened = location.hash;
+  await loadModel();
+  connect();
+  showModel();
+  await track(open(opened));
+  if (model.progress < 1) {
+    writeAddress();
+    const early = location.hash;
+    await readOn();
+    // The address may name a wait or an axis that only exists now.
+    writeAddress();
+    await track(open(location.hash === early ? opened : location.hash));
+  }
+  // Nothing else matters in a program that hangs.
+  const [worst] = model.figures?.findings ?? [];
+  if (worst?.kind === "deadlock" && !opened) setWait(worst.instance);
 }
 
 start().catch(fail);

@@ -1,38 +1,63 @@
-/** What src/output/view/model.c, figures.c and names.c send, and questions about it. */
+/** What src/output/view/ sends, and questions about it. */
 
 /**
- * @typedef {object} Stall
- * @property {number} gil
+ * @import {LaneName} from "#lane"
+ *
+ * @typedef {object} Wait one wait, or with the lane "hold" one hold
  * @property {number} thread
+ * @property {LaneName} lane
  * @property {number} start
- * @property {number} wait
+ * @property {number} end
+ * @property {boolean} cut it may have been longer
  * @property {number} stack
- * @property {number} holder 0 when unknown
- * @property {number} holderStack
- * @property {number} held by the holder, during the wait; 0 when unknown
- * @property {string} [native]
- * @property {boolean} [collecting]
+ * @property {number} resource
+ * @property {number} responsible the holder, owner or waker; 0 when unknown
+ * @property {number} responsibleStack
+ * @property {LaneName} responsibleLane
+ * @property {number} culprit at the end of the chain; likewise
+ * @property {number} culpritStack
+ * @property {LaneName} culpritLane
+ * @property {number} [held] by the culprit, during a wait for the GIL
+ * @property {string} [remark] on what the culprit did
  *
- * @typedef {{thread: number, takes: number, held: number, wait: number, longest: number}} Totals
- * @typedef {{kind: string, text: string, advice: string, start: number, end: number}} Finding
+ * @typedef {Partial<Record<LaneName, [time: number, spans: number, longest: number]>>} Totals
+ * @typedef {{kind: string, text: string, advice: string, instance: Wait | null}} Finding
  *
- * @typedef {object} Figures
- * @property {number} wait
- * @property {number} handover
- * @property {Totals[]} threads
- * @property {Stall[]} stalls
- * @property {Finding[]} findings
- * @property {{stack: number, thread: number, wait: number}[]} blame
- * @property {[stack: number, wait: number][]} flame
+ * @typedef {object} Flames one measure of time, by stack
+ * @property {string} name
+ * @property {string} title
+ * @property {string} whole
+ * @property {string} none
+ * @property {number} total
+ * @property {[title: string, amount: number]} rest what belongs to no stack
+ * @property {[stack: number, own: number, smallCallees: number][]} stacks
+ * @property {[frame: number, amount: number][]} lines
  *
- * @typedef {object} Gil
+ * @typedef {{stalls: Wait[], findings: Finding[], flames: Flames[], deadlocks: Wait[][]}} Figures
+ *
+ * @typedef {object} Subject a thread or resource that has a row
+ * @property {string} key
+ * @property {string} name short enough for a label
  * @property {number} process
- * @property {string} python
- * @property {boolean} subinterpreter
- * @property {number} intervalUs
- * @property {[time: number, tick: number][]} ticks
+ * @property {number} activity
+ * @property {Totals} totals
+ * @property {number} [resource]
+ * @property {string} [description]
+ * @property {number} [thread]
+ * @property {number} [gil] the one that the thread needs
+ * @property {number} [remarkable] the shortest wait worth a mark
+ * @property {LaneName} [mainWait]
+ * @property {[from: number, to: number]} [life]
  *
- * @typedef {[gil: number, thread: number, busy: number, wait: number, longest: number]} RowTotals
+ * @typedef {object} Look
+ * @property {LaneName} name
+ * @property {string} title
+ * @property {string} brief
+ * @property {string} verb "was running"; empty for what is no state
+ * @property {string} colour
+ * @property {boolean} waiting
+ * @property {boolean} used
+ * @property {number[]} [waiters] over the whole recording, in thousandths
  *
  * @typedef {object} Model
  * @property {string} title
@@ -40,37 +65,65 @@
  * @property {number} start
  * @property {number} end
  * @property {number} events
- * @property {boolean} ticksOnly
+ * @property {number} threadsDropped
+ * @property {"time" | "ticks"} unit
  * @property {number} progress
- * @property {{name: string, pid: number}[]} processes
- * @property {Gil[]} gils
- * @property {{name: string, tid: number, start: number, end: number}[]} threads
+ * @property {[time: number, localMs: number][]} wallClock
+ * @property {{gil: number, times: number[], ticks: number[]}[]} tickMaps
  * @property {{cpu: number, core: number, package: number, node: number}[]} cpus
- * @property {[from: number, to: number][]} cpuGaps where switch records are missing
- * @property {RowTotals[]} rows
- * @property {number[]} laneKinds
- * @property {number[]} waiters in thousandths
+ * @property {number[]} usedCpus
+ * @property {Subject[]} rows busiest first
+ * @property {Look[]} lanes by their numbers in tiles
  * @property {string[]} notes
  * @property {Figures | null} figures null while the trace is being read
  *
- * @typedef {{file: string, line: number, function: string, source: string, user: boolean}} Frame
+ * @typedef {object} Frame
+ * @property {string} file
+ * @property {string} place
+ * @property {string} function
+ * @property {string} source
+ * @property {boolean} user
+ * @property {boolean} native
+ *
+ * @typedef {object} Resource
+ * @property {string} title
+ * @property {string} phrase completes "waits for"
+ * @property {"held" | "owned" | "signalled" | "outside"} shape
+ * @property {boolean} gil
+ * @property {boolean} sampled
+ * @property {number} process
+ *
  * @typedef {object} Names
- * @property {Record<number, [caller: number, frame: number]>} stacks
+ * @property {Record<number, [caller: number, frame: number, site: number]>} stacks
  * @property {Record<number, Frame>} frames
+ * @property {Record<number, {name: string, tid: number, process: number}>} threads
+ * @property {Record<number, Resource>} resources
+ * @property {Record<number, {title: string, name: string, pid: number}>} processes
  */
-
-/** The `gil` of a CPU's row. */
-export const CPUS = 1 << 24;
 
 export const model = /** @type {Model} */ ({});
 /** @type {Names} */
-const names = { stacks: {}, frames: {} };
+export const names = { stacks: {}, frames: {}, threads: {}, resources: {}, processes: {} };
+export const looks = /** @type {Record<LaneName, Look>} */ ({});
+/** @type {Map<number, Subject & {rank: number}>} */
+export const threadRows = new Map();
+let severalProcesses = false;
+
+/** @param {Model} latest */
+export function learnModel(latest) {
+  Object.assign(model, latest);
+  for (const look of model.lanes) looks[look.name] = look;
+  threadRows.clear();
+  for (const row of model.rows)
+    if (row.thread) threadRows.set(row.thread, { ...row, rank: threadRows.size });
+  severalProcesses = model.rows.some(({ process }) => process !== model.rows[0].process);
+}
 
 /** @param {Names} more */
 export function learnNames(more) {
-  Object.assign(names.stacks, more.stacks);
-  // A frame keeps its first object, by which the flame graph knows it.
-  for (const [id, frame] of Object.entries(more.frames)) names.frames[Number(id)] ??= frame;
+  for (const table of /** @type {(keyof Names)[]} */ (Object.keys(names)))
+    // An entry keeps its first object, by which the flame graph knows a frame.
+    for (const [id, entry] of Object.entries(more[table])) names[table][Number(id)] ??= entry;
 }
 
 /**
@@ -85,58 +138,66 @@ export function framesOf(stack) {
 }
 
 /**
- * The innermost frame in the user's own code, else the innermost.
+ * The frame that `treadle report` names for a stack.
  * @param {number} stack
  * @returns {Frame | undefined}
  */
-export function siteOf(stack) {
-  const frames = framesOf(stack);
-  return frames.find((frame) => frame.user) ?? frames[0];
-}
+export const siteOf = (stack) => names.frames[names.stacks[stack]?.[2]];
 
-/** @param {Frame | undefined} frame */
-export const place = (frame) =>
-  frame ? `${frame.file.split("/").pop()}:${frame.line}` : "an unknown line";
+/**
+ * A native frame's place has its function in it already.
+ * @param {Frame} frame
+ */
+export const frameTitle = ({ function: name, place }) =>
+  place.startsWith(name) && !place.includes(":") ? place : `${name} · ${place}`;
 
 /** @param {number} thread */
-export const threadName = (thread) => model.threads[thread].name;
+export const threadName = (thread) => names.threads[thread]?.name ?? "an unknown thread";
+
+/** @param {number} thread */
+export const shortName = (thread) => threadRows.get(thread)?.name ?? threadName(thread);
 
 /**
- * @param {number} axis 0 for the trace's own, else the GIL whose ticks it counts
- * @returns {[number, number]}
+ * The thread's process, where that tells it from others.
+ * @param {number} thread
  */
-export function extent(axis) {
-  const ticks = model.gils[axis]?.ticks;
-  const [from, to] = axis ? [ticks[0][1], ticks[ticks.length - 1][1]] : [model.start, model.end];
-  return [from, Math.max(to, from + 1)];
+export const processOf = (thread) =>
+  severalProcesses ? (names.processes[names.threads[thread]?.process]?.title ?? "") : "";
+
+/**
+ * Switch records and counters each show a part of the time on a CPU, and of the wait for one.
+ * @param {Totals} totals
+ * @param {LaneName} lane
+ */
+export function timeIn(totals, lane) {
+  const counted = { running: totals.cpuTime, runnable: totals.queued }[
+    /** @type {string} */ (lane)
+  ];
+  return (totals[lane]?.[0] ?? 0) + (counted?.[0] ?? 0);
 }
 
-/**
- * Roughly where a point of one axis lies on another. It only places views and selections.
- * @param {number} value
- * @param {number} from
- * @param {number} to
- * @returns {number}
- */
-export function convert(value, from, to) {
-  if (from === to) return value;
-  if (from && to) return convert(convert(value, from, 0), 0, to);
-  const points = model.gils[from || to].ticks;
-  const [known, wanted] = from ? [1, 0] : [0, 1];
-  const next = points.findIndex((point) => point[known] >= value);
-  if (next <= 0) return points[next ? points.length - 1 : 0][wanted];
-  const [a, b] = [points[next - 1], points[next]];
-  return a[wanted] + ((value - a[known]) / (b[known] - a[known])) * (b[wanted] - a[wanted]);
-}
+/** The states in which a thread wants to go on and cannot. */
+export const waitingLanes = () =>
+  model.lanes.filter(({ name, waiting }) => waiting && name !== "queued").map(({ name }) => name);
 
-/**
- * The shortest wait worth a mark: one switch interval is what any wait behind a busy thread takes.
- * @param {number} gil
- */
-export const remarkable = (gil) => (model.ticksOnly ? 1 : 2000 * model.gils[gil].intervalUs);
+/** @param {Totals} totals */
+export const timeWaiting = (totals) =>
+  waitingLanes().reduce((sum, lane) => sum + timeIn(totals, lane), 0);
 
 /** The longest stall and its peers. */
 export const worstStalls = () =>
   (model.figures?.stalls ?? []).filter(
-    ({ gil, wait }, _, [worst]) => wait * 2 > worst.wait && wait >= remarkable(gil),
+    ({ thread, start, end }, _, [worst]) =>
+      (end - start) * 2 > worst.end - worst.start &&
+      end - start >= (threadRows.get(thread)?.remarkable ?? 0),
   );
+
+/**
+ * "14:52:00.123" where the program ran, or nothing when the trace does not know.
+ * @param {number} time
+ */
+export function timeOfDay(time) {
+  const [since, localMs] = model.wallClock.findLast(([from]) => from <= time) ?? [];
+  if (since === undefined || localMs === undefined) return "";
+  return new Date(localMs + (time - since) / 1e6).toISOString().slice(-13, -1);
+}

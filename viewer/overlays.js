@@ -40,7 +40,7 @@ function eachCluster(frame, piece, lane, width, visit) {
 export function drawRequests(frame, piece, lane, { top }) {
   const { context } = frame;
   let previous = -Infinity;
-  context.fillStyle = colours.running;
+  context.fillStyle = colours.soft;
   context.beginPath();
   eachCluster(frame, piece, lane, 3, (x, right) => {
     if (x - previous < 16) context.fillRect(Math.round(x), top - 3, 1, 2);
@@ -155,14 +155,23 @@ export function drawGaps(frame, piece, lane, { top, height }) {
 }
 
 /**
+ * Hatches what no piece covers, so that it does not pass for a thread that did nothing.
  * @param {Frame} frame
- * @param {number[][]} gaps
+ * @param {Piece[]} pieces
  * @param {Box} box
  */
-export function drawCpuGaps(frame, gaps, { top, height }) {
-  useHatch(frame, colours.soft);
-  for (const [from, to] of gaps)
-    frame.context.fillRect(xOf(frame, from), top, xOf(frame, to) - xOf(frame, from), height);
+export function drawUnloaded(frame, pieces, { top, height }) {
+  const { context, width } = frame;
+  const edges = pieces.flatMap(({ from, to }) => [xOf(frame, from), xOf(frame, to)]);
+  const holes = [0, ...edges.sort((a, b) => a - b), width];
+  for (let at = 0; at < holes.length; at += 2) {
+    const [left, wide] = [holes[at], holes[at + 1] - holes[at]];
+    if (wide < 1) continue;
+    useHatch(frame, colours.line);
+    context.fillRect(left, top, wide, height);
+    context.fillStyle = colours.soft;
+    if (wide > 80) context.fillText("Not loaded", left + 5, top + height / 2);
+  }
 }
 
 /**
@@ -178,7 +187,7 @@ export function drawMissingDetail(frame, piece, lanes, { top, height }) {
   useHatch(frame, colours.page);
   for (const lane of lanes)
     eachWide(frame, piece, lane, COARSE_PIXELS, (at, left, right) => {
-      if (lane.spans(at) === 1) return;
+      if (lane.spans(at) === 1 || !lane.longest[at]) return;
       frame.context.fillRect(left, top, right - left, height);
       found = true;
     });

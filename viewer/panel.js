@@ -1,53 +1,33 @@
-/** The side panel: notes, findings, stalls, blame, and whatever is selected. */
+/** The side panel's lists: findings, stalls, lines and notes. */
 
-import { button, byId, chip, element, fill, styled } from "#dom";
+import { OWN } from "#axis";
+import { button, byId, element, fill, name, shortList, styled } from "#dom";
 import { showFlames } from "#flame";
-import { amount, count, exact, share } from "#format";
-import { framesOf, model, place, siteOf, threadName } from "#model";
-import { measure } from "#source";
-import { setRange, setStall, showAll, showStall, showStretch, state } from "#state";
-import { threadColour } from "#theme";
+import { counted, share } from "#format";
+import { looks, model, names, processOf, shortName, siteOf, threadName } from "#model";
+import { isSelected, setWait, showAll, showWait } from "#state";
 
-/** @import {Figures, Finding, Stall, Totals} from "#model" */
+/** @import {Finding, Flames, Wait} from "#model" */
 
-/** @param {number} value */
-const length = (value) => amount(value, model.ticksOnly);
+/** @type {Wait[]} */
+let stalls = [];
+/** @type {WeakMap<Element, Wait>} */
+const waitOfItem = new WeakMap();
 
-/**
- * The first few items, and a button for the rest.
- * @template T
- * @param {T[]} items
- * @param {number} few
- * @param {(item: T) => HTMLElement} make
- * @returns {HTMLElement[]}
- */
-function shortList(items, few, make) {
-  const shown = items.slice(0, few).map(make);
-  if (items.length <= few) return shown;
-  const reveal = () => {
-    shown[few - 1].after(...items.slice(few).map(make));
-    more.remove();
-  };
-  const more = button(".more", reveal, `${count(items.length - few)} more`);
-  return [...shown, more];
-}
+/** Those of the selection, if there is one. */
+export const listedStalls = () => stalls;
 
 /**
  * Only the first card's advice starts out whole, so that the stalls stay in sight.
  * @param {Finding} finding
  * @param {number} rank
  */
-function findingCard({ kind, text, advice, start, end }, rank) {
+function findingCard({ kind, text, advice, instance }, rank) {
   const show = () => {
-    const overlap = (/** @type {Stall} */ stall) =>
-      Math.min(stall.start + stall.wait, end) - Math.max(stall.start, start);
-    const stall = model.figures?.stalls.find(
-      (each) => overlap(each) > Math.max(each.wait, end - start) / 2,
-    );
-    if (end > start) showStretch(start, end);
-    else showAll();
-    setStall(stall ?? null);
-    card.ariaExpanded = "true";
+    card.setAttribute("aria-expanded", "true");
+    if (instance) return showWait(instance);
+    showAll();
+    setWait(null);
   };
   const card = button(
     ".finding",
@@ -56,69 +36,100 @@ function findingCard({ kind, text, advice, start, end }, rank) {
     element("p", text),
     element("p.advice", advice),
   );
-  card.ariaExpanded = `${rank === 0}`;
+  card.setAttribute("aria-expanded", `${rank === 0}`);
   return card;
 }
 
-/** @type {WeakMap<Element, Stall>} */
-const stallOfItem = new WeakMap();
+/**
+ * @param {number} part
+ * @param {string} colour
+ */
+const meter = (part, colour) =>
+  styled(element("i.meter"), { width: `${part * 100}%`, background: `var(--${colour})` });
 
 /**
- * @param {Stall} stall
- * @param {number} longest
+ * A name that may be cut, and a line that never is.
+ * @param {string} lead
+ * @param {number} thread
+ * @param {number} stack
  */
-function stallItem(stall, longest) {
-  const where = stall.holderStack ? ` at ${place(siteOf(stall.holderStack))}` : "";
-  const partly = stall.held < stall.wait * 0.75 ? `${share(stall.held, stall.wait)} ` : "";
+function whoAndWhere(lead, thread, stack) {
+  const place = siteOf(stack)?.place;
+  const who = element("span.cut", lead, name(shortName(thread)));
+  who.title = [threadName(thread), processOf(thread)].filter(Boolean).join("\n");
+  return element("span.pair", who, place && element("small.cut", name(place)));
+}
+
+/** @param {Wait} stall */
+function stallItem(stall) {
+  const length = stall.end - stall.start;
+  const { held = length, culprit } = stall;
+  const partly = held < length * 0.75 ? `${share(held, length)} ` : "";
   const item = button(
     ".item",
-    () => showStall(stall),
-    element("b", length(stall.wait)),
-    element("span.cut", threadName(stall.thread)),
-    meter(stall.wait / longest),
+    () => showWait(stall),
+    element("b", `${stall.cut ? "≥ " : ""}${OWN.amount(length)}`),
+    whoAndWhere("", stall.thread, stall.stack),
+    meter(length / (stalls[0].end - stalls[0].start), looks[stall.lane].colour),
     element(
-      "small.cut",
-      stall.holder ? `${partly}behind ${threadName(stall.holder)}${where}` : "holder unknown",
+      "small",
+      culprit ? whoAndWhere(`${partly}behind `, culprit, stall.culpritStack) : "culprit unknown",
     ),
   );
-  stallOfItem.set(item, stall);
+  waitOfItem.set(item, stall);
   return item;
 }
 
-/** @param {number} part */
-const meter = (part) => styled(element("i.meter"), { width: `${part * 100}%` });
+/**
+ * @param {Flames["lines"][number]} line
+ * @param {number} total
+ */
+function lineItem([id, amount], total) {
+  const frame = names.frames[id];
+  const rest = element("small.cut", `${share(amount, total)} · `, name(frame.function));
+  return element(
+    "div.item",
+    element("b", OWN.amount(amount)),
+    element("span.line", element("span.cut", name(frame.place)), rest),
+    meter(amount / total, "wait"),
+    element("code.cut", frame.source),
+  );
+}
 
 /**
- * @param {Figures | null} figures
+ * @param {Wait[]} longest
  * @param {string} scope
  */
-function showRanked(figures, scope) {
-  const { stalls = [], blame = [], wait: total = 0 } = figures ?? {};
-  const lines = blame.filter(({ stack }) => stack);
+export function showStalls(longest, scope) {
+  stalls = longest;
   fill(
     byId("stalls"),
-    stalls.length > 0 && element("h2", "Longest stalls", element("small", scope)),
-    ...shortList(stalls, 6, (stall) => stallItem(stall, stalls[0].wait)),
+    stalls.length > 0 && element("h2", "Longest waits", element("small", scope)),
+    ...shortList(stalls, 6, stallItem),
   );
+  markSelected();
+}
+
+/**
+ * @param {Flames[]} flames
+ * @param {string} scope
+ */
+export function showLines(flames, scope) {
+  const { lines = [], total = 0 } = flames[0] ?? {};
   fill(
     byId("blame"),
     lines.length > 0 && element("h2", "Lines that caused waiting", element("small", scope)),
-    ...shortList(lines, 5, ({ stack, wait }) => {
-      const site = siteOf(stack);
-      return element(
-        "div.item",
-        element("b", length(wait)),
-        element(
-          "span.cut",
-          `${place(site)} `,
-          element("small", `${site?.function} · ${share(wait, total)}`),
-        ),
-        meter(wait / total),
-        element("code.cut", site?.source),
-      );
-    }),
+    ...shortList(lines.slice(0, 20), 5, (line) => lineItem(line, total)),
   );
-  showFlames(figures, scope);
+  showFlames(flames, scope);
+}
+
+export function markSelected() {
+  for (const item of byId("stalls").children) {
+    const wait = waitOfItem.get(item);
+    if (wait && isSelected(wait)) item.setAttribute("aria-current", "true");
+    else item.removeAttribute("aria-current");
+  }
 }
 
 /** Everything that depends only on the model. */
@@ -136,126 +147,9 @@ export function showFindings() {
     !findings?.length &&
       element("p.advice", findings ? "None." : "They follow once the whole trace is read."),
   );
-}
-
-/**
- * @param {string} role
- * @param {number} thread
- * @param {string} what
- * @param {number} stack
- */
-function party(role, thread, what, stack) {
-  const frames = framesOf(stack);
-  const site = siteOf(stack);
-  const few = Math.max(frames.findLastIndex((frame) => frame.user) + 1, 3);
-  return element(
-    `div.party.${role}`,
-    element("div", element("b", threadName(thread)), ` ${what}`),
-    ...shortList(frames, Math.min(few, 8), (frame) => {
-      const line = element(
-        frame.user ? "div.frame.user" : "div.frame",
-        `${frame.function} · ${place(frame)}`,
-        frame.source && (frame === site || frame.user) && element("code", frame.source),
-      );
-      line.title = `${frame.file}\n${frame.source}`;
-      return line;
-    }),
-    !frames.length && element("div.frame", "Its stack was not recorded."),
-  );
-}
-
-export function showFocus() {
-  const { stall } = state;
-  for (const item of byId("stalls").children)
-    item.ariaCurrent = stall && stallOfItem.get(item) === stall ? "true" : null;
-  if (!stall) return void fill(byId("focus"));
-
-  const doing = stall.collecting
-    ? ", collecting garbage"
-    : stall.native
-      ? `, in ${stall.native}`
-      : "";
-  const held = `held the GIL ${stall.held ? `for ${length(stall.held)} of that` : "longest"}${doing}`;
-  fill(
-    byId("focus"),
-    element(
-      "h2",
-      `A stall of ${length(stall.wait)}`,
-      button("", () => setStall(null), "Close"),
-    ),
-    element(
-      "small",
-      `${exact(stall.wait, model.ticksOnly)}, from ${exact(stall.start, model.ticksOnly)}`,
-    ),
-    party("waiter", stall.thread, "waited", stall.stack),
-    stall.holder
-      ? party("holder", stall.holder, held, stall.holderStack)
-      : element("p.advice", "No holder is known for most of it."),
-  );
-  byId("focus").scrollIntoView({ block: "nearest" });
-}
-
-/**
- * @param {Totals[]} threads
- * @param {boolean} estimated
- */
-function totalsTable(threads, estimated) {
-  const counted = threads.every(({ takes }) => !Number.isNaN(takes));
-  const titles = ["Thread", "Held", "Waited", "Longest", ...(counted ? ["Takes"] : [])];
-  /** @param {number} value */
-  const cell = (value) => {
-    const made = element(
-      "td",
-      `${estimated ? "≈" : ""}${model.ticksOnly ? count(value) : length(value)}`,
+  // Findings come first, so the panel says at its top that something is missing further down.
+  if (model.notes.length)
+    byId("findings").firstElementChild?.append(
+      button("", () => byId("notes").scrollIntoView(), counted(model.notes.length, "note")),
     );
-    if (!estimated) made.title = exact(value, model.ticksOnly);
-    return made;
-  };
-  const active = threads.filter(({ held, wait }) => held || wait).sort((a, b) => b.wait - a.wait);
-  const rows = shortList(active, 8, ({ thread, held, wait, longest, takes }) =>
-    element(
-      "tr",
-      element("td.cut", chip(threadColour(thread)), threadName(thread)),
-      ...[held, wait, longest].map(cell),
-      counted && element("td", count(takes)),
-    ),
-  );
-  const more = rows.length > 8 && rows.pop();
-  return [
-    element("table", element("tr", ...titles.map((title) => element("th", title))), ...rows),
-    more,
-  ];
-}
-
-export async function showRange() {
-  const { range } = state;
-  if (!range || !model.figures) {
-    fill(byId("range"));
-    return showRanked(model.figures, "");
-  }
-  const [from, to] = range;
-  const head = [
-    element(
-      "h2",
-      `Selection of ${length(to - from)}`,
-      button("", () => setRange(null), "Close"),
-    ),
-    element("small", `${exact(from, model.ticksOnly)} to ${exact(to, model.ticksOnly)}`),
-  ];
-  fill(byId("range"), ...head, element("p.advice", "Measuring…")).scrollIntoView({
-    block: "nearest",
-  });
-
-  const figures = await measure(from, to);
-  if (state.range !== range) return;
-  const estimated = "estimated" in figures && figures.estimated;
-  fill(
-    byId("range"),
-    ...head,
-    ...totalsTable(figures.threads, estimated),
-    estimated && element("p.advice", "Estimated: the range cuts through summarised spans."),
-    button(".more", () => showStretch(from, to), "Zoom to it"),
-  );
-  if ("stalls" in figures) showRanked(figures, "in the selection");
-  else showRanked(model.figures, "whole recording");
 }

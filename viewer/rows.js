@@ -1,176 +1,196 @@
-/** Which rows are shown, in what order and where, and their labels. */
+/** Which rows are shown, in what order and where. */
 
-import { byId, chip, element, fill, styled } from "#dom";
-import { amount, clamp, share } from "#format";
-import { SIGHTINGS } from "#lane";
-import { CPUS, model, threadName } from "#model";
+import { byId } from "#dom";
+import { clamp } from "#format";
+import { looks, model, names, threadName, threadRows, timeIn } from "#model";
+import { timeWaiting, waitingLanes } from "#model";
 import { state } from "#state";
-import { threadColour } from "#theme";
 
 /**
- * @import {RowTotals} from "#model"
+ * @import {Subject} from "#model"
  *
  * @typedef {object} Row
- * @property {"gil" | "thread" | "cpu" | "heading"} type
- * @property {number} gil
- * @property {number} thread or the number of a CPU
+ * @property {"group" | "thread" | "resource" | "cpu" | "heading"} type
+ * @property {string} key of its spans, or empty; a process's heading shows its GIL's
  * @property {string} title
- * @property {string} detail shown under the title of a tall row
- * @property {string} brief shown beside the title of a low one
+ * @property {string} note
+ * @property {number} process
+ * @property {Subject} [subject]
  * @property {number} top
  * @property {number} height
  */
 
-const HEIGHTS = { gil: 40, cpu: 24, heading: 30, lowest: 22, tall: 36, tallest: 76 };
-/** What the strips above the rows, the legend, the flame graph and the footer need. */
-const OTHER_PARTS = 310;
-const NEAR_ROWS = 10;
+const HEIGHTS = { group: 26, thread: 22, resource: 22, cpu: 20, heading: 26 };
+const TALLEST = 64;
+const USUAL_PANE = 176;
 
 export const layout = { rows: /** @type {Row[]} */ ([]), height: 0, version: 0 };
 
-const collator = new Intl.Collator("en", { numeric: true });
-/** @type {Record<string, (a: RowTotals, b: RowTotals) => number>} */
-const ORDERS = {
-  start: (a, b) => a[1] - b[1],
-  held: (a, b) => b[2] - a[2],
-  wait: (a, b) => b[3] - a[3],
-  longest: (a, b) => b[4] - a[4],
-  name: (a, b) => collator.compare(threadName(a[1]), threadName(b[1])),
-};
+/** @param {Subject} subject */
+export const longestWait = ({ totals }) =>
+  Math.max(...waitingLanes().map((lane) => totals[lane]?.[2] ?? 0));
 
-/** Any of the filter's comma-separated words, with * and ? as in a shell, or a thread's id. */
+/** @param {Subject} subject */
+export const timeWorking = ({ totals, gil }) => timeIn(totals, gil ? "hold" : "running");
+
+/** @type {Record<string, (subject: Subject) => number>} the largest comes first */
+const RANKS = {
+  busy: ({ activity }) => activity,
+  start: ({ thread = 0 }) => -thread,
+  wait: ({ totals }) => timeWaiting(totals),
+  longest: longestWait,
+  held: timeWorking,
+};
+const collator = new Intl.Collator("en", { numeric: true });
+
+/** The rows of threads in the chosen order. A process takes the place of its first thread. */
+function orderedThreads() {
+  const threads = [...threadRows.values()];
+  if (state.sort === "name")
+    return threads.sort((a, b) =>
+      collator.compare(threadName(a.thread ?? 0), threadName(b.thread ?? 0)),
+    );
+  const rank = Object.hasOwn(RANKS, state.sort) ? RANKS[state.sort] : RANKS.busy;
+  const ranks = new Map(threads.map((subject) => [subject, rank(subject)]));
+  return threads.sort((a, b) => (ranks.get(b) ?? 0) - (ranks.get(a) ?? 0));
+}
+
+/** Any of the filter's comma-separated words: part of a name, with * and ? as in a shell, or an id. */
 function matcher() {
   const words = state.filter.split(",").flatMap((word) => word.trim() || []);
   const escaped = words.map((word) => word.replace(/[.+^${}()|[\]\\]/g, "\\$&"));
   const pattern = new RegExp(escaped.join("|").replace(/\*+/g, ".*").replace(/\?/g, "."), "i");
-  return (/** @type {number} */ thread) =>
-    pattern.test(threadName(thread)) || words.includes(`${model.threads[thread].tid}`);
+  return (/** @type {Subject} */ { thread, resource = 0, process }) => {
+    const { name, pid, title } = names.processes[process];
+    const own = thread ? threadName(thread) : names.resources[resource].title;
+    const ids = [pid, title, thread && names.threads[thread].tid];
+    return pattern.test(own) || pattern.test(name) || ids.some((id) => words.includes(`${id}`));
+  };
 }
 
 /**
  * @param {Row["type"]} type
- * @param {number} gil
- * @param {number} thread
  * @param {string} title
+ * @param {Subject} [subject]
  * @returns {Row}
  */
-function row(type, gil, thread, title, detail = "", brief = "") {
-  return { type, gil, thread, title, detail, brief, top: 0, height: 0 };
-}
-
-/** @param {RowTotals} totals */
-function threadRow([gil, thread, held, wait, longest]) {
-  const whole = model.end - model.start;
-  const [holding, waiting] = [share(held, whole), share(wait, whole)];
-  const shares = `held ${holding} · waited ${waiting}`;
-  const brief = { held: holding, longest: amount(longest, model.ticksOnly) }[state.sort];
-  // These are shares of time, which would mislead beside a picture in ticks.
-  if (state.axis) return row("thread", gil, thread, threadName(thread));
-  return row(
-    "thread",
-    gil,
-    thread,
-    threadName(thread),
-    gil ? shares : "",
-    gil ? (brief ?? waiting) : "",
-  );
-}
-
-/** @param {number} id */
-export function gilTitle(id) {
-  const gil = model.gils[id];
-  const { name, pid } = model.processes[gil.process];
-  return pid ? `${name || "process"} ${pid}` : "GIL";
-}
-
-/** @param {number} id */
-function gilRow(id) {
-  const { python, subinterpreter, intervalUs } = model.gils[id];
-  const parts = [
-    subinterpreter ? `Sub-GIL ${id}` : python && `GIL of ${python}`,
-    intervalUs && `${amount(intervalUs * 1000, false).replace(/\.0+ /, " ")} interval`,
-  ];
-  return row("gil", id, 0, gilTitle(id), parts.filter(Boolean).join(" · "));
+function row(type, title, subject, note = "") {
+  const { key = "", process = 0 } = subject ?? {};
+  return { type, key, title, note, process, subject, top: 0, height: HEIGHTS[type] };
 }
 
 function cpuRows() {
   const order = new Map(model.cpus.map(({ cpu }, index) => [cpu, index]));
   const rank = (/** @type {number} */ cpu) => order.get(cpu) ?? order.size + cpu;
   const several = new Set(model.cpus.map(({ node }) => node)).size > 1;
-  return model.rows
-    .filter(([gil]) => gil === CPUS)
-    .sort((a, b) => rank(a[1]) - rank(b[1]))
-    .map(([, cpu]) => {
+  const rows = model.usedCpus
+    .toSorted((a, b) => rank(a) - rank(b))
+    .map((cpu) => {
       const where = model.cpus[rank(cpu)];
-      const brief = where ? `${several ? `node ${where.node} · ` : ""}core ${where.core}` : "";
-      return row("cpu", CPUS, cpu, `CPU ${cpu}`, "", brief);
+      const note = where ? `${several ? `node ${where.node} · ` : ""}core ${where.core}` : "";
+      return { ...row("cpu", `CPU ${cpu}`, undefined, note), key: `c${cpu}` };
     });
-}
-
-function listRows() {
-  const matches = matcher();
-  const linked = [state.stall?.thread, state.stall?.holder];
-  const threads = model.rows.filter(([gil, thread]) => thread && gil !== CPUS);
-  const inPython = new Set(threads.filter(([gil]) => gil).map(([, thread]) => thread));
-  /** @type {Map<number, Row[]>} */
-  const groups = new Map();
-
-  const order = Object.hasOwn(ORDERS, state.sort) ? ORDERS[state.sort] : ORDERS.start;
-  for (const totals of threads.sort(order)) {
-    const [gil, thread] = totals;
-    if ((!gil && inPython.has(thread)) || (state.axis && gil !== state.axis)) continue;
-    if (!matches(thread) && !linked.includes(thread)) continue;
-    if (!groups.has(gil))
-      groups.set(gil, [gil ? gilRow(gil) : row("heading", 0, 0, "Threads outside Python")]);
-    groups.get(gil)?.push(threadRow(totals));
-  }
-  const process = (/** @type {number} */ gil) => (gil ? model.gils[gil].process : Infinity);
-  const rows = [...groups]
-    .sort(([a], [b]) => process(a) - process(b) || a - b)
-    .flatMap(([, members]) => members);
-  if (!rows.length && model.progress === 1)
-    rows.push(row("heading", 0, 0, threads.length ? "No thread matches" : "No thread was seen"));
-  const cpus = state.axis ? [] : cpuRows();
-  const source = model.laneKinds.includes(SIGHTINGS) ? "sightings only" : "";
-  return cpus.length ? [...rows, row("heading", CPUS, 0, "CPUs", "", source), ...cpus] : rows;
+  const heading = row("heading", "CPUs", undefined, looks.sightings.used ? "sightings only" : "");
+  return rows.length && !state.axis.gil ? [heading, ...rows] : [];
 }
 
 /**
- * Brings a distant holder next to its waiter, so that both are on the screen.
- * @param {Row[]} rows
+ * A process's heading, which shows its first GIL, and the rows of its other resources.
+ * @param {number} process
+ * @param {Subject[]} resources
+ * @param {(subject: Subject) => boolean} matches
  */
-function bringHolderNear(rows) {
-  const { stall } = state;
-  const [waiter, holder] = [stall?.thread, stall?.holder].map((thread) =>
-    rows.findIndex(
-      (each) => each.type === "thread" && each.gil === stall?.gil && each.thread === thread,
-    ),
+function processRows(process, resources, matches) {
+  const { gil } = state.axis;
+  const own = resources.toSorted((a, b) => collator.compare(a.key, b.key));
+  const main = own.find(({ resource = 0 }) =>
+    gil ? resource === gil : names.resources[resource].gil,
   );
-  if (waiter >= 0 && holder >= 0 && Math.abs(waiter - holder) > NEAR_ROWS)
-    rows.splice(holder < waiter ? waiter - 1 : waiter + 1, 0, ...rows.splice(holder, 1));
-  return rows;
+  const others = gil || state.folded.has(process) ? [] : own.filter((each) => each !== main);
+  return [
+    { ...row("group", names.processes[process].title, main), process },
+    ...others.filter(matches).map((subject) => row("resource", subject.name, subject)),
+  ];
+}
+
+/**
+ * The threads of the selected chain. One that did too little to have a row gets an empty one.
+ * @returns {Subject[]}
+ */
+const linkedThreads = () =>
+  [...new Set(state.chain?.steps.map(({ thread }) => thread))].map(
+    (thread) =>
+      threadRows.get(thread) ?? {
+        key: "",
+        name: threadName(thread),
+        process: names.threads[thread].process,
+        activity: 0,
+        totals: {},
+        thread,
+      },
+  );
+
+function listRows() {
+  const matches = matcher();
+  const linked = new Set(linkedThreads());
+  const { gil } = state.axis;
+  /** @type {Map<number, Subject[]>} */
+  const resources = new Map();
+  for (const subject of model.rows.filter(({ resource }) => resource))
+    resources.set(subject.process, [...(resources.get(subject.process) ?? []), subject]);
+  /** @type {Map<number, Row[]>} */
+  const groups = new Map();
+
+  for (const subject of new Set([...orderedThreads(), ...linked])) {
+    const { process } = subject;
+    if (gil && !(subject.gil && process === names.resources[gil].process)) continue;
+    if (!matches(subject) && !linked.has(subject)) continue;
+    if (!groups.has(process))
+      groups.set(process, processRows(process, resources.get(process) ?? [], matches));
+    if (!state.folded.has(process) || linked.has(subject))
+      groups.get(process)?.push(row("thread", subject.name, subject));
+  }
+  const rows = [...groups.values()].flat();
+  if (!rows.length && model.progress === 1)
+    rows.push(row("heading", threadRows.size ? "No thread matches" : "No thread was seen"));
+  return [...rows, ...cpuRows()];
+}
+
+/**
+ * Brings the rest of a chain next to its waiter, unless they all fit on the screen as they are.
+ * @param {Row[]} rows
+ * @param {number} room
+ */
+function bringChainNear(rows, room) {
+  const [waiter, ...others] = linkedThreads().flatMap(
+    ({ thread }) => rows.find(({ subject }) => subject?.thread === thread) ?? [],
+  );
+  const places = [waiter, ...others].map((each) => rows.indexOf(each));
+  if ((Math.max(...places) - Math.min(...places) + 4) * HEIGHTS.thread < room) return rows;
+  return rows.flatMap((each) =>
+    each === waiter ? [each, ...others] : others.includes(each) ? [] : [each],
+  );
 }
 
 /** A few threads get tall rows; many get as low as stays legible. */
 export function arrange() {
-  const rows = bringHolderNear(listRows());
-  let room = (document.querySelector("main")?.clientHeight ?? 0) - OTHER_PARTS;
-  let weights = 0;
-  /** @param {Row} each */
-  const weight = (each) => (each.type === "thread" && each.gil ? 1 : 0);
-  for (const each of rows) {
-    each.height = each.type === "thread" ? HEIGHTS.lowest : HEIGHTS[each.type];
-    weights += weight(each);
-    room -= each.height;
-  }
-  const extra = clamp(Math.floor(room / (weights || 1)), 0, HEIGHTS.tallest - HEIGHTS.lowest);
+  const pane = state.paneHeight || USUAL_PANE;
+  const parts = [...document.querySelectorAll("main > :not(#scroller, #pane)")];
+  const whole = document.querySelector("main")?.clientHeight ?? 0;
+  const room = parts.reduce((left, part) => left - part.scrollHeight - 1, whole - pane);
+  const rows = bringChainNear(listRows(), room);
+  const threads = rows.filter(({ type }) => type === "thread").length;
+  const spare = rows.reduce((left, { height }) => left - height, room);
+  const extra = clamp(Math.floor(spare / (threads || 1)), 0, TALLEST - HEIGHTS.thread);
+
   layout.height = 0;
   for (const each of rows) {
     each.top = layout.height;
-    layout.height += each.height += extra * weight(each);
+    layout.height += each.height += each.type === "thread" ? extra : 0;
   }
   layout.rows = rows;
   layout.version++;
+  byId("pane").style.flex = `${state.paneHeight ? 0 : 1} 0 ${pane}px`;
   byId("scroller").style.height = `${layout.height}px`;
   byId("spacer").style.height = `calc(${layout.height}px - 100%)`;
 }
@@ -183,47 +203,28 @@ export const rowsBetween = (top, bottom) =>
   layout.rows.filter((each) => each.top + each.height > top && each.top <= bottom);
 
 /**
- * @param {number} gil
- * @param {number} thread
+ * The heading that stays at the top while its rows scroll under it, moved there.
+ * @param {number} scroll
+ * @returns {Row | undefined}
  */
-export const findRow = (gil, thread) =>
-  layout.rows.find((each) => each.type === "thread" && each.gil === gil && each.thread === thread);
-
-/**
- * The threads of a pool differ only in their last digits, so those are never cut off.
- * @param {Row} row
- */
-function threadLabel({ thread, title }) {
-  const cut = title.search(/[\d_-]{0,8}$/);
-  return element(
-    "span",
-    chip(threadColour(thread)),
-    element("span.cut", title.slice(0, cut)),
-    title.slice(cut),
+export function pinnedRow(scroll) {
+  const heading = layout.rows.findLast(
+    ({ type, top }) => top < scroll && (type === "group" || type === "heading"),
   );
+  return heading && { ...heading, top: scroll };
 }
 
-let labelled = "";
+/** @param {number} thread */
+export const rowOfThread = (thread) =>
+  layout.rows.find(({ subject }) => subject?.thread === thread);
 
-/**
- * @param {Row[]} rows
- * @param {number} scroll
- */
-export function drawLabels(rows, scroll) {
-  const wanted = `${layout.version} ${scroll} ${rows.length}`;
-  if (wanted === labelled) return;
-  labelled = wanted;
-  const labels = rows.map((each) => {
-    const tall = each.height >= HEIGHTS.tall;
-    const group = each.type === "gil" || each.type === "heading";
-    const label = element(
-      `div.label.${group ? "group" : each.type}${tall ? ".tall" : ""}`,
-      each.type === "thread" ? threadLabel(each) : element("span", each.title),
-      element("small", tall ? each.detail : each.brief),
-    );
-    const tid = each.type === "thread" && model.threads[each.thread].tid;
-    label.title = [each.title, tid && `thread ${tid}`, each.detail].filter(Boolean).join("\n");
-    return styled(label, { top: `${each.top - scroll}px`, height: `${each.height}px` });
-  });
-  fill(byId("labels"), ...labels);
+/** Scrolls to the chain's waiter, and to the rest of it as far as that fits. */
+export function revealChain() {
+  const scroller = byId("scroller");
+  for (const { thread } of state.chain?.steps.toReversed() ?? []) {
+    const each = rowOfThread(thread);
+    if (!each) continue;
+    const least = each.top + each.height + 8 - scroller.clientHeight;
+    scroller.scrollTop = clamp(scroller.scrollTop, least, each.top - HEIGHTS.group - 8);
+  }
 }

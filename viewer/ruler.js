@@ -1,9 +1,9 @@
 /** The two strips above the rows: the overview of waiters, and the axis. */
 
-import { byId, surface } from "#dom";
-import { amount, count, exact } from "#format";
-import { convert, model, worstStalls } from "#model";
-import { inTicks, state } from "#state";
+import { setText, surface } from "#dom";
+import { count } from "#format";
+import { model, worstStalls } from "#model";
+import { state } from "#state";
 import { colours } from "#theme";
 
 /**
@@ -30,51 +30,72 @@ export function drawRuler(selection) {
 
   for (const time of times) {
     const x = Math.round(xOf(time));
-    const text = inTicks() ? count(time) : exact(time, false, step, state.to);
+    const text = state.axis.mark(time, step, state.to);
     context.fillStyle = colours.line;
-    context.fillRect(x, 12, 1, height);
+    context.fillRect(x, 8, 1, height);
     context.fillStyle = colours.soft;
-    if (x + 4 + context.measureText(text).width <= width) context.fillText(text, x + 4, 19);
+    if (x + 4 + context.measureText(text).width <= width) context.fillText(text, x + 4, 15);
   }
   if (selection) {
     const [left, right] = [Math.max(xOf(selection[0]), 0), Math.min(xOf(selection[1]), width)];
     // A selection is kept in time, so on a GIL's ticks its edges are only placed roughly.
-    const text = `${state.axis ? "≈ " : ""}${amount(selection[1] - selection[0], inTicks())}`;
+    const text = `${state.axis.gil ? "≈ " : ""}${state.axis.amount(selection[1] - selection[0])}`;
     const wide = Math.max(context.measureText(text).width + 12, right - left + 2);
     if (right >= left) {
       context.fillStyle = colours.accent;
-      context.fillRect((left + right - wide) / 2, 11, wide, height);
+      context.fillRect((left + right - wide) / 2, 6, wide, height);
       context.fillStyle = colours.page;
-      context.fillText(text, (left + right - context.measureText(text).width) / 2, 21);
+      context.fillText(text, (left + right - context.measureText(text).width) / 2, 15);
     }
   }
-  const span = `Showing ${amount(state.to - state.from, inTicks())}`;
-  if (byId("span").textContent !== span) byId("span").textContent = span;
+  setText("span", `Showing ${state.axis.amount(state.to - state.from)}`);
+}
+
+/** @type {WeakMap<object, {layers: {colour: string, tops: number[]}[], peak: number}>} */
+const overviews = new WeakMap();
+
+/** The mean number of threads in each state of waiting and those below it, the highest first. */
+function stackedWaiters() {
+  let overview = overviews.get(model.lanes);
+  if (!overview) {
+    const layers = [];
+    /** @type {number[]} */
+    let tops = [];
+    for (const { colour, waiters } of model.lanes) {
+      if (!waiters) continue;
+      tops = waiters.map((thousandths, at) => thousandths / 1000 + (tops[at] ?? 0));
+      layers.unshift({ colour, tops });
+    }
+    overview = { layers, peak: Math.max(Math.ceil(Math.max(0, ...tops) - 0.001), 1) };
+    overviews.set(model.lanes, overview);
+  }
+  return overview;
 }
 
 /** The overview is always on the trace's own axis. */
 export function drawOverview() {
   const { context, width, height } = surface("overview");
-  const { waiters } = model;
-  const peak = Math.max(Math.ceil(Math.max(...waiters) / 1000 - 0.001), 1);
+  const { layers, peak } = stackedWaiters();
   const xOf = (/** @type {number} */ time) =>
     ((time - model.start) / (model.end - model.start)) * width;
 
-  context.fillStyle = colours.released;
+  context.fillStyle = colours.track;
   context.fillRect(0, 0, width, height);
-  context.fillStyle = colours.wait;
-  for (let x = 0; x < width; x += 2) {
-    const first = Math.floor((x / width) * waiters.length);
-    const last = Math.max(Math.floor(((x + 2) / width) * waiters.length), first + 1);
-    const columns = waiters.slice(first, last);
-    const mean = columns.reduce((sum, each) => sum + each) / columns.length / 1000;
-    context.fillRect(x, height, 2, -(mean / peak) * (height - 6));
+  for (const { colour, tops } of layers) {
+    context.fillStyle = colours[colour];
+    context.beginPath();
+    context.moveTo(0, height);
+    tops.forEach((top, at) =>
+      context.lineTo((at / (tops.length - 1)) * width, height - (top / peak) * (height - 5)),
+    );
+    context.lineTo(width, height);
+    context.fill();
   }
   context.fillStyle = colours.alarm;
-  for (const { start, wait } of worstStalls())
-    context.fillRect(xOf(start), 0, Math.max(xOf(start + wait) - xOf(start), 2), 3);
+  for (const { start, end } of worstStalls())
+    context.fillRect(xOf(start), 0, Math.max(xOf(end) - xOf(start), 2), 3);
 
-  const [left, right] = [state.from, state.to].map((edge) => xOf(convert(edge, state.axis, 0)));
+  const [left, right] = [state.from, state.to].map((edge) => xOf(state.axis.toOwn(edge)));
   if (right - left < width - 1) {
     context.fillStyle = `${colours.page}99`;
     context.fillRect(0, 0, left, height);
@@ -83,6 +104,5 @@ export function drawOverview() {
     context.lineWidth = 2;
     context.strokeRect(left, 1, Math.max(right - left, 1), height - 2);
   }
-  const scale = `0 to ${count(peak)}, whole ${model.ticksOnly ? "log" : "recording"}`;
-  if (byId("peak").textContent !== scale) byId("peak").textContent = scale;
+  setText("peak", `0 to ${count(peak)}, from start to end`);
 }

@@ -3,11 +3,13 @@
  * it uses the finest part of each row that is at hand, and asks for better.
  */
 
-import { decodeRow, HOLD, WAIT } from "#lane";
-import { CPUS, extent, learnNames, model } from "#model";
+import { OWN } from "#axis";
+import { decodeRow } from "#lane";
+import { learnModel, learnNames, model } from "#model";
 
 /**
- * @import {Lane} from "#lane"
+ * @import {Axis} from "#axis"
+ * @import {Lanes} from "#lane"
  * @import {Figures, Model, Names, Totals} from "#model"
  *
  * @typedef {object} Tile
@@ -25,14 +27,16 @@ import { CPUS, extent, learnNames, model } from "#model";
  * @property {boolean} hasty asked for while the view moved, so perhaps not the best
  * @property {number} progress how much of the trace had been read
  * @property {number} blocks
- * @property {Lane[]} lanes
+ * @property {Lanes} lanes
  *
- * @typedef {{from: number, to: number, cell: number, lanes: Lane[]}} Piece
+ * @typedef {{from: number, to: number, cell: number, lanes: Lanes}} Piece
  */
 
 const CACHED_BLOCKS = 500_000;
 const DETAILS_PER_ROW = 2;
 const BASE_CELLS = 1024;
+const FINE_CELLS = 16_384;
+const RETRY_MS = 3000;
 
 const embedded = document.getElementById("data");
 /** @type {{model: Model, tiles: Tile[], names: Names} | null} */
@@ -47,18 +51,27 @@ let cachedBlocks = 0;
 /** @type {Set<string>} the rows in view, which stay whatever they cost */
 let inView = new Set();
 
+/** Whether the last request failed, and when the picture may ask again. */
+export const server = { lost: false, retryAt: 0 };
+
 /** @param {string} path */
 async function ask(path) {
-  const response = await fetch(path);
-  if (!response.ok) throw new Error(await response.text());
-  const { value, names } = await response.json();
-  learnNames(names);
-  return value;
+  try {
+    const response = await fetch(path);
+    if (!response.ok) throw new Error(await response.text());
+    const { value, names } = await response.json();
+    learnNames(names);
+    server.lost = false;
+    return value;
+  } catch (error) {
+    Object.assign(server, { lost: true, retryAt: performance.now() + RETRY_MS });
+    throw error;
+  }
 }
 
 export async function loadModel() {
   if (page) learnNames(page.names);
-  Object.assign(model, page?.model ?? (await ask("model")));
+  learnModel(page?.model ?? (await ask("model")));
 }
 
 /**
@@ -67,9 +80,14 @@ export async function loadModel() {
  * @returns {Part}
  */
 function decodePart(tile, key) {
-  const lanes = decodeRow(tile.rows[key] ?? "");
-  const merged = lanes.some((lane) => lane.spans(0, lane.size) > lane.size);
-  const blocks = lanes.reduce((sum, lane) => sum + lane.size, 20);
+  const lanes = decodeRow(
+    tile.rows[key] ?? "",
+    model.lanes.map(({ name }) => name),
+  );
+  // What counters gained has no finer form.
+  const ofSpans = Object.values(lanes).filter((lane) => lane.longest.some(Boolean));
+  const merged = ofSpans.some((lane) => lane.spans(0, lane.size) > lane.size);
+  const blocks = Object.values(lanes).reduce((sum, lane) => sum + lane.size, 20);
   const cell = merged ? tile.cell : 0;
   return {
     from: tile.from,
@@ -104,14 +122,14 @@ function store(name, parts) {
 }
 
 /**
- * @param {number} axis
+ * @param {Axis} axis
  * @param {string} key
  */
 function partsOf(axis, key) {
-  const name = `${axis}/${key}`;
+  const name = `${axis.gil}/${key}`;
   const known = cache.get(name);
   if (known || !page) return known ?? [];
-  const tiles = page.tiles.filter((tile) => tile.axis === axis);
+  const tiles = page.tiles.filter((tile) => tile.axis === axis.gil);
   return store(
     name,
     tiles.map((tile) => decodePart(tile, key)),
@@ -120,7 +138,7 @@ function partsOf(axis, key) {
 
 /**
  * Divides a range among the finest parts of a row. What no part covers is left out.
- * @param {number} axis
+ * @param {Axis} axis
  * @param {string} key
  * @param {number} from
  * @param {number} to
@@ -147,7 +165,7 @@ export function piecesOf(axis, key, from, to) {
 }
 
 /**
- * @param {number} axis
+ * @param {Axis} axis
  * @param {string[]} keys
  * @param {number} from
  * @param {number} to
@@ -167,7 +185,7 @@ const lacking = (axis, keys, from, to, cell, hasty) =>
   );
 
 /**
- * @param {number} axis
+ * @param {Axis} axis
  * @param {string[]} keys
  * @param {number} from
  * @param {number} to
@@ -175,13 +193,13 @@ const lacking = (axis, keys, from, to, cell, hasty) =>
  * @param {boolean} hasty
  */
 async function fetchTile(axis, keys, from, to, finest, hasty) {
-  const [start, end] = extent(axis);
+  const [start, end] = axis.extent;
   const { progress } = model;
   const cell = finest < 1 ? 0 : 2 ** Math.floor(Math.log2(finest));
   const window = `from=${Math.floor(Math.max(from, start))}&to=${Math.ceil(Math.min(to, end))}`;
   /** @type {Tile} */
   const tile = await ask(
-    `tile?axis=${axis}&${window}&cell=${cell}&hasty=${hasty}&rows=${keys.join("_")}`,
+    `tile?axis=${axis.gil}&${window}&cell=${cell}&hasty=${hasty}&rows=${keys.join("_")}`,
   );
 
   let paused = performance.now();
@@ -193,7 +211,7 @@ async function fetchTile(axis, keys, from, to, finest, hasty) {
     const current = parts.filter((part) => part.progress === progress);
     const base = current.find((part) => part.from <= start && part.to >= end);
     const details = current.filter((part) => part !== base).slice(0, DETAILS_PER_ROW);
-    store(`${axis}/${key}`, base ? [...details, base] : details);
+    store(`${axis.gil}/${key}`, base ? [...details, base] : details);
     // Frames go on while a large tile is decoded.
     if (performance.now() - paused > 5) {
       await new Promise((resume) => setTimeout(resume));
@@ -205,7 +223,7 @@ async function fetchTile(axis, keys, from, to, finest, hasty) {
 /**
  * Starts to fetch what a view lacks, then the coarse whole of its rows, which later moves draw
  * from at once. Returns null when there is nothing to fetch.
- * @param {number} axis
+ * @param {Axis} axis
  * @param {string[]} keys
  * @param {number} from
  * @param {number} to
@@ -213,15 +231,28 @@ async function fetchTile(axis, keys, from, to, finest, hasty) {
  * @param {boolean} moving
  */
 export function improve(axis, keys, from, to, pixel, moving) {
-  if (offline) return null;
-  inView = new Set(keys.map((key) => `${axis}/${key}`));
+  if (offline || performance.now() < server.retryAt) return null;
+  inView = new Set(keys.map((key) => `${axis.gil}/${key}`));
   const margin = (to - from) / 2;
   const wanted = lacking(axis, keys, from, to, pixel, moving);
   if (wanted.length) return fetchTile(axis, wanted, from - margin, to + margin, pixel, moving);
 
-  const [start, end] = extent(axis);
+  const [start, end] = axis.extent;
   const bare = lacking(axis, keys, start, end, Infinity, true);
   return bare.length ? fetchTile(axis, bare, start, end, (end - start) / BASE_CELLS, true) : null;
+}
+
+/**
+ * A row's finest pieces over a stretch of the trace's own axis, fetched if need be.
+ * @param {string} key
+ * @param {number} from
+ * @param {number} to
+ */
+export async function detailOf(key, from, to) {
+  const cell = (to - from) / FINE_CELLS;
+  if (!offline && to > from && lacking(OWN, [key], from, to, cell, false).length)
+    await fetchTile(OWN, [key], from, to, cell, false);
+  return piecesOf(OWN, key, from, to);
 }
 
 /**
@@ -230,37 +261,34 @@ export function improve(axis, keys, from, to, pixel, moving) {
  * @param {number} to
  */
 function addUp(from, to) {
-  /** @type {Map<number, Totals>} */
-  const threads = new Map();
   let estimated = false;
-
-  for (const [gil, thread] of model.rows) {
-    if (!gil || !thread || gil === CPUS) continue;
-    const totals = threads.get(thread) ?? { thread, takes: NaN, held: 0, wait: 0, longest: 0 };
-    threads.set(thread, totals);
-    for (const piece of piecesOf(0, `${gil}.${thread}`, from, to)) {
-      const [holds, waits] = [piece.lanes[HOLD], piece.lanes[WAIT]];
-      totals.held += holds.covered(piece.from, piece.to);
-      totals.wait += waits.covered(piece.from, piece.to);
-      const [first, last] = waits.within(piece.from, piece.to);
-      for (let at = first; at < last; at++) {
-        const inside = Math.min(waits.end[at], to) - Math.max(waits.start[at], from);
-        totals.longest = Math.max(totals.longest, Math.min(waits.longest[at], inside));
-      }
-      for (const lane of [holds, waits])
-        for (const edge of [piece.from, piece.to]) {
-          const at = lane.search(edge);
-          estimated ||= lane.start[at] < edge && edge < lane.end[at] && lane.spans(at) > 1;
+  const threads = model.rows.flatMap(({ key, thread }) => {
+    /** @type {Totals} */
+    const totals = {};
+    for (const piece of thread ? piecesOf(OWN, key, from, to) : [])
+      for (const { name } of model.lanes) {
+        const lane = piece.lanes[name];
+        const [first, last] = lane.within(piece.from, piece.to);
+        if (first === last) continue;
+        const total = (totals[name] ??= [0, 0, 0]);
+        total[0] += lane.covered(piece.from, piece.to);
+        total[1] += lane.spans(first, last);
+        for (let at = first; at < last; at++) {
+          const inside = Math.min(lane.end[at], to) - Math.max(lane.start[at], from);
+          total[2] = Math.max(total[2], Math.min(lane.longest[at], inside));
+          const straddles = lane.start[at] < piece.from || lane.end[at] > piece.to;
+          estimated ||= straddles && lane.spans(at) > 1 && lane.longest[at] > 0;
         }
-    }
-  }
-  return { threads: [...threads.values()], estimated };
+      }
+    return thread ? [{ thread, totals }] : [];
+  });
+  return { threads, estimated };
 }
 
 /**
  * @param {number} from
  * @param {number} to
- * @returns {Promise<Figures | {threads: Totals[], estimated: boolean}>}
+ * @returns {Promise<{threads: {thread: number, totals: Totals}[], estimated?: boolean} & Partial<Figures>>}
  */
 export const measure = async (from, to) =>
   offline ? addUp(from, to) : ask(`range?from=${from}&to=${to}`);

@@ -1,56 +1,65 @@
-/** What the user is looking at. The address keeps it. */
+/** What the user is looking at. */
 
+import { OWN } from "#axis";
 import { clamp } from "#format";
-import { convert, extent, model } from "#model";
+import { piecesOf } from "#source";
 
-/** @import {Stall} from "#model" */
-
-/** The narrowest view, in nanoseconds or ticks. */
-const NARROWEST = 20;
+/**
+ * @import {Axis} from "#axis"
+ * @import {Chain} from "#chain"
+ * @import {Wait} from "#model"
+ */
 
 export const state = {
-  axis: 0,
+  axis: OWN,
   from: 0,
   to: 1,
   filter: "",
-  sort: "start",
+  sort: "busy",
+  /** @type {Set<number>} the processes whose threads are hidden */
+  folded: new Set(),
   /** "light", "dark", or empty to follow the system. */
   theme: "",
   /** @type {[number, number] | null} the selection, always on the trace's own axis */
   range: null,
   /** @type {[number, number] | null} a selection being dragged, on the axis shown */
   dragged: null,
-  /** @type {Stall | null} */
-  stall: null,
+  /** @type {Wait | null} */
+  wait: null,
+  /** @type {Chain | null} of that wait, once it has been followed */
+  chain: null,
+  /** The flame graph's measure, or empty for the first that has anything. */
+  measure: "",
+  shape: "lines",
+  /** 0 until the user sets it. */
+  paneHeight: 0,
+  /** Why the view is not what was asked for; the next move clears it. */
+  notice: "",
 };
 
-/** Fires "view" when only the picture must change, else "rows", "range", "stall" or "theme". */
+/** Fires "view" when only the picture must change, and after each of the others. */
 export const changes = new EventTarget();
 
-/** @param {"view" | "rows" | "range" | "stall" | "theme"} what */
+/** @param {"view" | "rows" | "range" | "wait" | "flames" | "theme"} what */
 export function announce(what) {
   changes.dispatchEvent(new Event(what));
   if (what !== "view") changes.dispatchEvent(new Event("view"));
 }
-
-/** Among more threads than fit on a screen, those that waited most come first. */
-const usualSort = () => (model.threads.length > 32 ? "wait" : "start");
-
-export const inTicks = () => model.ticksOnly || state.axis !== 0;
 
 /**
  * @param {number} from
  * @param {number} to
  */
 export function setView(from, to) {
-  const [start, end] = extent(state.axis);
-  const length = Math.min(Math.max(to - from, NARROWEST), end - start);
+  const [start, end] = state.axis.extent;
+  const length = Math.min(Math.max(to - from, state.axis.narrowest), end - start);
   state.from = clamp((from + to - length) / 2, start, end - length);
   state.to = state.from + length;
+  state.notice = "";
   announce("view");
 }
 
-export const showAll = () => setView(...extent(state.axis));
+export const showAll = () => setView(...state.axis.extent);
 
 /**
  * @param {number} factor above 1 shows more
@@ -58,7 +67,7 @@ export const showAll = () => setView(...extent(state.axis));
  */
 export function zoom(factor, anchor) {
   const length = state.to - state.from;
-  const next = Math.max(length * factor, NARROWEST);
+  const next = Math.max(length * factor, state.axis.narrowest);
   const from = state.from + (length - next) * anchor;
   setView(from, from + next);
 }
@@ -69,14 +78,33 @@ export function pan(views) {
   setView(state.from + distance, state.to + distance);
 }
 
-/** @param {number} axis */
+/**
+ * A call into C takes no ticks, so a view of one has no width there. The ticks around it are then
+ * taken from the same hold, which keeps its holder in the picture.
+ * @param {number} time
+ */
+function showTicksOfHold(time) {
+  const AROUND = 10;
+  const { axis } = state;
+  const holds = piecesOf(OWN, `r${axis.gil}`, time, time + 1)[0]?.lanes.hold;
+  const at = holds?.longestWithin(time, time) ?? -1;
+  const tick = axis.fromOwn(time);
+  const [start, end] = at < 0 ? [] : [holds.start[at], holds.end[at]].map((t) => axis.fromOwn(t));
+  if (start < end) return setView(Math.max(start, tick - AROUND), Math.min(end, tick + AROUND));
+  setView(tick - AROUND, tick + AROUND);
+  state.notice = "That stretch took no ticks, so it has no width here.";
+}
+
+/** @param {Axis} axis */
 export function setAxis(axis) {
-  if (axis === state.axis) return;
-  const [start, end] = extent(state.axis);
+  if (axis.gil === state.axis.gil) return;
+  const [start, end] = state.axis.extent;
   const whole = state.from <= start && state.to >= end;
-  const [from, to] = [state.from, state.to].map((edge) => convert(edge, state.axis, axis));
+  const times = [state.from, state.to].map((edge) => state.axis.toOwn(edge));
+  const [from, to] = times.map((time) => axis.fromOwn(time));
   state.axis = axis;
   if (whole) showAll();
+  else if (axis.gil && to - from < axis.narrowest) showTicksOfHold((times[0] + times[1]) / 2);
   else setView(from, to);
   announce("rows");
 }
@@ -87,11 +115,21 @@ export function setRange(range) {
   announce("range");
 }
 
-/** @param {Stall | null} stall */
-export function setStall(stall) {
-  state.stall = stall;
-  announce("stall");
+/** @param {Wait | null} wait */
+export function setWait(wait) {
+  state.wait = wait;
+  announce("wait");
 }
+
+/**
+ * A selection cuts its waits, so overlapping is enough.
+ * @param {Wait} wait
+ */
+export const isSelected = ({ thread, lane, start, end }) =>
+  state.wait?.thread === thread &&
+  state.wait.lane === lane &&
+  state.wait.start < end &&
+  start < state.wait.end;
 
 /**
  * Shows a stretch of the trace's own axis, with room on both sides.
@@ -99,50 +137,12 @@ export function setStall(stall) {
  * @param {number} to
  */
 export function showStretch(from, to) {
-  setAxis(0);
+  setAxis(OWN);
   setView(from - (to - from) * 0.6, to + (to - from) * 0.6);
 }
 
-/** @param {Stall} stall */
-export function showStall(stall) {
-  showStretch(stall.start, stall.start + stall.wait);
-  setStall(stall);
-}
-
-export function writeAddress() {
-  const [start, end] = extent(state.axis);
-  const zoomed = state.from > start || state.to < end;
-  const fields = {
-    ticks: state.axis,
-    view: zoomed && `${Math.round(state.from)}-${Math.round(state.to)}`,
-    range: state.range?.join("-"),
-    stall: state.stall && (model.figures?.stalls.indexOf(state.stall) ?? -1) + 1,
-    filter: state.filter,
-    sort: state.sort !== usualSort() && state.sort,
-    theme: state.theme,
-  };
-  const kept = Object.entries(fields).flatMap(([key, value]) => (value ? [[key, `${value}`]] : []));
-  const address = new URL(location.href);
-  address.hash = `${new URLSearchParams(kept)}`;
-  history.replaceState(null, "", address);
-}
-
-/** @param {string} hash */
-export function readAddress(hash) {
-  const fields = new URLSearchParams(hash.slice(1));
-  /** @type {(key: string) => [number, number] | null} */
-  const pair = (key) => {
-    const [from, to] = (fields.get(key)?.match(/^(\d+)-(\d+)$/) ?? []).slice(1).map(Number);
-    return from < to && Number.isSafeInteger(to) ? [from, to] : null;
-  };
-  const axis = Number(fields.get("ticks"));
-  state.axis = model.gils[axis]?.ticks.length ? axis : 0;
-  state.filter = fields.get("filter") ?? "";
-  state.sort = fields.get("sort") ?? usualSort();
-  state.theme = fields.get("theme") ?? "";
-  announce("theme");
-  setView(...(pair("view") ?? extent(state.axis)));
-  announce("rows");
-  setRange(pair("range"));
-  setStall(model.figures?.stalls[Number(fields.get("stall")) - 1] ?? null);
+/** @param {Wait} wait */
+export function showWait(wait) {
+  showStretch(wait.start, wait.end);
+  setWait(wait);
 }

@@ -1,38 +1,37 @@
 /** The style sheet's colours, for the canvases. */
 
-const NAMES = /** @type {const} */ ([
-  "page",
-  "line",
-  "ink",
-  "soft",
-  "accent",
-  "hold",
-  "wait",
-  "released",
-  "off-cpu",
-  "collect",
-  "running",
-  "runnable",
-  "alarm",
-  "on-hold",
-  "on-wait",
-]);
+import { threadRows } from "#model";
 
-export const colours = /** @type {Record<typeof NAMES[number], string>} */ ({});
-/** @type {string[]} */
-let threadColours = [];
+/** @type {Record<string, string>} by the names of the style sheet's variables */
+export const colours = {};
+/** @type {string[]} by rank */
+const threadColours = [];
+const pen = /** @type {CanvasRenderingContext2D} */ (
+  document.createElement("canvas").getContext("2d")
+);
 
 /** @param {boolean} dark */
 export function applyTheme(dark) {
   document.documentElement.classList.toggle("dark", dark);
   const style = getComputedStyle(document.documentElement);
-  for (const name of NAMES) colours[name] = style.getPropertyValue(`--${name}`).trim();
-  threadColours = style.getPropertyValue("--threads").trim().split(" ");
+  const { style: declared } = /** @type {CSSStyleRule} */ (document.styleSheets[0].cssRules[0]);
+  for (const name of Array.from(declared))
+    if (name.startsWith("--")) colours[name.slice(2)] = style.getPropertyValue(name).trim();
 }
 
-/** @param {number} thread */
-export const threadColour = (thread) =>
-  threadColours[(thread + threadColours.length - 1) % threadColours.length];
+/**
+ * Steps of the golden angle never repeat, and give the busiest threads the most distant hues.
+ * @param {number} thread
+ */
+export function threadColour(thread) {
+  if (!thread) return colours.soft;
+  const rank = threadRows.get(thread)?.rank ?? thread;
+  if (!threadColours[rank]) {
+    pen.fillStyle = `hsl(${215 + rank * 137.508} 46% ${[66, 77, 58][Math.floor(rank / 5) % 3]}%)`;
+    threadColours[rank] = pen.fillStyle;
+  }
+  return threadColours[rank];
+}
 
 /** @type {Map<string, number>} */
 const packedColours = new Map();

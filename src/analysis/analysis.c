@@ -401,6 +401,8 @@ void analysis_feed(void *context, const struct event *events, size_t count)
 	while (event < first + inside)
 		event = count_run(analysis, event, first + inside, true);
 	track_until(analysis, events + count);
+	if (state->options.events)
+		state->options.events(state->options.context, first, inside);
 }
 
 /* Narrows a life to the analysed time. False when it ended before that. */

@@ -13,6 +13,8 @@ struct analysis_options {
 	span_sink *spans;    /* if set, also gets every span */
 	void *context;
 	void (*progress)(double fraction);
+	event_sink
+		*events; /* if set, gets those inside the window, after the spans that they end */
 };
 
 struct analysis *analysis_create(const struct catalog *catalog,

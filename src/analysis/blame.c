@@ -194,7 +194,8 @@ void blame_wait(struct analysis *analysis, const struct span *wait)
 		                              .start = wait->start,
 		                              .wait_ns = wait->end - wait->start,
 		                              .stopped = cpu_was_stopped(analysis, wait->thread,
-		                                                         wait->start) },
+		                                                         wait->start),
+		                              .cut = wait->flags & SPAN_CUT },
 		                   .retaken = wait->flags & SPAN_RETAKEN };
 
 	*state->shortest = fresh;

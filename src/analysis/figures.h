@@ -57,6 +57,13 @@ static inline uint64_t thread_released_ns(const struct thread_figures *thread)
 	return life - MIN(life, thread->holds.sum + thread->waits.sum + thread->lost_ns);
 }
 
+/* The part of a thread's running time that samples weighing `weight` stand for. */
+static inline uint64_t sampled_running_ns(const struct thread_figures *thread, uint64_t weight)
+{
+	uint64_t running = MIN(thread->time.ns[STATE_RUNNING], thread->sampled_ns);
+	return running ? (__uint128_t)running * weight / thread->sampled_ns : 0;
+}
+
 struct blame {
 	uint32_t site;   /* a frame; 0 when the holder's stack is unknown */
 	uint32_t stack;  /* the one through that site that caused most */
@@ -75,6 +82,7 @@ struct stall {
 	uint64_t culprit_ns;
 	bool collecting;
 	bool stopped; /* by a signal or a debugger, for some of it */
+	bool cut;     /* by the window, a gap or the end, so it may have been longer */
 };
 
 /* The waits for like objects at one line that had one line as their culprit. */

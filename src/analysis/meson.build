@@ -41,7 +41,10 @@ sources += files(
   'tracker/times.c',
   'tracker/tracker.c',
   'waits.c',
+  'summary/axis.c',
+  'summary/lane.c',
   'summary/zoom.c',
+  'summary/zoom_feed.c',
   'summary/zoom_replay.c',
   'sums.c',
 )

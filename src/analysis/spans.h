@@ -22,6 +22,8 @@ enum span_kind {
 	SPAN_BLOCKED,
 	/* A hold of anything but a GIL: a loop's turn, a stopped world. weight: likewise. */
 	SPAN_TURN,
+	/* `thread` owned `resource` while others waited for it, and was mostly in `stack`. */
+	SPAN_OWNED,
 	/* `thread` was seen to run in `stack`, which stands for `weight` ns without a wait. */
 	SPAN_SAMPLE,
 	/*

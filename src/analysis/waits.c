@@ -105,14 +105,13 @@ static void add_running_lines(struct analysis *analysis)
 
 	for (guint i = 0; i < samples->len; i++) {
 		const struct line_row *part = samples->pdata[i];
-		const struct thread_figures *thread = THREAD_FIGURES(part->thread);
-		uint64_t running = MIN(thread->time.ns[STATE_RUNNING], thread->sampled_ns);
+		uint64_t running =
+			sampled_running_ns(THREAD_FIGURES(part->thread), part->sum.total);
 		if (!running)
 			continue;
 
 		struct line_row *line = sums_at(state->lines, SUM_KEY(part->sum.key.ids[0]));
-		if (sum_add(&line->sum,
-		            (__uint128_t)running * part->sum.total / thread->sampled_ns)) {
+		if (sum_add(&line->sum, running)) {
 			line->stack = part->stack;
 			line->thread = part->thread;
 		}

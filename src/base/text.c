@@ -4,6 +4,12 @@
 #include <stdbool.h>
 #include <string.h>
 
+/* They shape Persian and Indic words, and make one emoji or flag of several. */
+static bool is_joiner(gunichar c)
+{
+	return c == 0x200c || c == 0x200d || (c >= 0xe0020 && c <= 0xe007f);
+}
+
 char *text_printable(const char *text)
 {
 	g_autofree char *valid = g_utf8_make_valid(text, -1);
@@ -12,7 +18,7 @@ char *text_printable(const char *text)
 	for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
 		gunichar c = g_utf8_get_char(at);
 		GUnicodeType type = g_unichar_type(c);
-		if (type == G_UNICODE_CONTROL || type == G_UNICODE_FORMAT ||
+		if (type == G_UNICODE_CONTROL || (type == G_UNICODE_FORMAT && !is_joiner(c)) ||
 		    type == G_UNICODE_LINE_SEPARATOR || type == G_UNICODE_PARAGRAPH_SEPARATOR)
 			g_string_append_printf(safe, c < 0x100 ? "\\x%02x" : "\\u%04x", c);
 		else

@@ -9,6 +9,7 @@ sources += files(
   'export/perfetto.c',
   'export/pprof.c',
   'export/svg.c',
+  'export/svg_rows.c',
   'http.c',
   'machine/bindings.c',
   'machine/details.c',
@@ -32,12 +33,17 @@ sources += files(
   'top/table.c',
   'tune/results.c',
   'view/figures.c',
+  'view/flames.c',
+  'view/instance.c',
   'view/model.c',
   'view/names.c',
   'view/page.c',
+  'view/rows.c',
   'view/server.c',
+  'view/short_names.c',
   'view/tile.c',
   'view/timeline.c',
+  'view/wording.c',
 )
 
 subdir('export')

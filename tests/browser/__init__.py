@@ -14,7 +14,13 @@ CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or ""
 AVAILABLE = bool(CHROMIUM) and (HERE.parent.parent / "node_modules" / "playwright-core").exists()
 MISSING = "it needs chromium on PATH, and `npm ci`"
 
-TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+SETTLED = """(async () => {
+  const end = performance.now() + 120_000;
+  for (let frames = 0; frames < 2 || plot.getAttribute("aria-busy") !== "false"; frames++) {
+    await new Promise(requestAnimationFrame);
+    if (performance.now() > end) throw new Error("the picture never settled");
+  }
+})()"""
 
 
 class Browser:
@@ -38,14 +44,13 @@ class Browser:
         assert not answer["problems"], "\n".join(answer["problems"])
         return answer["value"]
 
-    def open(self, address: str, **options: object) -> None:
-        self("open", address, options)
+    def open(self, address: str, fresh: bool = False) -> None:
+        self("open", address, fresh)
         self.settle()
 
     def settle(self) -> None:
         """Waits until the picture has all the detail that it will get."""
-        self("evaluate", TWO_FRAMES)
-        self("waitForSelector", "#plot[aria-busy=false]", {"timeout": 120_000})
+        self("evaluate", SETTLED)
 
     def each(self, selector: str, expression: str = "e.textContent") -> Any:
         nodes = f"[...document.querySelectorAll({json.dumps(selector)})]"

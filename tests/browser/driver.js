@@ -6,20 +6,35 @@
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
-const browser = await chromium.launch({ executablePath: process.argv[2] });
+const browser = await chromium.launch({
+  executablePath: process.argv[2],
+  args: ["--disable-background-networking"],
+});
 const problems = [];
 let page;
+let origin = "";
+
+async function createPage() {
+  page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
+  page.on("pageerror", (error) => problems.push(error.stack));
+  page.on("console", (message) => {
+    // A test may stop the server, which the page must then report in its own words.
+    if (message.type() === "error" && !message.text().includes("net::ERR_"))
+      problems.push(message.text());
+  });
+  page.on("request", (request) => {
+    if (!request.url().startsWith(origin) && !request.url().startsWith("data:"))
+      problems.push(`asked for ${request.url()}`);
+  });
+}
 
 const extras = {
-  async open(address, options) {
-    await page?.close();
-    page = await browser.newPage({ viewport: { width: 1440, height: 800 }, ...options });
-    page.on("pageerror", (error) => problems.push(error.stack));
-    page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
-    page.on("request", (request) => {
-      if (!request.url().startsWith(address.split("#")[0]) && !request.url().startsWith("data:"))
-        problems.push(`asked for ${request.url()}`);
-    });
+  /** A new tab costs more than most tests do, so the last one is used unless `fresh`. */
+  async open(address, fresh) {
+    if (fresh) await page?.close();
+    if (fresh || !page) await createPage();
+    else await page.goto("about:blank");
+    origin = address.split("#")[0];
     await page.goto(address);
   },
   async renderers() {

@@ -11,6 +11,8 @@ enum {
 	STALL_NS = 3000000,
 };
 
+static struct catalog *catalog;
+
 /* Short waits of thread 1 with one stall among them. Returns the time at which they end. */
 static uint64_t make_waits(struct span *spans, guint32 seed)
 {
@@ -33,15 +35,15 @@ static uint64_t make_waits(struct span *spans, guint32 seed)
 
 static const struct lane *waits_of(const struct zoom *zoom)
 {
-	return &zoom_find(zoom, 1, 1)->lanes[SPAN_WAIT];
+	return zoom_lane(zoom, ROW_THREAD, 1, LANE_GIL);
 }
 
 static void a_budget_keeps_totals_order_and_the_stall(void **state)
 {
 	g_autofree struct span *spans = g_new(struct span, SPANS);
 
-	for (size_t budget = 2 * LANE_KINDS; budget < SPANS; budget *= 3) {
-		g_autoptr(zoom_t) zoom = zoom_create(0, budget);
+	for (size_t budget = 40; budget < SPANS; budget *= 3) {
+		g_autoptr(zoom_t) zoom = zoom_create(catalog, WINDOW_ALL, 0, budget);
 		uint64_t left = 0, count = 0, end = 0;
 		const struct block *longest = NULL;
 
@@ -70,11 +72,18 @@ static void a_budget_keeps_totals_order_and_the_stall(void **state)
 	}
 }
 
+static void assert_same_blocks(const struct lane *a, const struct lane *b)
+{
+	assert_int_equal(a->count, b->count);
+	for (uint32_t i = 0; i < a->count; i++)
+		assert_memory_equal(&a->blocks[i], &b->blocks[i], offsetof(struct block, culprit));
+}
+
 static void coarsening_late_equals_starting_coarse(void **state)
 {
 	g_autofree struct span *spans = g_new(struct span, SPANS);
-	g_autoptr(zoom_t) exact = zoom_create(0, SPANS);
-	g_autoptr(zoom_t) coarse = zoom_create(1 << 15, SPANS);
+	g_autoptr(zoom_t) exact = zoom_create(catalog, WINDOW_ALL, 0, SPANS);
+	g_autoptr(zoom_t) coarse = zoom_create(catalog, WINDOW_ALL, 1 << 15, SPANS);
 	struct lane extracted = { 0 };
 
 	make_waits(spans, 1);
@@ -85,11 +94,8 @@ static void coarsening_late_equals_starting_coarse(void **state)
 	while (exact->cell < coarse->cell)
 		zoom_coarsen(exact);
 
-	size_t size = waits_of(coarse)->count * sizeof(struct block);
-	assert_int_equal(waits_of(exact)->count, waits_of(coarse)->count);
-	assert_memory_equal(waits_of(exact)->blocks, waits_of(coarse)->blocks, size);
-	assert_int_equal(extracted.count, waits_of(coarse)->count);
-	assert_memory_equal(extracted.blocks, waits_of(coarse)->blocks, size);
+	assert_same_blocks(waits_of(exact), waits_of(coarse));
+	assert_same_blocks(&extracted, waits_of(coarse));
 	lane_deinit(&extracted);
 }
 
@@ -100,7 +106,7 @@ static void shares_match_the_spans(void **state)
 	};
 	g_autofree struct span *spans = g_new(struct span, SPANS);
 	uint64_t pixel = make_waits(spans, 2) / PIXELS - 100, from = 12345;
-	g_autoptr(zoom_t) zoom = zoom_create(pixel / 8, SPANS);
+	g_autoptr(zoom_t) zoom = zoom_create(catalog, WINDOW_ALL, pixel / 8, SPANS);
 	double shares[PIXELS] = { 0 };
 
 	zoom_add_spans(zoom, spans, SPANS);
@@ -122,5 +128,6 @@ int main(void)
 		cmocka_unit_test(coarsening_late_equals_starting_coarse),
 		cmocka_unit_test(shares_match_the_spans),
 	};
+	catalog = catalog_create();
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

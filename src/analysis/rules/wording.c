@@ -36,8 +36,7 @@ char *describe_threads(const struct analysis *analysis, uint32_t first, size_t c
 	                       count > 2 ? "s" : "");
 }
 
-static char *describe_activity(const struct analysis *analysis, enum thread_state state,
-                               uint32_t stack)
+const char *describe_state(enum thread_state state)
 {
 	static const char *const verbs[STATE_COUNT] = {
 		[STATE_RUNNING] = "was running",
@@ -51,9 +50,15 @@ static char *describe_activity(const struct analysis *analysis, enum thread_stat
 		[STATE_SLEEP] = "was sleeping",
 		[STATE_UNKNOWN] = "was",
 	};
+	return verbs[state];
+}
+
+static char *describe_activity(const struct analysis *analysis, enum thread_state state,
+                               uint32_t stack)
+{
 	g_autofree char *site = describe_site(analysis, stack);
 
-	return g_strdup_printf("%s at %s", verbs[state], site);
+	return g_strdup_printf("%s at %s", describe_state(state), site);
 }
 
 char *describe_chain(const struct analysis *analysis, const struct span *span)

@@ -8,6 +8,8 @@
 char *describe_site(const struct analysis *analysis, uint32_t stack);
 /* "the Lock 'cache_lock'", "the GIL", "a socket". The caller frees it, and those below. */
 char *describe_object(const struct analysis *analysis, uint32_t resource);
+/* "was running", "was waiting for I/O" */
+const char *describe_state(enum thread_state state);
 /* "worker-3", "worker-3 and 7 more threads" */
 char *describe_threads(const struct analysis *analysis, uint32_t first, size_t count);
 /*

@@ -1,20 +1,11 @@
 /* Filling a zoom from a trace, on either axis. */
 #include "analysis/summary/zoom.h"
 
-void zoom_replay(struct zoom *zoom, struct trace *trace, struct window window)
+static void replay_ticks(struct zoom *zoom, struct trace *trace, uint32_t gil, uint64_t time)
 {
-	replay_trace(trace, &(struct replay){ .window = window,
-	                                      .spans = zoom_add_spans,
-	                                      .events = zoom_add_events,
-	                                      .context = zoom });
-}
-
-void zoom_replay_ticks(struct zoom *zoom, struct trace *trace, uint32_t gil, struct window ticks,
-                       uint64_t time)
-{
-	struct tracker *tracker =
-		tracker_create(trace_catalog(trace),
-	                       &(struct tracker_options){
+	struct window ticks = zoom->window;
+	struct tracker *tracker = tracker_create(
+		zoom->catalog, &(struct tracker_options){
 				       .window = ticks, .spans = zoom_add_spans, .context = zoom });
 	const struct event *events;
 	uint64_t tick = 0;
@@ -39,4 +30,43 @@ void zoom_replay_ticks(struct zoom *zoom, struct trace *trace, uint32_t gil, str
 	}
 	tracker_finish(tracker, tick);
 	tracker_destroy(tracker);
+}
+
+struct feed {
+	struct zoom *zoom;
+	uint32_t gil;
+};
+
+static void feed_spans(void *context, const struct span *spans, size_t count)
+{
+	const struct feed *feed = context;
+	size_t first = 0;
+
+	for (size_t i = 0; feed->gil && i < count; i++) {
+		if (spans[i].resource == feed->gil ||
+		    !catalog_is_gil(feed->zoom->catalog, spans[i].resource))
+			continue;
+		zoom_add_spans(feed->zoom, spans + first, i - first);
+		first = i + 1;
+	}
+	zoom_add_spans(feed->zoom, spans + first, count - first);
+}
+
+static void feed_events(void *context, const struct event *events, size_t count)
+{
+	zoom_add_events(((struct feed *)context)->zoom, events, count);
+}
+
+void zoom_replay(struct zoom *zoom, struct trace *trace, struct axis axis, uint64_t time,
+                 void (*progress)(double fraction))
+{
+	if (axis_is_native(axis))
+		replay_trace(trace, &(struct replay){ .window = zoom->window,
+		                                      .spans = feed_spans,
+		                                      .events = feed_events,
+		                                      .context = &(struct feed){ zoom, axis.gil },
+		                                      .progress = progress });
+	else
+		replay_ticks(zoom, trace, axis.gil, time);
+	zoom_finish(zoom);
 }

@@ -50,34 +50,6 @@ void blocked_wait_placed(struct tracker *tracker, struct resource_track *resourc
 		wait->flags |= SPAN_IDLE;
 }
 
-void blocked_wake(struct tracker *tracker, struct resource_track *resource,
-                  const struct event *event)
-{
-	struct thread_track *waker = event->thread ? thread_track(tracker, event->thread) : NULL;
-
-	resource->last_waker = event->thread;
-	resource->last_woken = 0;
-	if (!waker)
-		return;
-	chains_run_ends(tracker, waker, event->value);
-	if (resource->traits->shape == SHAPE_OWNED)
-		chains_owner_ends(tracker, resource, event->thread);
-	else
-		resource->owner_since = tracker->now;
-	if (is_in_doubt(tracker, resource))
-		pools_wake(tracker, resource, waker, event->value);
-}
-
-void blocked_owner_seen(struct tracker *tracker, struct resource_track *resource,
-                        const struct event *event)
-{
-	if (resource->now.owned && resource->now.owner == event->thread)
-		return;
-	if (resource->now.owned)
-		chains_owner_ends(tracker, resource, resource->now.owner);
-	resource->owner_seen_at = tracker->now;
-}
-
 /* Workers often take turns to wait for work, under a lock. Those who queue for that are idle too.
  */
 static bool queues_to_wait_for_work(const struct tracker *tracker, const struct span *wait,
@@ -107,6 +79,50 @@ static void set_cause(struct span *span, const struct cause *cause)
 	span->culprit = cause->culprit;
 	span->culprit_stack = cause->culprit_stack;
 	span->culprit_state = cause->culprit_state;
+}
+
+static void end_ownership(struct tracker *tracker, struct resource_track *resource, uint32_t owner)
+{
+	struct span span = { .start = resource->owner_since,
+		             .end = tracker->now,
+		             .thread = owner,
+		             .resource = resource->now.id,
+		             .kind = SPAN_OWNED };
+	struct cause cause = chains_owner_ends(tracker, resource, owner);
+
+	span.stack = cause.stack;
+	set_cause(&span, &cause);
+	span.flags = queues_to_wait_for_work(tracker, &span, &cause) ? SPAN_IDLE : 0;
+	if (resource->now.waiters)
+		emit_span(tracker, span);
+}
+
+void blocked_wake(struct tracker *tracker, struct resource_track *resource,
+                  const struct event *event)
+{
+	struct thread_track *waker = event->thread ? thread_track(tracker, event->thread) : NULL;
+
+	resource->last_waker = event->thread;
+	resource->last_woken = 0;
+	if (!waker)
+		return;
+	chains_run_ends(tracker, waker, event->value);
+	if (resource->traits->shape == SHAPE_OWNED)
+		end_ownership(tracker, resource, event->thread);
+	else
+		resource->owner_since = tracker->now;
+	if (is_in_doubt(tracker, resource))
+		pools_wake(tracker, resource, waker, event->value);
+}
+
+void blocked_owner_seen(struct tracker *tracker, struct resource_track *resource,
+                        const struct event *event)
+{
+	if (resource->now.owned && resource->now.owner == event->thread)
+		return;
+	if (resource->now.owned)
+		end_ownership(tracker, resource, resource->now.owner);
+	resource->owner_seen_at = tracker->now;
 }
 
 /* `cause` is NULL when nobody is known to be responsible. */

@@ -154,16 +154,19 @@ void tracker_causes(struct tracker *tracker, uint32_t thread, struct window when
 	add_thread_causes(tracker, thread, when, 0, 0, causes);
 }
 
-void chains_owner_ends(struct tracker *tracker, struct resource_track *resource, uint32_t thread)
+struct cause chains_owner_ends(struct tracker *tracker, struct resource_track *resource,
+                               uint32_t thread)
 {
 	struct window when = { resource->owner_since, tracker->now };
 	struct causes causes;
 
 	causes.count = 0;
 	add_thread_causes(tracker, thread, when, resource->now.id, 0, &causes);
-	if (causes.count)
-		history_add(&resource->history, when, causes_largest(&causes));
 	resource->owner_since = tracker->now;
+	if (!causes.count)
+		return (struct cause){ .thread = thread };
+	history_add(&resource->history, when, causes_largest(&causes));
+	return *causes_largest(&causes);
 }
 
 static bool explain(struct tracker *tracker, const struct open_wait *wait, uint32_t waker,

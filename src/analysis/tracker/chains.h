@@ -11,7 +11,8 @@ void chains_sample(struct tracker *tracker, struct thread_track *thread, uint32_
 /* It has run until now, and is at this stack. */
 void chains_run_ends(struct tracker *tracker, struct thread_track *thread, uint32_t stack);
 /* `thread` has had the resource since the last such call, and lets go of it or loses it now. */
-void chains_owner_ends(struct tracker *tracker, struct resource_track *resource, uint32_t thread);
+struct cause chains_owner_ends(struct tracker *tracker, struct resource_track *resource,
+                               uint32_t thread);
 /* It held the GIL in this stack for that long while others waited. */
 void chains_gil_held(struct tracker *tracker, struct thread_track *thread, uint32_t stack,
                      uint64_t ns);

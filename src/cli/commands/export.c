@@ -126,8 +126,10 @@ static bool choose_axis(const struct format *format, const char *path, struct ex
 			error, ERROR_USAGE,
 			"%s has no tick axis\nLeave out --axis, or export svg or gil-log.",
 			format->name);
-	job->ticks = info->ticks_only || axis_is("ticks") ||
-	             (format->write == export_gil_log && !chosen.axis && info->has_ticks);
+	job->axis = axis_of_trace(job->trace);
+	if (!info->ticks_only && (axis_is("ticks") || (format->write == export_gil_log &&
+	                                               !chosen.axis && info->has_ticks)))
+		job->axis.unit = AXIS_GIL_TICKS;
 	return true;
 }
 
@@ -173,16 +175,17 @@ static bool choose_gil(const struct format *format, const char *path, struct exp
 		return error_set_code(error, ERROR_USAGE,
 		                      "%s has no GIL %d\nIt has %u; they count from 1.", path,
 		                      chosen.interpreter, gils);
-	job->gil = chosen.interpreter ? GPOINTER_TO_UINT(ids->pdata[chosen.interpreter - 1]) : 0;
-	if (job->gil || !(format->write == export_gil_log || job->ticks))
+	job->axis.gil =
+		chosen.interpreter ? GPOINTER_TO_UINT(ids->pdata[chosen.interpreter - 1]) : 0;
+	if (job->axis.gil || !(format->write == export_gil_log || job->axis.unit != AXIS_TIME))
 		return true;
-	job->gil = busiest_gil(job->analysis, &seen);
-	if (!job->gil)
+	job->axis.gil = busiest_gil(job->analysis, &seen);
+	if (!job->axis.gil)
 		return error_set(error,
 		                 "%s shows no GIL in the part to export\n"
 		                 "'treadle report' says what it holds.",
 		                 path);
-	if (seen > 1 && g_ptr_array_find(ids, GUINT_TO_POINTER(job->gil), &busiest))
+	if (seen > 1 && g_ptr_array_find(ids, GUINT_TO_POINTER(job->axis.gil), &busiest))
 		add_note(notes,
 		         "This is GIL %u, the busiest of %u. Choose another with --interpreter.",
 		         busiest + 1, seen);
@@ -222,7 +225,7 @@ static bool export(const struct format *format, const char *path, GError **error
 	g_strv_builder_addv(builder, (const char **)gaps);
 	if (!choose_gil(format, path, &job, builder, error))
 		return false;
-	if (format->write == export_gil_log && !job.ticks)
+	if (format->write == export_gil_log && job.axis.unit == AXIS_TIME)
 		add_note(builder, "TICK is in microseconds here. For frame entries, use "
 		                  "'treadle record --ticks'.");
 	g_auto(GStrv) notes = g_strv_builder_end(builder);

@@ -41,11 +41,15 @@ int command_report(int argc, char **argv)
 	const struct trace_info *info = trace_info(trace);
 	struct window window = cli_window(trace);
 	g_autoptr(zoom_t) zoom = report_zoom_create(
+		trace_catalog(trace),
 		(struct window){ MAX(window.from, info->start), MIN(window.to, info->end) });
 	struct offload *drawing = offload_create(zoom_add_spans, zoom);
-	g_autoptr(analysis_t) analysis = analyse_trace(
-		trace, &(struct analysis_options){ window, pattern, json ? NULL : offload_add,
-	                                           drawing, cli_progress });
+	g_autoptr(analysis_t) analysis =
+		analyse_trace(trace, &(struct analysis_options){ .window = window,
+	                                                         .threads = pattern,
+	                                                         .spans = json ? NULL : offload_add,
+	                                                         .context = drawing,
+	                                                         .progress = cli_progress });
 	offload_finish(drawing);
 	if (json) {
 		g_autoptr(json_t) report = report_json(analysis, info);

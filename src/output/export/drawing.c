@@ -9,6 +9,7 @@
 enum {
 	EXACT_WIDTH = 2,      /* a span this wide is drawn as itself */
 	HAIRLINE_SPACING = 8, /* thinner ones are too, while there is at most one to this width */
+	INSTANT_SPACING = 14,
 	LINE_HEIGHT = 17,
 	LABEL_COLUMN = 7,
 	AXIS_MARKS = 10,
@@ -19,15 +20,6 @@ double drawing_x(const struct drawing *drawing, uint64_t at)
 	struct window window = drawing->window;
 	return drawing->left + (double)(CLAMP(at, window.from, window.to) - window.from) *
 	                               drawing->width / (window.to - window.from);
-}
-
-struct label drawing_amount(const struct drawing *drawing, uint64_t amount)
-{
-	if (!drawing->ticks)
-		return format_duration(amount);
-	struct label label = format_count(amount);
-	g_strlcat(label.text, amount == 1 ? " tick" : " ticks", sizeof(label.text));
-	return label;
 }
 
 static void append_escaped(GString *svg, const char *text, size_t columns)
@@ -62,67 +54,101 @@ int draw_paragraph(const struct drawing *drawing, double x, int y, const char *s
 	return y;
 }
 
+void draw_box(const struct drawing *drawing, const char *style, struct window stretch, int top,
+              int height)
+{
+	double left = drawing_x(drawing, stretch.from);
+
+	g_string_append_printf(drawing->svg,
+	                       "<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" "
+	                       "height=\"%d\"/>\n",
+	                       style, left, top, MAX(drawing_x(drawing, stretch.to) - left, 0.5),
+	                       height);
+}
+
+/* "hog: at least 20.0 ms at app.py:9", or with `brief` no line. */
+static char *describe_span(const struct drawing *drawing, const struct block *block,
+                           const struct paint *paint, bool brief)
+{
+	GString *text = g_string_new(NULL);
+
+	if (paint->names_thread && block->thread)
+		g_string_printf(text, "%s: ", catalog_thread_name(drawing->catalog, block->thread));
+	g_string_append_printf(text, "%s%s", block->flags & SPAN_CUT ? "at least " : "",
+	                       axis_amount(drawing->axis, block->longest).text);
+	if (block->stack && !brief) {
+		g_autofree char *place = catalog_place(
+			drawing->catalog, catalog_site(drawing->catalog, block->stack));
+		g_string_append_printf(text, " at %s", place);
+	}
+	g_autofree char *raw = g_string_free(text, FALSE);
+	return text_printable(raw);
+}
+
 static void draw_span(const struct drawing *drawing, const struct block *block,
-                      const struct paint *paint, int top, int height)
+                      const struct paint *paint, const struct band *band)
 {
 	double left = drawing_x(drawing, block->start);
 	double width = drawing_x(drawing, block->end) - left;
-	g_autofree char *place =
-		block->stack ? catalog_place(drawing->catalog,
-	                                     catalog_site(drawing->catalog, block->stack))
-			     : NULL;
+	g_autofree char *description = describe_span(drawing, block, paint, false);
 
 	/* A sliver of background keeps spans apart that follow one another at once. */
 	double drawn = width > 4 ? width - 0.6 : MAX(width, 0.8);
 	g_string_append_printf(drawing->svg,
 	                       "<rect class=\"%s\" x=\"%.2f\" y=\"%d\" width=\"%.2f\" "
-	                       "height=\"%d\"><title>%s: %s%s%s",
-	                       paint->name, left, top, drawn, height, paint->meaning,
-	                       block->flags & SPAN_CUT ? "at least " : "",
-	                       drawing_amount(drawing, block->longest).text, place ? " at " : "");
-	append_escaped(drawing->svg, place ?: "", 80);
+	                       "height=\"%d\"><title>%s: ",
+	                       paint->style, left, band->top, drawn, band->height, paint->meaning);
+	append_escaped(drawing->svg, description, 160);
 	g_string_append(drawing->svg, "</title></rect>\n");
 }
 
-static void label_span(const struct drawing *drawing, const struct block *block, const char *style,
-                       double middle)
+static void label_span(const struct drawing *drawing, const struct block *block,
+                       const struct paint *paint, double middle)
 {
 	double left = drawing_x(drawing, block->start), right = drawing_x(drawing, block->end);
-	struct label amount = drawing_amount(drawing, block->longest);
 	size_t room = MAX(right - left - 4, 0) / LABEL_COLUMN;
 
-	if (strlen(amount.text) > room || (block->flags & SPAN_CUT))
-		return;
-	g_autofree char *place =
-		catalog_place(drawing->catalog, catalog_site(drawing->catalog, block->stack));
-	g_autofree char *safe = text_printable(place);
-	g_autofree char *both = g_strdup_printf("%s at %s", amount.text, safe);
-	draw_text(drawing, (left + right) / 2, middle + 4, style,
-	          block->stack && text_width(both) <= room ? both : amount.text, room);
+	for (int brief = 0; room && brief < 2; brief++) {
+		g_autofree char *text = describe_span(drawing, block, paint, brief);
+		if (text_width(text) <= room) {
+			draw_text(drawing, (left + right) / 2, middle + 4, paint->label, text,
+			          room);
+			return;
+		}
+	}
 }
 
-/* One outline along the row, stepping to each pixel's share. */
-static void draw_shares(const struct drawing *drawing, const struct lane *lane,
-                        const struct paint *paint, int top, int height)
+/* Steps from pixel to pixel along the edge of what is stacked, forwards or backwards. */
+static void trace_edge(const struct drawing *drawing, const struct band *band, bool forwards)
 {
-	g_autofree double *shares = g_new0(double, drawing->width);
-	int base = paint->hangs ? top : top + height;
-	long level = 0;
+	long base = 2L * (band->hangs ? band->top : band->top + band->height), level = -1;
 
-	lane_shares(lane, drawing->window, drawing->width, shares);
-	g_string_append_printf(drawing->svg, "<path class=\"%s\" d=\"M%d %d", paint->name,
-	                       drawing->left, base);
-	for (int x = 0; x < drawing->width; x++) {
+	for (int step = 0; step < drawing->width; step++) {
+		int x = forwards ? step : drawing->width - 1 - step;
 		/* In half pixels, and never none for a share that is not. */
-		long halves = MAX(lround(MIN(shares[x], 1) * 2 * height), shares[x] > 0);
+		long halves = MAX(lround(MIN(band->stacked[x], 1) * 2 * band->height),
+		                  band->stacked[x] > 0);
 		if (halves == level)
 			continue;
-		long y = 2 * base + (paint->hangs ? halves : -halves);
-		g_string_append_printf(drawing->svg, "H%dV%ld%s", drawing->left + x, y / 2,
-		                       y % 2 ? ".5" : "");
+		long y = base + (band->hangs ? halves : -halves);
+		g_string_append_printf(drawing->svg, "H%dV%ld%s", drawing->left + x + !forwards,
+		                       y / 2, y % 2 ? ".5" : "");
 		level = halves;
 	}
-	g_string_append_printf(drawing->svg, "H%dV%dZ\"/>\n", drawing->left + drawing->width, base);
+	g_string_append_printf(drawing->svg, "H%d",
+	                       drawing->left + (forwards ? (uint32_t)drawing->width : 0));
+}
+
+/* One outline, between the band's stack before this lane's shares and after them. */
+static void draw_shares(const struct drawing *drawing, const struct lane *lane,
+                        const struct paint *paint, const struct band *band)
+{
+	g_string_append_printf(drawing->svg, "<path class=\"%s\" d=\"M%d %d", paint->style,
+	                       drawing->left + drawing->width, band->top);
+	trace_edge(drawing, band, false);
+	lane_shares(lane, drawing->window, drawing->width, band->stacked);
+	trace_edge(drawing, band, true);
+	g_string_append(drawing->svg, "Z\"/>\n");
 }
 
 static bool is_wide(const struct drawing *drawing, const struct block *block)
@@ -132,7 +158,7 @@ static bool is_wide(const struct drawing *drawing, const struct block *block)
 }
 
 bool draw_lane(const struct drawing *drawing, const struct lane *lane, const struct paint *paint,
-               int top, int height)
+               const struct band *band)
 {
 	struct lane thin = { .blocks = g_new(struct block, lane->count) };
 	uint64_t thin_spans = 0;
@@ -140,29 +166,37 @@ bool draw_lane(const struct drawing *drawing, const struct lane *lane, const str
 	for (const struct block *block = lane->blocks; block < lane->blocks + lane->count; block++)
 		if (!is_wide(drawing, block)) {
 			thin.blocks[thin.count++] = *block;
-			thin_spans += block->count;
+			/* What a counter gained has no spans to draw as bars. */
+			thin_spans += block->count > 1 && !block->longest ? (uint32_t)drawing->width
+			                                                  : block->count;
 		}
 	bool crowded = thin_spans > (uint64_t)drawing->width / HAIRLINE_SPACING;
 	if (crowded)
-		draw_shares(drawing, &thin, paint, top, height);
+		draw_shares(drawing, &thin, paint, band);
 	lane_deinit(&thin);
 	for (const struct block *block = lane->blocks; block < lane->blocks + lane->count;
 	     block++) {
 		bool wide = is_wide(drawing, block);
 		if (wide || !crowded)
-			draw_span(drawing, block, paint, top, height);
-		if (wide && paint->label && height > 14)
-			label_span(drawing, block, paint->label, top + height / 2.0);
+			draw_span(drawing, block, paint, band);
+		if (wide && paint->label && band->height > 14)
+			label_span(drawing, block, paint, band->top + band->height / 2.0);
 	}
 	return crowded;
 }
 
 void draw_instants(const struct drawing *drawing, const struct lane *lane, int top)
 {
+	double free_from = 0;
+
 	g_string_append(drawing->svg, "<path class=\"request\" d=\"");
-	for (uint32_t i = 0; i < lane->count; i++)
-		g_string_append_printf(drawing->svg, "M%.1f %dl-3-5h6z",
-		                       drawing_x(drawing, lane->blocks[i].start), top + 1);
+	for (uint32_t i = 0; i < lane->count; i++) {
+		double x = drawing_x(drawing, lane->blocks[i].start);
+		if (x < free_from)
+			continue;
+		g_string_append_printf(drawing->svg, "M%.1f %dl-3-5h6z", x, top + 1);
+		free_from = x + INSTANT_SPACING;
+	}
 	g_string_append(drawing->svg, "\"/>\n");
 }
 
@@ -175,25 +209,7 @@ static uint64_t axis_step(uint64_t length)
 				return power * (*digit - '0');
 }
 
-/* Exact, with as many decimals as tell neighbouring marks apart. */
-static struct label axis_time(uint64_t at, uint64_t step, uint64_t last)
-{
-	static const char *const units[] = { "ns", "us", "ms", "s" };
-	uint64_t scale = 1;
-	size_t unit = 0;
-	int decimals = 0;
-	struct label label;
-
-	for (; unit + 1 < G_N_ELEMENTS(units) && last >= scale * 2000; unit++)
-		scale *= 1000;
-	for (; step < scale; step *= 10)
-		decimals++;
-	g_snprintf(label.text, sizeof(label.text), "%.*f %s", decimals, (double)at / scale,
-	           units[unit]);
-	return label;
-}
-
-void draw_axis(const struct drawing *drawing, int bottom, const char *title)
+void draw_axis(const struct drawing *drawing, int bottom)
 {
 	struct window window = drawing->window;
 	uint64_t step = axis_step(window.to - window.from);
@@ -202,11 +218,11 @@ void draw_axis(const struct drawing *drawing, int bottom, const char *title)
 	                       drawing->left, bottom, drawing->width);
 	for (uint64_t at = (window.from + step - 1) / step * step; at <= window.to; at += step) {
 		double x = drawing_x(drawing, at);
-		struct label label =
-			drawing->ticks ? format_count(at) : axis_time(at, step, window.to);
+		struct label label = axis_mark(drawing->axis, at, step, window.to);
 		g_string_append_printf(drawing->svg, "<path class=\"axis\" d=\"M%.1f %dv5\"/>", x,
 		                       bottom);
 		draw_text(drawing, x, bottom + 18, "mark", label.text, sizeof(label.text));
 	}
-	draw_text(drawing, drawing->left - 44, bottom + 18, "figure faint", title, 18);
+	draw_text(drawing, drawing->left - 44, bottom + 18, "figure faint",
+	          axis_name(drawing->axis), 18);
 }

@@ -8,6 +8,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/replay.h"
+#include "analysis/summary/axis.h"
 
 struct export_job {
 	struct trace *trace;
@@ -15,8 +16,7 @@ struct export_job {
 	const struct analysis *analysis; /* of the window */
 	struct window window;            /* inside the trace */
 	const char *const *notes;        /* what the trace or this export lacks */
-	bool ticks;                      /* the axis is `gil`'s ticks */
-	uint32_t gil;                    /* the only one to show, or 0 */
+	struct axis axis;
 	void (*progress)(double fraction);
 	FILE *out;
 };

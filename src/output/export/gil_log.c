@@ -13,7 +13,6 @@
 
 struct log_writer {
 	const struct export_job *job;
-	bool ticks_only;
 	bool inside; /* the window; before it, events only set the state below */
 	uint64_t tick;
 	struct state state;
@@ -30,29 +29,31 @@ static void write_line(struct log_writer *log, enum gil_verb verb, uint32_t id)
 	if (!log->inside || !id)
 		return;
 	/* A log's thread keeps its number as its name, where it may be negative. */
-	int64_t ident = log->ticks_only ? g_ascii_strtoll(thread->name, NULL, 10) : thread->tid;
+	int64_t ident = log->job->axis.unit == AXIS_LOG_TICKS
+	                        ? g_ascii_strtoll(thread->name, NULL, 10)
+	                        : thread->tid;
 	if (ident < 0)
 		*at++ = '-';
 	at = line_number(at, ident < 0 ? -(uint64_t)ident : (uint64_t)ident);
 	at = line_number(line_text(at, " "), log->tick);
 	if (verb == GIL_BUSY)
 		at = line_number(line_text(at, " "),
-		                 state_resource(&log->state, log->job->gil)->interval);
+		                 state_resource(&log->state, log->job->axis.gil)->interval);
 	*at++ = '\n';
 	fwrite_unlocked(line, 1, at - line, log->job->out);
 }
 
 static void move_to(struct log_writer *log, uint64_t time)
 {
-	if (log->ticks_only)
+	if (log->job->axis.unit == AXIS_LOG_TICKS)
 		log->tick = time;
-	else if (!log->job->ticks)
+	else if (log->job->axis.unit == AXIS_TIME)
 		log->tick = time / NS_PER_US;
 }
 
 static void enter_window(struct log_writer *log)
 {
-	const struct resource_now *gil = state_resource(&log->state, log->job->gil);
+	const struct resource_now *gil = state_resource(&log->state, log->job->axis.gil);
 	GPtrArray *threads = log->state.threads.live;
 
 	log->inside = true;
@@ -99,7 +100,7 @@ static void follow(struct log_writer *log, const struct event *event)
 {
 	move_to(log, event->time);
 	state_apply(&log->state, event, &line_writer);
-	if (event->kind == EVENT_TICKS && log->job->ticks)
+	if (event->kind == EVENT_TICKS && log->job->axis.unit != AXIS_TIME)
 		log->tick = MAX(log->tick, event->value);
 	else if (event->kind == EVENT_RETRY || event->kind == EVENT_REQUEST)
 		write_line(log, GIL_BUSY, event->thread);
@@ -118,7 +119,7 @@ static void write_notes(const struct export_job *job)
 
 void export_gil_log(const struct export_job *job)
 {
-	struct log_writer log = { .job = job, .ticks_only = trace_info(job->trace)->ticks_only };
+	struct log_writer log = { .job = job };
 	const struct event *events;
 	bool past = false;
 
@@ -132,7 +133,7 @@ void export_gil_log(const struct export_job *job)
 				enter_window(&log);
 			if ((past = event->time > job->window.to))
 				break;
-			if (event->resource == job->gil || event->kind == EVENT_BREAK ||
+			if (event->resource == job->axis.gil || event->kind == EVENT_BREAK ||
 			    event->kind == EVENT_RESUME)
 				follow(&log, event);
 		}

@@ -12,7 +12,6 @@ enum {
 
 struct jsonl {
 	const struct export_job *job;
-	bool ticks_only;
 	char **threads; /* by id: the fields that name each */
 	bool *stack_written;
 };
@@ -36,13 +35,13 @@ static void write_heading(const struct jsonl *jsonl)
 
 	for (const char *const *note = job->notes; *note; note++)
 		json_array_append_new(notes, json_string(*note));
-	write_object(jsonl,
-	             json_pack("{ss sb sI sI so sO}", "kind", "trace", "complete",
-	                       analysis_is_complete(job->analysis, trace_info(job->trace)),
-	                       jsonl->ticks_only ? "from_tick" : "from_ns",
-	                       (json_int_t)job->window.from,
-	                       jsonl->ticks_only ? "to_tick" : "to_ns", (json_int_t)job->window.to,
-	                       "notes", notes, "facts", catalog_facts(job->catalog)));
+	write_object(jsonl, json_pack("{ss sb sI sI so sO}", "kind", "trace", "complete",
+	                              analysis_is_complete(job->analysis, trace_info(job->trace)),
+	                              jsonl->job->axis.unit != AXIS_TIME ? "from_tick" : "from_ns",
+	                              (json_int_t)job->window.from,
+	                              jsonl->job->axis.unit != AXIS_TIME ? "to_tick" : "to_ns",
+	                              (json_int_t)job->window.to, "notes", notes, "facts",
+	                              catalog_facts(job->catalog)));
 
 	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_RESOURCE); id++) {
 		const struct resource_entry *gil = catalog_resource(job->catalog, id);
@@ -123,7 +122,8 @@ static void write_events(void *context, const struct event *events, size_t count
 		if (event_traits[event->kind].value == VALUE_STACK)
 			define_stack(jsonl, event->value);
 		at = line_text(line_text(at, "{\"kind\":\""), event_traits[event->kind].name);
-		at = add_field(line_text(at, "\""), jsonl->ticks_only ? "tick" : "time_ns",
+		at = add_field(line_text(at, "\""),
+		               jsonl->job->axis.unit != AXIS_TIME ? "tick" : "time_ns",
 		               event->time);
 		if (event->resource)
 			at = add_field(at, "gil", event->resource);
@@ -144,7 +144,6 @@ void export_jsonl(const struct export_job *job)
 	uint32_t threads = catalog_size(job->catalog, TABLE_THREAD);
 	struct jsonl jsonl = {
 		.job = job,
-		.ticks_only = trace_info(job->trace)->ticks_only,
 		.threads = g_new0(char *, threads),
 		.stack_written = g_new0(bool, catalog_size(job->catalog, TABLE_STACK)),
 	};

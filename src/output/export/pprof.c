@@ -178,13 +178,13 @@ static void write_heading(struct profile *profile)
 {
 	static const char *const names[] = { [CAUSED] = "caused", [SUFFERED] = "suffered" };
 	const struct export_job *job = profile->job;
-	bool ticks_only = trace_info(job->trace)->ticks_only;
+	bool in_time = job->axis.unit == AXIS_TIME;
 
 	string_index(profile, "");
 	for (int value = 0; value < VALUES; value++) {
 		Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
 		type.name = string_index(profile, names[value]);
-		type.unit = string_index(profile, ticks_only ? "ticks" : "nanoseconds");
+		type.unit = string_index(profile, in_time ? "nanoseconds" : "ticks");
 		WRITE_ELEMENT(profile, sample_types, &type);
 	}
 	for (const char *const *note = job->notes; *note; note++)
@@ -198,7 +198,7 @@ static void write_heading(struct profile *profile)
 	WRITE_ELEMENT(profile, mappings, &mapping);
 
 	Pprof__Profile part = PPROF__PROFILE__INIT;
-	part.has_duration_ns = !ticks_only;
+	part.has_duration_ns = in_time;
 	part.duration_ns = job->window.to - job->window.from;
 	part.has_default_sample_type = true;
 	part.default_sample_type = string_index(profile, names[CAUSED]);

@@ -2,20 +2,20 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "output/export/drawing.h"
 #include "output/export/export.h"
+#include "output/export/svg_rows.h"
 #include "output/text/phrases.h"
+#include "output/view/wording.h"
 
 enum {
 	WIDTH = 1200,
 	MARGIN = 24,
 	LANES_LEFT = 184,
-	LANES_WIDTH = 800,
-	NAME_COLUMNS = 21,
-	TEXT_COLUMNS = 150,
+	LANES_WIDTH = 780,
+	TEXT_COLUMNS = 140,
+	TITLE_COLUMNS = 100,
 	ROWS_MAX = 100,
 	ROOMY_ROWS = 16,
-	REQUESTS_MAX = LANES_WIDTH / 6, /* in a row; more would run together */
 	BLOCKS_MAX = 1 << 20,
 	FINDINGS_SHOWN = 3,
 };
@@ -24,44 +24,23 @@ static const char style[] =
 	"text{font:12px Helvetica,Arial,'Liberation Sans',sans-serif;fill:#212529}"
 	".title{font-size:17px;font-weight:700}.kind{font-weight:700}.faint{fill:#5c636a}"
 	".figure{text-anchor:end}.mark{text-anchor:middle;font-size:11px;fill:#5c636a}"
-	".inside{text-anchor:middle;font-size:11px;fill:#fff}.axis{stroke:#868e96;fill:none}"
-	".idle{fill:#eef0f4}.queued{fill:#c3c9d1}.hold{fill:#0e9180}"
-	".wait{fill:#f8935a}.off{fill:#6741d9}"
-	".collect{fill:#d6246e}.gap{fill:url(#hatch)}.request{fill:#212529}"
-	".inside.dark{fill:#212529}.stall{fill:none;stroke:#212529;stroke-width:1.5}";
-
-/* In the order of drawing; each list ends with an empty entry. */
-static const struct paint gil_paints[] = {
-	{ "hold", "holds the GIL", SPAN_HOLD, false, "inside" },
-	{ "wait", "waits for the GIL", SPAN_WAIT, true, "inside dark" },
-	{ "collect", "collects garbage", SPAN_COLLECT, false, "inside" },
-	{ "off", "holds it off the CPU", SPAN_HELD_OFF_CPU, false, NULL },
-	{ 0 },
-};
-static const struct paint cpu_paints[] = {
-	{ "hold", "runs", SPAN_RUN, false, "inside" },
-	{ "wait", "waits for a CPU", SPAN_RUNNABLE, true, "inside dark" },
-	{ 0 },
-};
-static const struct paint queued_paint = { "queued", "waits for a CPU", SPAN_RUNNABLE, false,
-	                                   false };
-static const struct paint gap_paint = { "gap", "events lost", SPAN_GAP, false, NULL };
-
-struct row {
-	const struct zoom_row *lanes;
-	uint64_t active, waited, longest;
-};
+	".inside{text-anchor:middle;font-size:11px;fill:#fff}.inside.dark{fill:#212529}"
+	".axis{stroke:#868e96;fill:none}.track{fill:#f3f4f7}.idle{fill:#e0e3e9}"
+	".hold{fill:#0e9180}.released{fill:#9fd8cd}.off-cpu{fill:#0b4a5e}.collect{fill:#ffe14d}"
+	".wait{fill:#f8935a}.lock{fill:#f2637e}.signal{fill:#f5b5d0}.world{fill:#b99672}"
+	".outside{fill:#86b6ea}.spin{fill:#d9c53f}.runnable{fill:#a78bfa}.holder{fill:#aeb9cc}"
+	".gap{fill:url(#hatch)}.request{fill:#212529}"
+	".stall{fill:none;stroke:#212529;stroke-width:1.5}";
 
 struct figure {
 	const struct export_job *job;
 	struct drawing drawing;
 	struct zoom *zoom;
-	const struct paint *paints;
-	GArray *rows;
+	GArray *rows; /* of shown_row */
 	guint rows_left_out;
-	int y;
-	bool used[LANE_KINDS];
-	bool has_shares, marks_requests, marks_stall;
+	struct legend legend;
+	bool marks_stall;
+	int x, y; /* where the next key of the legend goes, and the next line */
 };
 
 struct tick_range {
@@ -83,76 +62,56 @@ static void widen_range(void *context, const struct event *events, size_t count)
 static void summarise(struct figure *figure)
 {
 	const struct export_job *job = figure->job;
-	bool converts = job->ticks && !trace_info(job->trace)->ticks_only;
 	struct window window = job->window;
 
-	if (converts) {
-		struct tick_range range = { job->gil, { UINT64_MAX, 0 } };
+	if (!axis_is_native(job->axis)) {
+		struct tick_range range = { job->axis.gil, { UINT64_MAX, 0 } };
 		export_replay(job, NULL, widen_range, &range);
 		window = (struct window){ MIN(range.ticks.from, range.ticks.to), range.ticks.to };
 	}
-	figure->zoom = zoom_create((window.to - window.from) / LANES_WIDTH / 2, BLOCKS_MAX);
-	if (converts)
-		zoom_replay_ticks(figure->zoom, job->trace, job->gil, window, job->window.from);
-	else
-		export_replay(job, zoom_add_spans, zoom_add_events, figure->zoom);
+	figure->zoom = zoom_create(job->catalog, window,
+	                           (window.to - window.from) / LANES_WIDTH / 2, BLOCKS_MAX);
+	zoom_replay(figure->zoom, job->trace, job->axis, job->window.from, job->progress);
 	window.to = MAX(window.to, window.from + 1);
 	figure->drawing.window = window;
 }
 
-static uint64_t lane_total(const struct lane *lane, uint64_t *longest)
+/* By process; its resources, then its threads as they started. */
+static int by_place(const void *a, const void *b)
 {
-	uint64_t total = 0;
+	const struct shown_row *left = a, *right = b;
 
-	*longest = 0;
-	for (uint32_t i = 0; i < lane->count; i++) {
-		total += lane->blocks[i].covered;
-		*longest = MAX(*longest, lane->blocks[i].longest);
-	}
-	return total;
+	if (left->process != right->process)
+		return (int)(left->process - right->process);
+	if (left->row->key.type != right->row->key.type)
+		return left->row->key.type == ROW_RESOURCE ? -1 : 1;
+	return (int)(left->row->key.id - right->row->key.id);
 }
 
-static int compare_weight(const void *a, const void *b)
+/* The threads' rows say all that the GIL's would. */
+static bool is_drawn(const struct export_job *job, const struct shown_row *shown)
 {
-	const struct row *left = a, *right = b;
-	uint64_t first = left->active + left->waited, second = right->active + right->waited;
-	return (first < second) - (first > second);
-}
+	const struct zoom_row *row = shown->row;
 
-static int compare_place(const void *a, const void *b)
-{
-	const struct zoom_row *left = ((const struct row *)a)->lanes;
-	const struct zoom_row *right = ((const struct row *)b)->lanes;
-	return left->gil != right->gil ? (int)(left->gil - right->gil)
-	                               : (int)(left->thread - right->thread);
+	if (row->key.type == ROW_RESOURCE)
+		return !job->axis.gil && !catalog_is_gil(job->catalog, row->key.id);
+	if (job->axis.gil)
+		return row->lanes[LANE_HOLD].count || row->lanes[LANE_GIL].count;
+	return shown->activity || row->lanes[LANE_HOLD].count || row->lanes[LANE_IDLE].count;
 }
 
 static void choose_rows(struct figure *figure)
 {
-	const struct export_job *job = figure->job;
-	g_autofree char *no_gil = phrase_no_gil(job->analysis);
-	bool has_gil = !no_gil;
+	GArray *rows = figure->rows = rows_to_show(figure->zoom, figure->job->analysis, true);
 
-	figure->paints = has_gil ? gil_paints : cpu_paints;
-	figure->marks_requests = true;
-	for (guint i = 0; i < figure->zoom->rows->len; i++) {
-		struct row row = { .lanes = figure->zoom->rows->pdata[i] };
-		uint32_t gil = row.lanes->gil, thread = row.lanes->thread;
-
-		if (!thread || gil == ZOOM_CPUS || has_gil != (gil != 0) ||
-		    (job->gil && gil != job->gil) || !analysis_counts_thread(job->analysis, thread))
-			continue;
-		row.active = lane_total(&row.lanes->lanes[figure->paints[0].lane], &row.longest);
-		row.waited = lane_total(&row.lanes->lanes[figure->paints[1].lane], &row.longest);
-		figure->marks_requests &= row.lanes->lanes[LANE_REQUESTS].count <= REQUESTS_MAX;
-		g_array_append_val(figure->rows, row);
+	for (guint i = rows->len; i--;)
+		if (!is_drawn(figure->job, &g_array_index(rows, struct shown_row, i)))
+			g_array_remove_index(rows, i);
+	if (rows->len > ROWS_MAX) {
+		figure->rows_left_out = rows->len - ROWS_MAX;
+		g_array_set_size(rows, ROWS_MAX);
 	}
-	if (figure->rows->len > ROWS_MAX) {
-		figure->rows_left_out = figure->rows->len - ROWS_MAX;
-		g_array_sort(figure->rows, compare_weight);
-		g_array_set_size(figure->rows, ROWS_MAX);
-	}
-	g_array_sort(figure->rows, compare_place);
+	g_array_sort(rows, by_place);
 }
 
 static void draw_title(struct figure *figure)
@@ -161,74 +120,42 @@ static void draw_title(struct figure *figure)
 	const char *command = json_string_value(json_object_get(catalog_facts(catalog), "command"));
 
 	draw_text(&figure->drawing, MARGIN, 34, "title",
-	          command ?: catalog_process(catalog, 1)->name, 110);
+	          command ?: catalog_process(catalog, 1)->name, TITLE_COLUMNS);
 	figure->y = 44;
-}
-
-static char *describe_gil(const struct export_job *job, uint32_t id)
-{
-	const struct resource_entry *gil = catalog_resource(job->catalog, id);
-	const struct process_entry *process = catalog_process(job->catalog, gil->process);
-	GString *text = g_string_new(NULL);
-
-	if (trace_info(job->trace)->ticks_only)
-		g_string_append(text, "Log of a patched interpreter");
-	else
-		g_string_append_printf(
-			text, "Python%s%s%s, process %u", *gil->python ? " " : "", gil->python,
-			gil->flags & GIL_SUBINTERPRETER ? " subinterpreter" : "", process->pid);
-	if (id < job->analysis->gils->len) {
-		const struct gil_figures *figures =
-			&g_array_index(job->analysis->gils, struct gil_figures, id);
-		if (figures->interval_us)
-			g_string_append_printf(
-				text, ", switch interval %g ms%s", figures->interval_us / 1e3,
-				figures->min_interval_us != figures->max_interval_us ? " at the end"
-										     : "");
-	}
-	return g_string_free(text, FALSE);
 }
 
 static void draw_figures(const struct figure *figure, double y, const char *style_names,
                          const char *const texts[3])
 {
-	static const int rights[] = { LANES_LEFT + LANES_WIDTH + 46, LANES_LEFT + LANES_WIDTH + 96,
+	static const int rights[] = { LANES_LEFT + LANES_WIDTH + 42, LANES_LEFT + LANES_WIDTH + 136,
 		                      WIDTH - MARGIN };
 	for (size_t i = 0; i < G_N_ELEMENTS(rights); i++)
 		draw_text(&figure->drawing, rights[i], y, style_names, texts[i], 24);
 }
 
-static void draw_group_heading(struct figure *figure, uint32_t gil)
+/* `first` is the index of the process's first row. */
+static void draw_group_heading(struct figure *figure, guint first)
 {
-	g_autofree char *text = gil ? describe_gil(figure->job, gil) : g_strdup("Threads");
+	const struct shown_row *rows = (const struct shown_row *)figure->rows->data;
+	g_autofree char *title = process_title(figure->job->catalog, rows[first].process);
+	uint32_t gil = figure->job->axis.gil;
+
+	for (guint i = first;
+	     !gil && i < figure->rows->len && rows[i].process == rows[first].process; i++)
+		gil = rows[i].gil;
+	g_autofree char *about = gil ? gil_description(figure->job->analysis, gil) : g_strdup("");
+	g_autofree char *text = g_strconcat(title, *about ? ": " : "", about, NULL);
 
 	figure->y += 18;
 	draw_text(&figure->drawing, MARGIN, figure->y, "faint", text, 120);
+	if (!first)
+		draw_text(&figure->drawing, LANES_LEFT + LANES_WIDTH + 136, figure->y - 14,
+		          "figure faint",
+		          axis_is_native(figure->job->axis) ? "of its life here" : "of all ticks",
+		          24);
 	draw_figures(figure, figure->y, "figure faint",
-	             (const char *[]){ gil ? "held" : "ran", "waited", "longest wait" });
+	             (const char *[]){ gil ? "held" : "ran", "waited most", "longest" });
 	figure->y += 14;
-}
-
-static void draw_gaps(struct figure *figure, uint32_t gil, int height)
-{
-	const struct zoom_row *row = zoom_find(figure->zoom, gil, 0);
-
-	if (row && row->lanes[SPAN_GAP].count) {
-		draw_lane(&figure->drawing, &row->lanes[SPAN_GAP], &gap_paint, figure->y, height);
-		figure->used[SPAN_GAP] = true;
-	}
-}
-
-/* Beneath the GIL's colours, it explains what would look like time spent released. */
-static void draw_queued(struct figure *figure, uint32_t thread, int height)
-{
-	const struct zoom_row *row = zoom_find(figure->zoom, 0, thread);
-
-	if (figure->paints == gil_paints && row && row->lanes[SPAN_RUNNABLE].count) {
-		draw_lane(&figure->drawing, &row->lanes[SPAN_RUNNABLE], &queued_paint, figure->y,
-		          height);
-		figure->used[SPAN_RUNNABLE] = true;
-	}
 }
 
 static const struct stall *longest_stall(const struct figure *figure)
@@ -238,115 +165,114 @@ static const struct stall *longest_stall(const struct figure *figure)
 
 	for (guint i = 0; i < stalls->len; i++) {
 		const struct stall *stall = &g_array_index(stalls, struct stall, i);
-		if (!job->gil || stall->gil == job->gil)
+		if (!job->axis.gil || stall->gil == job->axis.gil)
 			return stall;
 	}
 	return NULL;
 }
 
-static void outline_stall(struct figure *figure, const struct zoom_row *row, int height)
+static void outline_stall(struct figure *figure, uint32_t thread, int height)
 {
 	const struct stall *stall = longest_stall(figure);
 
-	if (!stall || stall->thread != row->thread || stall->gil != row->gil ||
-	    figure->job->ticks != trace_info(figure->job->trace)->ticks_only)
+	if (!stall || stall->thread != thread || !axis_is_native(figure->job->axis))
 		return;
-	double left = drawing_x(&figure->drawing, stall->start);
-	double right = drawing_x(&figure->drawing, stall->start + stall->wait_ns);
-	g_string_append_printf(figure->drawing.svg,
-	                       "<rect class=\"stall\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" "
-	                       "height=\"%d\" rx=\"2\"/>\n",
-	                       left - 1, figure->y - 1, right - left + 2, height + 2);
+	draw_box(&figure->drawing, "stall",
+	         (struct window){ stall->start, stall->start + stall->wait_ns }, figure->y - 1,
+	         height + 2);
 	figure->marks_stall = true;
 }
 
-static void draw_row(struct figure *figure, const struct row *row, int height)
+static void draw_thread_figures(const struct figure *figure, const struct shown_row *shown,
+                                double baseline)
 {
-	const struct drawing *drawing = &figure->drawing;
-	const struct lane *lanes = row->lanes->lanes;
-	uint64_t length = drawing->window.to - drawing->window.from;
-	double baseline = figure->y + height / 2.0 + 4;
+	const struct lane *lanes = shown->row->lanes;
+	struct window life =
+		axis_is_native(figure->job->axis) ? shown->life : figure->drawing.window;
+	uint64_t worked = shown->gil ? lane_total(&lanes[LANE_HOLD]).covered
+	                             : lane_total(&lanes[LANE_RUNNING]).covered +
+	                                       lane_total(&lanes[LANE_CPU_TIME]).covered;
+	struct main_wait wait = row_main_wait(shown->row);
+	g_autofree char *waited =
+		g_strdup_printf("%s %s", lane_look(wait.lane)->brief,
+	                        format_share(wait.total.covered, life.to - life.from).text);
 
-	draw_text(drawing, LANES_LEFT - 10, baseline, "figure",
-	          catalog_thread_name(drawing->catalog, row->lanes->thread), NAME_COLUMNS);
-	g_string_append_printf(
-		drawing->svg,
-		"<rect class=\"idle\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\"/>\n", LANES_LEFT,
-		figure->y, LANES_WIDTH, height);
-	draw_queued(figure, row->lanes->thread, height);
-	for (const struct paint *paint = figure->paints; paint->name; paint++) {
-		/* A strip, so that the hold and its label stay visible. */
-		int part = paint->lane == SPAN_HELD_OFF_CPU ? height / 4 : height;
-		figure->has_shares |= draw_lane(drawing, &lanes[paint->lane], paint,
-		                                figure->y + height - part, part);
-		figure->used[paint->lane] |= lanes[paint->lane].count > 0;
-	}
-	draw_gaps(figure, 0, height);
-	if (row->lanes->gil)
-		draw_gaps(figure, row->lanes->gil, height);
-	outline_stall(figure, row->lanes, height);
-	if (figure->marks_requests && lanes[LANE_REQUESTS].count) {
-		draw_instants(drawing, &lanes[LANE_REQUESTS], figure->y);
-		figure->used[LANE_REQUESTS] = true;
-	}
 	draw_figures(
 		figure, baseline, "figure",
-		(const char *[]){ format_share(row->active, length).text,
-	                          format_share(row->waited, length).text,
-	                          row->waited ? drawing_amount(drawing, row->longest).text : "-" });
+		(const char *[]){ format_share(worked, life.to - life.from).text,
+	                          wait.total.covered ? waited : "-",
+	                          wait.total.longest
+	                                  ? axis_amount(figure->job->axis, wait.total.longest).text
+	                                  : "-" });
 }
 
 static void draw_rows(struct figure *figure)
 {
+	const struct shown_row *rows = (const struct shown_row *)figure->rows->data;
 	bool roomy = figure->rows->len <= ROOMY_ROWS;
-	int height = roomy ? 32 : 12;
-	const struct row *previous = NULL;
 
 	for (guint i = 0; i < figure->rows->len; i++) {
-		const struct row *row = &g_array_index(figure->rows, struct row, i);
-		if (!previous || previous->lanes->gil != row->lanes->gil)
-			draw_group_heading(figure, row->lanes->gil);
-		draw_row(figure, row, height);
-		figure->y += height + (roomy ? 9 : 5);
-		previous = row;
+		bool is_thread = rows[i].row->key.type == ROW_THREAD;
+		int height = !roomy ? 12 : is_thread ? 32 : 18;
+
+		if (!i || rows[i].process != rows[i - 1].process)
+			draw_group_heading(figure, i);
+		double baseline = figure->y + height / 2.0 + 4;
+		draw_text(&figure->drawing, LANES_LEFT - 10, baseline,
+		          is_thread ? "figure" : "figure faint", rows[i].name, ROW_NAME_COLUMNS);
+		draw_row(&figure->drawing, figure->zoom, &rows[i], figure->y, height,
+		         &figure->legend);
+		if (is_thread) {
+			outline_stall(figure, rows[i].row->key.id, height);
+			draw_thread_figures(figure, &rows[i], baseline);
+		}
+		figure->y += height + (roomy ? 12 : 5);
 	}
-	if (!previous) {
+	if (!figure->rows->len) {
 		draw_text(&figure->drawing, LANES_LEFT, figure->y + 24, "faint",
-		          "No thread was seen to hold or wait here.", TEXT_COLUMNS);
+		          "No thread was seen to run or wait here.", TEXT_COLUMNS);
 		figure->y += 44;
 	}
-	draw_axis(&figure->drawing, figure->y - 3, figure->job->ticks ? "ticks" : "time");
+	draw_axis(&figure->drawing, figure->y - 3);
 	figure->y += 44;
 }
 
-/* Returns where the next key starts. */
-static int draw_key(const struct figure *figure, int x, const char *name, const char *meaning)
+static void draw_key(struct figure *figure, const char *name, const char *meaning)
 {
 	const char *shape = strcmp(name, "request") ? "v-11h14v11z" : "m7-1l-4-8h8z";
+	int width = 36 + (int)strlen(meaning) * 6;
 
-	g_string_append_printf(figure->drawing.svg, "<path class=\"%s\" d=\"M%d %d%s\"/>", name, x,
-	                       figure->y + 1, shape);
-	draw_text(&figure->drawing, x + 20, figure->y, "faint", meaning, TEXT_COLUMNS);
-	return x + 36 + strlen(meaning) * 5.3;
+	if (figure->x + width > WIDTH) {
+		figure->x = LANES_LEFT;
+		figure->y += 19;
+	}
+	g_string_append_printf(figure->drawing.svg, "<path class=\"%s\" d=\"M%d %d%s\"/>", name,
+	                       figure->x, figure->y + 1, shape);
+	draw_text(&figure->drawing, figure->x + 20, figure->y, "faint", meaning, TEXT_COLUMNS);
+	figure->x += width;
 }
 
 static void draw_legend(struct figure *figure)
 {
-	int x = LANES_LEFT;
+	const struct legend *legend = &figure->legend;
+	g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
 
-	for (const struct paint *paint = figure->paints; paint->name; paint++)
-		if (paint < figure->paints + 2 || figure->used[paint->lane])
-			x = draw_key(figure, x, paint->name, paint->meaning);
-	if (figure->paints == gil_paints && figure->used[SPAN_RUNNABLE])
-		x = draw_key(figure, x, queued_paint.name, queued_paint.meaning);
-	x = draw_key(figure, x, "idle", figure->paints == gil_paints ? "released" : "asleep");
-	if (figure->used[LANE_REQUESTS])
-		x = draw_key(figure, x, "request", "asks for a drop");
+	figure->x = LANES_LEFT;
+	for (int step = 0; step < LANE_KINDS; step++) {
+		/* Holding comes first, as the waits are for it. */
+		int kind = !step ? LANE_HOLD : step - (step <= LANE_HOLD);
+		const struct lane_look *look = lane_look(kind);
+		if (legend->lanes[kind] && g_hash_table_add(listed, (void *)look->title))
+			draw_key(figure, look->colour, look->title);
+	}
+	if (legend->running_without_gil)
+		draw_key(figure, "released", "Running without the GIL");
+	if (legend->holders)
+		draw_key(figure, "holder", "Held by a thread");
+	draw_key(figure, "track", lane_look(STATE_UNKNOWN)->title);
 	if (figure->marks_stall)
-		x = draw_key(figure, x, "stall", "longest wait");
-	if (figure->used[SPAN_GAP])
-		draw_key(figure, x, gap_paint.name, gap_paint.meaning);
-	if (figure->has_shares) {
+		draw_key(figure, "stall", "Longest wait for the GIL");
+	if (legend->shares) {
 		figure->y += 19;
 		draw_text(&figure->drawing, LANES_LEFT, figure->y, "faint",
 		          "Where spans are too thin to see, a colour's height is its share of that "
@@ -358,7 +284,8 @@ static void draw_legend(struct figure *figure)
 
 static void draw_remark(struct figure *figure, const char *kind, const char *text)
 {
-	draw_text(&figure->drawing, LANES_LEFT - 10, figure->y, "kind figure", kind, NAME_COLUMNS);
+	draw_text(&figure->drawing, LANES_LEFT - 10, figure->y, "kind figure", kind,
+	          ROW_NAME_COLUMNS);
 	figure->y = draw_paragraph(&figure->drawing, LANES_LEFT, figure->y, "remark", text,
 	                           TEXT_COLUMNS) +
 	            4;
@@ -372,7 +299,7 @@ static void draw_remarks(struct figure *figure)
 
 	if (stall) {
 		g_autofree char *text = phrase_stall(job->catalog, stall);
-		draw_remark(figure, "longest wait", text);
+		draw_remark(figure, "longest GIL wait", text);
 	}
 	for (guint i = 0; i < MIN(findings->len, FINDINGS_SHOWN); i++) {
 		const struct finding *finding = &g_array_index(findings, struct finding, i);
@@ -380,7 +307,7 @@ static void draw_remarks(struct figure *figure)
 	}
 	if (figure->rows_left_out) {
 		g_autofree char *text = g_strdup_printf(
-			"%s threads that held and waited less are not drawn. Choose threads with "
+			"%s threads that ran and waited less are not drawn. Choose threads with "
 			"--thread.",
 			format_count(figure->rows_left_out).text);
 		draw_remark(figure, "note", text);
@@ -388,22 +315,25 @@ static void draw_remarks(struct figure *figure)
 	g_autofree char *no_gil = phrase_no_gil(job->analysis);
 	if (no_gil)
 		draw_remark(figure, "note", no_gil);
-	for (const char *const *note = job->notes; *note; note++)
+
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_strv_builder_addv(builder, (const char **)job->notes);
+	add_picture_notes(figure->zoom, builder);
+	g_auto(GStrv) notes = g_strv_builder_end(builder);
+	for (char **note = notes; *note; note++)
 		draw_remark(figure, "note", *note);
 }
 
 void export_svg(const struct export_job *job)
 {
 	g_autoptr(GString) svg = g_string_new(NULL);
-	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct row));
 	struct figure figure = {
 		.job = job,
 		.drawing = { .svg = svg,
 		             .catalog = job->catalog,
-		             .ticks = job->ticks,
+		             .axis = job->axis,
 		             .left = LANES_LEFT,
 		             .width = LANES_WIDTH },
-		.rows = rows,
 	};
 
 	summarise(&figure);
@@ -412,6 +342,7 @@ void export_svg(const struct export_job *job)
 	draw_rows(&figure);
 	draw_legend(&figure);
 	draw_remarks(&figure);
+	g_array_unref(figure.rows);
 	zoom_destroy(figure.zoom);
 
 	fprintf(job->out,

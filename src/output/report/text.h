@@ -11,7 +11,7 @@ struct report_options {
 };
 
 /* What the timeline needs: feed it the analysis's spans. */
-struct zoom *report_zoom_create(struct window window);
+struct zoom *report_zoom_create(const struct catalog *catalog, struct window window);
 
 void report_text(const struct terminal *terminal, const struct analysis *analysis,
                  const struct trace_info *info, const struct zoom *zoom,

@@ -8,12 +8,13 @@ enum {
 	TIMELINE_COLUMNS = TERMINAL_COLUMNS - NAME_COLUMNS - 4,
 };
 
-struct zoom *report_zoom_create(struct window window)
+struct zoom *report_zoom_create(const struct catalog *catalog, struct window window)
 {
 	enum {
 		BLOCKS = 1 << 19
 	};
-	return zoom_create((window.to - window.from) / TIMELINE_COLUMNS / 4, BLOCKS);
+	return zoom_create(catalog, window, (window.to - window.from) / TIMELINE_COLUMNS / 4,
+	                   BLOCKS);
 }
 
 enum {
@@ -50,10 +51,11 @@ static void print_timeline_row(const struct report *report, const struct zoom *z
 	g_autofree char *label = thread_label(report, id);
 	g_autofree char *name = terminal_fit(label, NAME_COLUMNS);
 
-	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_HOLD : SPAN_RUN, held);
-	add_shares(report, zoom_find(zoom, gil, id), gil ? SPAN_WAIT : SPAN_RUNNABLE, waiting);
-	add_shares(report, zoom_find(zoom, gil, 0), SPAN_GAP, lost);
-	add_shares(report, zoom_find(zoom, 0, 0), SPAN_GAP, lost);
+	add_shares(report, zoom_find(zoom, ROW_THREAD, id), gil ? LANE_HOLD : LANE_RUNNING, held);
+	add_shares(report, zoom_find(zoom, ROW_THREAD, id), gil ? LANE_GIL : LANE_RUNNABLE,
+	           waiting);
+	add_shares(report, zoom_find(zoom, ROW_RESOURCE, gil), LANE_GAP, lost);
+	add_shares(report, zoom_find(zoom, ROW_TRACE, 0), LANE_GAP, lost);
 	fprintf(report->terminal->out, "  %s%*s|", name, (int)(NAME_COLUMNS - text_width(name)),
 	        "");
 	for (int i = 0; i < TIMELINE_COLUMNS; i++) {

@@ -38,7 +38,8 @@ char *phrase_stall(const struct catalog *catalog, const struct stall *stall)
 	const char *source =
 		catalog_frame(catalog, catalog_site(catalog, stall->culprit_stack))->source;
 
-	g_string_append_printf(text, " waited %s", phrase_amount(catalog, stall->wait_ns).text);
+	g_string_append_printf(text, " waited %s%s", stall->cut ? "at least " : "",
+	                       phrase_amount(catalog, stall->wait_ns).text);
 	append_place(text, catalog, stall->stack);
 	if (!stall->culprit_thread || stall->culprit_ns < stall->wait_ns / 100)
 		return g_string_free(text, FALSE);
@@ -96,7 +97,9 @@ static void add_gil_gaps(GStrvBuilder *list, const struct analysis *analysis)
 		add(list,
 		    "%s events were lost, over %s, because the recorder fell behind; the "
 		    "figures leave that time out. Give treadle more CPU or a faster disk.",
-		    format_count(analysis->lost_events).text, format_duration(lost_ns).text);
+		    /* They are counted where the gap ends, which may be past the range. */
+		    analysis->lost_events ? format_count(analysis->lost_events).text : "Some",
+		    format_duration(lost_ns).text);
 	if (uncounted || analysis->faults)
 		add(list,
 		    "The self-check failed: %s takes or drops did not alternate, and %s switches "

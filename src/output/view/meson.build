@@ -1,8 +1,9 @@
 viewer = meson.project_source_root() / 'viewer'
 viewer_files = [viewer / 'body.html', viewer / 'style.css']
 foreach module : [
-  'bands', 'dom', 'flame', 'format', 'input', 'lane', 'main', 'model', 'overlays', 'panel',
-  'rows', 'ruler', 'source', 'state', 'theme', 'timeline', 'tooltip',
+  'address', 'axis', 'bands', 'chain', 'dom', 'flame', 'flametree', 'format', 'hover', 'input',
+  'labels', 'lane', 'layers', 'legend', 'links', 'main', 'model', 'overlays', 'panel', 'range',
+  'rows', 'ruler', 'source', 'spot', 'state', 'steps', 'theme', 'timeline', 'tooltip',
 ]
   viewer_files += viewer / module + '.js'
 endforeach

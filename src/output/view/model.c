@@ -2,138 +2,134 @@
 
 #include <math.h>
 
+#include "analysis/rules/wording.h"
 #include "output/text/phrases.h"
-#include "output/view/figures.h"
-#include "output/view/names.h"
+#include "output/view/rows.h"
+#include "output/view/wording.h"
 
 enum {
-	OVERVIEW_COLUMNS = 2048
+	OVERVIEW_COLUMNS = 1024
 };
 
-struct lane_total {
-	uint64_t covered, longest;
-};
-
-static struct lane_total lane_total(const struct lane *lane)
+/* The shortest wait worth a mark. Any wait behind a busy thread takes one switch interval. */
+static uint64_t remarkable_wait(const struct analysis *analysis, uint32_t gil)
 {
-	struct lane_total total = { 0 };
-	for (uint32_t i = 0; i < lane->count; i++) {
-		total.covered += lane->blocks[i].covered;
-		total.longest = MAX(total.longest, lane->blocks[i].longest);
-	}
-	return total;
+	if (catalog_counts_ticks(analysis->catalog))
+		return 1;
+	if (!gil || gil >= analysis->gils->len)
+		return 10 * NS_PER_MS;
+	return 2 * NS_PER_US * g_array_index(analysis->gils, struct gil_figures, gil).interval_us;
 }
 
-/* [gil, thread, time held or run, time waiting, longest wait] for each row. */
-static json_t *rows_json(const struct zoom *zoom)
+static json_t *row_json(const struct shown_row *shown, const struct analysis *analysis,
+                        struct names *names)
+{
+	struct row_key key = shown->row->key;
+	json_t *row =
+		json_pack("{ss ss sI sI so}", "key", row_key_text(key).text, "name", shown->name,
+	                  NUMBER("process", shown->process), NUMBER("activity", shown->activity),
+	                  "totals", totals_json(shown->row));
+
+	if (key.type == ROW_THREAD) {
+		json_object_update_new(
+			row, json_pack("{sI sI sI ss s[II]}",
+		                       NUMBER("thread", names_thread(names, key.id)),
+		                       NUMBER("gil", shown->gil),
+		                       NUMBER("remarkable", remarkable_wait(analysis, shown->gil)),
+		                       "mainWait", lane_look(row_main_wait(shown->row).lane)->name,
+		                       "life", (json_int_t)shown->life.from,
+		                       (json_int_t)shown->life.to));
+		return row;
+	}
+	json_object_set_new(row, "resource", json_integer(names_resource(names, key.id)));
+	if (catalog_is_gil(names->catalog, key.id)) {
+		g_autofree char *description = gil_description(analysis, key.id);
+		json_object_set_new(row, "description", printable_json(description));
+	}
+	return row;
+}
+
+static json_t *rows_json(const struct timeline *timeline, struct names *names)
+{
+	const struct zoom *zoom = timeline->gathered.zoom;
+	g_autoptr(GArray) rows = rows_to_show(zoom, timeline->analysis, timeline->loaded);
+	json_t *list = json_array();
+
+	for (guint i = 0; i < rows->len; i++)
+		json_array_append_new(list, row_json(&g_array_index(rows, struct shown_row, i),
+		                                     timeline->analysis, names));
+	return list;
+}
+
+static json_t *used_cpus_json(const struct zoom *zoom)
 {
 	json_t *list = json_array();
 
 	for (guint i = 0; i < zoom->rows->len; i++) {
 		const struct zoom_row *row = zoom->rows->pdata[i];
-		bool of_gil = row->gil && row->gil != ZOOM_CPUS;
-		struct lane_total busy = lane_total(&row->lanes[of_gil ? SPAN_HOLD : SPAN_RUN]);
-		struct lane_total wait = lane_total(&row->lanes[SPAN_WAIT]);
-		json_array_append_new(
-			list, json_pack("[IIIII]", (json_int_t)row->gil, (json_int_t)row->thread,
-		                        (json_int_t)busy.covered, (json_int_t)wait.covered,
-		                        (json_int_t)wait.longest));
+		if (row->key.type == ROW_CPU)
+			json_array_append_new(list, json_integer(row->key.id));
 	}
 	return list;
 }
 
-static json_t *lane_kinds_json(const struct zoom *zoom)
-{
-	json_t *list = json_array();
-
-	for (int kind = 0; kind < LANE_KINDS; kind++) {
-		bool used = false;
-		for (guint i = 0; i < zoom->rows->len && !used; i++)
-			used = ((const struct zoom_row *)zoom->rows->pdata[i])->lanes[kind].count;
-		if (used)
-			json_array_append_new(list, json_integer(kind));
-	}
-	return list;
-}
-
-/* The mean number of waiting threads in each column, in thousandths. */
-static json_t *waiters_json(const struct zoom *zoom, struct window all)
+/* The mean number of threads in a lane in each column, in thousandths. */
+static json_t *waiters_json(const struct zoom *zoom, int kind)
 {
 	double waiters[OVERVIEW_COLUMNS] = { 0 };
 	json_t *list = json_array();
 
 	for (guint i = 0; i < zoom->rows->len; i++) {
 		const struct zoom_row *row = zoom->rows->pdata[i];
-		lane_shares(&row->lanes[SPAN_WAIT], all, OVERVIEW_COLUMNS, waiters);
+		lane_shares(&row->lanes[kind], zoom->window, OVERVIEW_COLUMNS, waiters);
 	}
 	for (int x = 0; x < OVERVIEW_COLUMNS; x++)
 		json_array_append_new(list, json_integer(llround(waiters[x] * 1000)));
 	return list;
 }
 
-static json_t *threads_json(const struct timeline *timeline)
+static json_t *lanes_json(const struct zoom *zoom)
 {
-	const struct catalog *catalog = trace_catalog(timeline->trace);
-	const GArray *figures = timeline->analysis->threads;
 	json_t *list = json_array();
 
-	for (uint32_t id = 0; id < catalog_size(catalog, TABLE_THREAD); id++) {
-		struct window life = { 0 };
-		if (timeline->loaded && id < figures->len) {
-			const struct thread_figures *thread =
-				&g_array_index(figures, struct thread_figures, id);
-			life = (struct window){ thread->start, thread->end };
+	for (int kind = 0; kind < LANE_KINDS; kind++) {
+		const struct lane_look *look = lane_look(kind);
+		bool used = false;
+		for (guint i = 0; i < zoom->rows->len && !used; i++) {
+			const struct zoom_row *row = zoom->rows->pdata[i];
+			used = row->lanes[kind].count &&
+			       (kind != LANE_HOLD || row->key.type == ROW_THREAD);
 		}
 		json_array_append_new(
-			list, json_pack("{so sI sI sI}", "name",
-		                        printable_json(catalog_thread_name(catalog, id)),
-		                        NUMBER("tid", catalog_thread(catalog, id)->tid),
-		                        NUMBER("start", life.from), NUMBER("end", life.to)));
+			list,
+			json_pack("{ss ss ss ss ss sb sb so*}", "name", look->name, "verb",
+		                  kind < STATE_UNKNOWN ? describe_state(kind) : "", "title",
+		                  look->title, "brief", look->brief, "colour", look->colour,
+		                  "waiting", lane_is_waiting(kind), "used", used, "waiters",
+		                  used && lane_is_waiting(kind) ? waiters_json(zoom, kind) : NULL));
 	}
 	return list;
 }
 
-static json_t *processes_json(const struct catalog *catalog)
+static json_t *tick_maps_json(const struct timeline *timeline, struct names *names)
 {
 	json_t *list = json_array();
 
-	for (uint32_t id = 0; id < catalog_size(catalog, TABLE_PROCESS); id++) {
-		const struct process_entry *process = catalog_process(catalog, id);
-		json_array_append_new(list,
-		                      json_pack("{so sI}", "name", printable_json(process->name),
-		                                NUMBER("pid", process->pid)));
-	}
-	return list;
-}
-
-static json_t *gil_json(const struct timeline *timeline, uint32_t id)
-{
-	const struct resource_entry *gil = catalog_resource(trace_catalog(timeline->trace), id);
-	const GArray *points = g_array_index(timeline->tick_axes, struct tick_axis, id).points;
-	const GArray *figures = timeline->analysis->gils;
-	json_t *ticks = json_array();
-
-	for (guint i = 0; timeline->loaded && points && i < points->len; i++) {
-		const struct tick_point *point = &g_array_index(points, struct tick_point, i);
-		json_array_append_new(
-			ticks, json_pack("[II]", (json_int_t)point->time, (json_int_t)point->tick));
-	}
-	uint32_t interval =
-		id < figures->len ? g_array_index(figures, struct gil_figures, id).interval_us : 0;
-	return json_pack("{sI so sb sI so}", NUMBER("process", gil->process), "python",
-	                 printable_json(gil->python), "subinterpreter",
-	                 gil->flags & GIL_SUBINTERPRETER, NUMBER("intervalUs", interval), "ticks",
-	                 ticks);
-}
-
-static json_t *windows_json(const GArray *windows)
-{
-	json_t *list = json_array();
-
-	for (guint i = 0; i < windows->len; i++) {
-		struct window window = g_array_index(windows, struct window, i);
-		json_array_append_new(
-			list, json_pack("[II]", (json_int_t)window.from, (json_int_t)window.to));
+	for (guint gil = 0; timeline->loaded && gil < timeline->tick_maps->len; gil++) {
+		const GArray *points =
+			g_array_index(timeline->tick_maps, struct tick_map, gil).points;
+		if (!points)
+			continue;
+		json_t *times = json_array(), *ticks = json_array();
+		for (guint i = 0; i < points->len; i++) {
+			const struct tick_point *point =
+				&g_array_index(points, struct tick_point, i);
+			json_array_append_new(times, json_integer((json_int_t)point->time));
+			json_array_append_new(ticks, json_integer((json_int_t)point->tick));
+		}
+		json_array_append_new(list, json_pack("{sI so so}",
+		                                      NUMBER("gil", names_resource(names, gil)),
+		                                      "times", times, "ticks", ticks));
 	}
 	return list;
 }
@@ -168,33 +164,58 @@ static json_t *cpus_json(const struct catalog *catalog)
 	return list;
 }
 
-json_t *model_json(const struct timeline *timeline, json_t *names)
+static json_t *notes_json(const struct timeline *timeline)
 {
-	const struct catalog *catalog = trace_catalog(timeline->trace);
-	const struct trace_info *info = trace_info(timeline->trace);
-	g_autofree char *command = command_text(catalog);
-	json_t *gils = json_array(), *notes = json_array(), *figures = json_null();
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_auto(GStrv) gaps = phrase_gaps(timeline->analysis, trace_info(timeline->trace));
+	g_autofree char *no_gil = phrase_no_gil(timeline->analysis);
+	json_t *list = json_array();
 
-	for (uint32_t id = 0; id < timeline->tick_axes->len; id++)
-		json_array_append_new(gils, gil_json(timeline, id));
-	if (timeline->loaded) {
-		g_auto(GStrv) gaps = phrase_gaps(timeline->analysis, info);
-		g_autofree char *no_gil = phrase_no_gil(timeline->analysis);
-		if (no_gil)
-			json_array_append_new(notes, printable_json(no_gil));
-		for (char **gap = gaps; *gap; gap++)
-			json_array_append_new(notes, printable_json(*gap));
-		figures = figures_json(timeline->analysis, timeline->caused, names);
+	g_strv_builder_addv(builder, (const char **)gaps);
+	add_picture_notes(timeline->gathered.zoom, builder);
+	if (no_gil)
+		g_strv_builder_add(builder, no_gil);
+	g_auto(GStrv) notes = g_strv_builder_end(builder);
+	for (char **note = notes; *note; note++)
+		json_array_append_new(list, printable_json(*note));
+	return list;
+}
+
+/* [time, milliseconds since midnight where the program ran] at the start and after each jump. */
+static json_t *wall_clock_json(const struct catalog *catalog)
+{
+	const json_t *jumps = json_object_get(catalog_facts(catalog), "wall_clock");
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < json_array_size(jumps); i++) {
+		json_t *jump = json_array_get(jumps, i);
+		double seconds = json_number_value(json_object_get(jump, "unix_ns")) / NS_PER_S +
+		                 json_number_value(json_object_get(jump, "utc_offset_s"));
+		json_array_append_new(
+			list,
+			json_pack("[If]", json_integer_value(json_object_get(jump, "time_ns")),
+		                  fmod(seconds, 24 * 3600) * 1000));
 	}
-	return json_pack("{so so sI sI sI sb sf so so so so so so so so so so}", "title",
-	                 printable_json(timeline->title), "command", printable_json(command),
-	                 NUMBER("start", info->start), NUMBER("end", info->end),
-	                 NUMBER("events", info->events), "ticksOnly", info->ticks_only, "progress",
-	                 timeline_progress(timeline), "processes", processes_json(catalog), "gils",
-	                 gils, "threads", threads_json(timeline), "cpus", cpus_json(catalog),
-	                 "cpuGaps", windows_json(timeline->cpu_gaps), "rows",
-	                 rows_json(timeline->summary), "laneKinds",
-	                 lane_kinds_json(timeline->summary), "waiters",
-	                 waiters_json(timeline->summary, timeline_extent(timeline, 0)), "notes",
-	                 notes, "figures", figures);
+	return list;
+}
+
+json_t *model_json(const struct timeline *timeline, struct names *names)
+{
+	const struct zoom *zoom = timeline->gathered.zoom;
+	const struct trace_info *info = trace_info(timeline->trace);
+	g_autofree char *command = command_text(zoom->catalog);
+
+	return json_pack(
+		"{so so sI sI sI sI ss sf so so so so so so so so}", "title",
+		printable_json(timeline->title), "command", printable_json(command),
+		NUMBER("start", info->start), NUMBER("end", info->end),
+		NUMBER("events", info->events), NUMBER("threadsDropped", zoom->threads_dropped),
+		"unit", axis_name(axis_of_trace(timeline->trace)), "progress",
+		timeline_progress(timeline), "wallClock", wall_clock_json(zoom->catalog),
+		"tickMaps", tick_maps_json(timeline, names), "cpus", cpus_json(zoom->catalog),
+		"usedCpus", used_cpus_json(zoom), "rows", rows_json(timeline, names), "lanes",
+		lanes_json(zoom), "notes", timeline->loaded ? notes_json(timeline) : json_array(),
+		"figures",
+		timeline->loaded ? figures_json(timeline->analysis, &timeline->gathered, names)
+				 : json_null());
 }

@@ -4,4 +4,4 @@
 #include "output/view/timeline.h"
 
 /* While the timeline loads, the model has the rows met so far and no figures. */
-json_t *model_json(const struct timeline *timeline, json_t *names);
+json_t *model_json(const struct timeline *timeline, struct names *names);

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "output/view/assets.h"
 #include "output/view/model.h"
-#include "output/view/names.h"
 
 /* A block takes about 12 bytes of the page. A share of the limit is tried until the page fits. */
 enum {
@@ -85,71 +84,79 @@ GString *page_served(void)
 	return page_create(NULL);
 }
 
+/* The page's data as it grows. */
+struct contents {
+	struct timeline *timeline;
+	struct names *names;
+	json_t *tiles;
+};
+
 /* Returns whether the summary leaves detail out. */
-static bool add_summary(json_t *tiles, struct timeline *timeline, uint32_t axis, size_t budget,
-                        json_t *names)
+static bool add_summary(struct contents *contents, uint32_t gil, size_t budget)
 {
-	struct zoom *zoom = timeline_summary(timeline, axis);
-	struct tile_request request = { .axis = axis, .window = timeline_extent(timeline, axis) };
+	struct axis axis = timeline_axis(contents->timeline, gil);
+	struct zoom *zoom = timeline_summary(contents->timeline, axis);
+	struct tile_request request = { .axis = axis, .window = zoom->window };
 
 	while (zoom->blocks > budget && zoom->cell <= request.window.to)
 		zoom_coarsen(zoom);
-	json_array_append_new(tiles,
-	                      tile_json(zoom, &request, trace_catalog(timeline->trace), names));
+	json_array_append_new(contents->tiles, tile_json(zoom, zoom, &request, contents->names));
 	return zoom->merged;
 }
 
-static void add_tick_summaries(json_t *tiles, struct timeline *timeline, size_t budget,
-                               json_t *names)
+static void add_tick_summaries(struct contents *contents, const json_t *maps, size_t budget)
 {
-	g_autoptr(GArray) axes = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-
-	for (uint32_t gil = 1; gil < timeline->tick_axes->len; gil++)
-		if (timeline_extent(timeline, gil).to)
-			g_array_append_val(axes, gil);
-	for (guint i = 0; i < axes->len; i++)
-		add_summary(tiles, timeline, g_array_index(axes, uint32_t, i), budget / axes->len,
-		            names);
+	for (size_t i = 0; i < json_array_size(maps); i++)
+		add_summary(contents,
+		            json_integer_value(json_object_get(json_array_get(maps, i), "gil")),
+		            budget / json_array_size(maps));
 }
 
 /* Each stall and as long again on both sides. The worst may use half of what is left. */
-static void add_stalls(json_t *tiles, struct timeline *timeline, size_t budget, json_t *names)
+static void add_stalls(struct contents *contents, const json_t *stalls, size_t budget)
 {
-	const GArray *stalls = timeline->analysis->stalls;
+	const struct zoom *summary = contents->timeline->gathered.zoom;
 
-	for (guint i = 0; i < stalls->len; i++) {
-		const struct stall *stall = &g_array_index(stalls, struct stall, i);
+	for (size_t i = 0; i < json_array_size(stalls); i++) {
+		uint64_t start =
+			json_integer_value(json_object_get(json_array_get(stalls, i), "start"));
+		uint64_t end =
+			json_integer_value(json_object_get(json_array_get(stalls, i), "end"));
 		struct tile_request request = {
-			.window = { stall->start - MIN(stall->start, stall->wait_ns),
-			            stall->start + 2 * stall->wait_ns },
+			.axis = timeline_axis(contents->timeline, 0),
+			.window = { start - MIN(start, end - start), 2 * end - start },
 		};
-		size_t allowed = budget / MIN(stalls->len - i, 2);
-		g_autoptr(zoom_t) zoom = timeline_replay(timeline, &request, allowed);
+		size_t allowed = budget / MIN(json_array_size(stalls) - i, 2);
+		g_autoptr(zoom_t) zoom = timeline_replay(contents->timeline, &request, allowed);
 		/* Once the rest of the budget is no finer than the summary, replays are wasted. */
-		if (zoom->merged && zoom->cell >= timeline->summary->cell)
+		if (zoom->merged && zoom->cell >= summary->cell)
 			break;
-		json_array_append_new(
-			tiles, tile_json(zoom, &request, trace_catalog(timeline->trace), names));
+		json_array_append_new(contents->tiles,
+		                      tile_json(zoom, summary, &request, contents->names));
 		budget -= MIN(budget, zoom->blocks);
 	}
 }
 
 GString *page_offline(struct timeline *timeline, GError **error)
 {
-	g_autoptr(json_t) model_names = names_create();
-	g_autoptr(json_t) model = model_json(timeline, model_names);
+	/* A page that is far too large is not tried again with only a little less. */
+	for (size_t share = 1; share <= SMALLEST_SHARE;) {
+		g_autoptr(names_t) names = names_create(timeline->analysis);
+		struct contents contents = { timeline, names, json_array() };
+		json_t *model = model_json(timeline, names);
+		g_autoptr(json_t) data = json_pack("{so so sO}", "model", model, "tiles",
+		                                   contents.tiles, "names", names->json);
 
-	for (size_t share = 1; share <= SMALLEST_SHARE; share *= 2) {
-		json_t *tiles = json_array(), *names = json_deep_copy(model_names);
-		g_autoptr(json_t) data =
-			json_pack("{sO so so}", "model", model, "tiles", tiles, "names", names);
-
-		if (add_summary(tiles, timeline, 0, SUMMARY_BLOCKS / share, names))
-			add_stalls(tiles, timeline, DETAIL_BLOCKS / share, names);
-		add_tick_summaries(tiles, timeline, TICK_BLOCKS / share, names);
+		if (add_summary(&contents, 0, SUMMARY_BLOCKS / share))
+			add_stalls(&contents,
+			           json_object_get(json_object_get(model, "figures"), "stalls"),
+			           DETAIL_BLOCKS / share);
+		add_tick_summaries(&contents, json_object_get(model, "tickMaps"),
+		                   TICK_BLOCKS / share);
 		GString *page = page_create(data);
 		if (page->len <= PAGE_LIMIT)
 			return page;
+		share *= page->len / PAGE_LIMIT + 1;
 		g_string_free(page, TRUE);
 	}
 	g_set_error(error, TREADLE_ERROR, ERROR_FAILED,

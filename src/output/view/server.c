@@ -10,9 +10,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "output/view/figures.h"
 #include "output/view/model.h"
-#include "output/view/names.h"
 #include "output/view/page.h"
 
 enum {
@@ -98,22 +96,23 @@ static bool read_window(struct evkeyvalq *query, struct window *window)
 	       window->from < window->to;
 }
 
-/* "1.2_1.3": a GIL and a thread for each row. */
+/* "t2_r1": the key of each row. */
 static bool read_rows(const char *text, GArray *rows)
 {
-	g_auto(GStrv) words = g_strsplit_set(text ?: "", "._", 2 * MAX_TILE_ROWS);
+	g_auto(GStrv) words = g_strsplit(text ?: "", "_", MAX_TILE_ROWS);
+	const char *letters = ROW_LETTERS;
 
-	for (char **word = words; *word; word += 2) {
-		uint64_t gil, thread;
-		if (!read_number(word[0], UINT32_MAX, &gil) ||
-		    !read_number(word[1], UINT32_MAX, &thread))
+	for (char **word = words; *word; word++) {
+		const char *letter = **word ? strchr(letters, **word) : NULL;
+		uint64_t id;
+		if (!letter || !read_number(*word + 1, UINT32_MAX, &id))
 			return false;
-		g_array_append_val(rows, ((struct row_key){ gil, thread }));
+		g_array_append_val(rows, ((struct row_key){ letter - letters, id }));
 	}
 	return true;
 }
 
-static json_t *answer_tile(struct timeline *timeline, struct evkeyvalq *query, json_t *names)
+static json_t *answer_tile(struct timeline *timeline, struct evkeyvalq *query, struct names *names)
 {
 	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct row_key));
 	struct tile_request request = { .rows = rows };
@@ -124,16 +123,16 @@ static json_t *answer_tile(struct timeline *timeline, struct evkeyvalq *query, j
 	    !read_number(evhttp_find_header(query, "axis"), UINT32_MAX, &axis) ||
 	    !read_rows(evhttp_find_header(query, "rows"), rows))
 		return NULL;
-	if (axis && !(timeline->loaded && timeline_extent(timeline, axis).to))
+	request.axis = timeline_axis(timeline, axis);
+	if (axis && !(timeline->loaded && timeline_extent(timeline, request.axis).to))
 		return NULL;
-	request.axis = axis;
 	request.hasty = !g_strcmp0(evhttp_find_header(query, "hasty"), "true");
 	request.cell =
 		MAX(request.cell, (request.window.to - request.window.from) / MAX_TILE_CELLS);
 	return timeline_tile(timeline, &request, names);
 }
 
-static json_t *answer_range(struct timeline *timeline, struct evkeyvalq *query, json_t *names)
+static json_t *answer_range(struct timeline *timeline, struct evkeyvalq *query, struct names *names)
 {
 	struct window window;
 
@@ -142,7 +141,7 @@ static json_t *answer_range(struct timeline *timeline, struct evkeyvalq *query, 
 	return figures_of_range(timeline->trace, window, names);
 }
 
-static json_t *answer_model(struct timeline *timeline, struct evkeyvalq *query, json_t *names)
+static json_t *answer_model(struct timeline *timeline, struct evkeyvalq *query, struct names *names)
 {
 	return model_json(timeline, names);
 }
@@ -152,7 +151,7 @@ static void serve_data(struct view_server *server, struct evhttp_request *reques
 	static const struct {
 		const char *name;
 		json_t *(*answer)(struct timeline *timeline, struct evkeyvalq *query,
-		                  json_t *names);
+		                  struct names *names);
 	} routes[] = { { "model", answer_model },
 		       { "tile", answer_tile },
 		       { "range", answer_range } };
@@ -163,14 +162,14 @@ static void serve_data(struct view_server *server, struct evhttp_request *reques
 		struct evkeyvalq query;
 		evhttp_parse_query_str(
 			evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)) ?: "", &query);
-		g_autoptr(json_t) names = names_create();
+		g_autoptr(names_t) names = names_create(server->timeline->analysis);
 		g_autoptr(json_t) value = routes[i].answer(server->timeline, &query, names);
 		evhttp_clear_headers(&query);
 		if (!value) {
 			reply_text(request, HTTP_BADREQUEST, "That is no part of this trace.");
 			return;
 		}
-		g_autoptr(json_t) body = json_pack("{sO sO}", "value", value, "names", names);
+		g_autoptr(json_t) body = json_pack("{sO sO}", "value", value, "names", names->json);
 		json_dump_callback(body, append_output, request, JSON_COMPACT);
 		reply(request, HTTP_OK, "application/json");
 		return;
@@ -178,20 +177,28 @@ static void serve_data(struct view_server *server, struct evhttp_request *reques
 	reply_text(request, HTTP_NOTFOUND, "There is no such page.");
 }
 
+static void redirect(const struct view_server *server, struct evhttp_request *request)
+{
+	evhttp_add_header(evhttp_request_get_output_headers(request), "Location", server->prefix);
+	reply_text(request, HTTP_FOUND, "");
+}
+
 static void serve(struct evhttp_request *request, void *context)
 {
 	struct view_server *server = context;
 	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
+	/* An address that was copied by hand often lacks its last slash. */
+	g_autofree char *folder = g_strconcat(path, "/", NULL);
 	bool ours = names_this_server(server, request);
 
-	if (ours && server->launching && has_prefix(path, server->launch_prefix)) {
+	if (ours && server->launching && has_prefix(folder, server->launch_prefix)) {
 		server->launching = false;
-		evhttp_add_header(evhttp_request_get_output_headers(request), "Location",
-		                  server->prefix);
-		reply_text(request, HTTP_FOUND, "");
-	} else if (!ours || !has_prefix(path, server->prefix)) {
+		redirect(server, request);
+	} else if (!ours || !has_prefix(folder, server->prefix)) {
 		reply_text(request, HTTP_REFUSED,
 		           "Open the whole address that treadle view printed.");
+	} else if (strlen(path) < PREFIX_LENGTH) {
+		redirect(server, request);
 	} else if (path[PREFIX_LENGTH]) {
 		serve_data(server, request, path + PREFIX_LENGTH);
 	} else {

@@ -5,19 +5,20 @@
 #pragma once
 
 #include "analysis/summary/zoom.h"
-
-struct row_key {
-	uint32_t gil, thread;
-};
+#include "output/view/names.h"
 
 struct tile_request {
-	uint32_t axis; /* 0 for the trace's own, else the GIL whose ticks are wanted */
+	struct axis axis;
 	struct window window;
 	uint64_t cell;
 	bool hasty;         /* the view is moving, so a coarse answer beats a slow one */
 	const GArray *rows; /* of row_key; NULL for all */
 };
 
-/* Adds the stacks that the tile uses to `names`. */
-json_t *tile_json(const struct zoom *zoom, const struct tile_request *request,
-                  const struct catalog *catalog, json_t *names);
+/* A row's key is its type's letter and its id: "t12". */
+#define ROW_LETTERS "gtrc"
+struct label row_key_text(struct row_key key);
+
+/* `whole` gives the lanes that only a whole replay has; it may be `zoom` itself. */
+json_t *tile_json(const struct zoom *zoom, const struct zoom *whole,
+                  const struct tile_request *request, struct names *names);
