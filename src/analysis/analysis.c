@@ -270,6 +270,18 @@ static void track_until(struct analysis *analysis, const struct event *end)
 	state->tracked = end;
 }
 
+static void count_start(const struct analysis *analysis, struct thread_figures *thread,
+                        uint64_t time)
+{
+	if (thread->ended && thread->end < analysis->start) {
+		thread->start = time;
+	} else if (thread->ended) {
+		thread->absent_ns += time - thread->end;
+		thread->successors++;
+	}
+	thread->ended = false;
+}
+
 /* Everything but takes and drops. Events before the window only set the scene. */
 static void count_other(struct analysis *analysis, const struct event *event, uint32_t gil_id,
                         bool inside)
@@ -300,6 +312,9 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
 	case EVENT_RESOURCE_END:
 		GIL_NOTES(gil_id)->ended = true;
 		gil->end = event->time;
+		break;
+	case EVENT_THREAD_START:
+		count_start(analysis, thread, event->time);
 		break;
 	case EVENT_THREAD_END:
 		thread->ended = true;
@@ -442,7 +457,7 @@ static void finish_thread(struct analysis *analysis, uint32_t id)
 	histogram_deinit(&foreign->holds);
 	histogram_deinit(&foreign->waits);
 	thread->seen &= narrow(analysis, thread->ended, &thread->start, &thread->end) && id;
-	thread_time_settle(&thread->time, thread->end - thread->start);
+	thread_time_settle(&thread->time, thread_life(thread));
 	for (guint i = 0; i < gaps->len; i++) {
 		const struct span *gap = &g_array_index(gaps, struct span, i);
 		uint64_t start = MAX(gap->start, thread->start), end = MIN(gap->end, thread->end);

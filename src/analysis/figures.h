@@ -34,6 +34,10 @@ struct thread_figures {
 	bool has_cpu_time, has_runqueue, has_switches;
 	uint32_t gil; /* the first that it used; 0 for a thread that runs no Python */
 	uint64_t start, end;
+	/* Of an id that brief threads share (trace/folding.h): how many more had it, and the gaps.
+	 */
+	uint32_t successors;
+	uint64_t absent_ns;
 	uint64_t takes, requested_drops, ticks;
 	uint64_t last_drop;
 	uint64_t low_cpus; /* the first 64 of `cpus` as bits, which saves a search at each take */
@@ -50,10 +54,15 @@ struct thread_figures {
 	uint64_t sampled_ns;     /* the running time that samples stand for */
 };
 
+static inline uint64_t thread_life(const struct thread_figures *thread)
+{
+	return thread->end - thread->start - MIN(thread->absent_ns, thread->end - thread->start);
+}
+
 /* Neither holding nor waiting. */
 static inline uint64_t thread_released_ns(const struct thread_figures *thread)
 {
-	uint64_t life = thread->end - thread->start;
+	uint64_t life = thread_life(thread);
 	return life - MIN(life, thread->holds.sum + thread->waits.sum + thread->lost_ns);
 }
 

@@ -9,7 +9,7 @@ bool thread_is_helper(const struct analysis *analysis, uint32_t id)
 	const struct thread_figures *thread = THREAD(id);
 
 	return !thread->gil && thread->ended && catalog_is_main_thread(analysis->catalog, id) &&
-	       thread->end - thread->start < (analysis->end - analysis->start) / 10;
+	       thread_life(thread) < (analysis->end - analysis->start) / 10;
 }
 
 static uint64_t occupied_ns(const struct thread_pool *pool)
@@ -55,8 +55,8 @@ GPtrArray *thread_pools(const struct analysis *analysis)
 		struct sum *process = sums_at(
 			processes, SUM_KEY(pool->first, catalog_thread(catalog, id)->process));
 		pool->processes += !process->count++;
-		pool->threads++;
-		pool->life_ns += THREAD(id)->end - THREAD(id)->start;
+		pool->threads += 1 + THREAD(id)->successors;
+		pool->life_ns += thread_life(THREAD(id));
 		thread_time_add(&pool->time, &THREAD(id)->time);
 	}
 	for (guint i = 0; i < pools->len; i++) {

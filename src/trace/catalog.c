@@ -200,6 +200,14 @@ void catalog_release(struct catalog *catalog, enum catalog_table table, uint32_t
 	}
 }
 
+void catalog_swap_table(struct catalog *a, struct catalog *b, enum catalog_table table)
+{
+	struct table first = a->tables[table];
+
+	a->tables[table] = b->tables[table];
+	b->tables[table] = first;
+}
+
 json_t *catalog_facts(const struct catalog *catalog)
 {
 	return catalog->facts;

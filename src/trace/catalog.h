@@ -100,6 +100,7 @@ void catalog_replace(struct catalog *catalog, enum catalog_table table, uint32_t
                      const void *entry);
 /* Lets catalog_add() reuse the id of a process, GIL or thread that no kept event names. */
 void catalog_release(struct catalog *catalog, enum catalog_table table, uint32_t id);
+void catalog_swap_table(struct catalog *a, struct catalog *b, enum catalog_table table);
 
 /* A JSON object about the whole recording; docs/trace-format.md lists its keys. */
 json_t *catalog_facts(const struct catalog *catalog);

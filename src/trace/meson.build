@@ -4,6 +4,7 @@ sources += files(
   'encoder.c',
   'event.c',
   'flight.c',
+  'folding.c',
   'format.c',
   'gil_line.c',
   'gil_log.c',

@@ -7,6 +7,7 @@
 #include <zstd.h>
 
 #include "base/error.h"
+#include "trace/folding.h"
 #include "trace/format.h"
 #include "trace/gil_log.h"
 
@@ -38,6 +39,7 @@ struct trace {
 	struct cursor operands;
 	uint64_t time, thread, resource; /* of the last event */
 	uint64_t value_limits[VALUE_TEXT + 1];
+	uint32_t *folded_ids; /* by the file's thread ids; NULL while those are used */
 	struct event batch[BATCH];
 };
 
@@ -192,7 +194,7 @@ static void check_references(struct trace *trace)
 	limits[VALUE_TEXT] = catalog_size(trace->catalog, TABLE_TEXT);
 }
 
-struct trace *trace_open(const char *path, GError **error)
+struct trace *trace_open_unfolded(const char *path, GError **error)
 {
 	struct file_header header;
 	int fd = open_trace_file(path, &header, error);
@@ -224,13 +226,33 @@ struct trace *trace_open(const char *path, GError **error)
 		return NULL;
 	}
 	check_references(trace);
+	/* They have held the whole catalog, and from now on hold one chunk of events. */
+	g_free(g_byte_array_steal(trace->stored, NULL));
+	g_free(g_byte_array_steal(trace->raw, NULL));
 	trace->info.ticks_only = catalog_counts_ticks(trace->catalog);
 	trace_seek(trace, 0);
 	return g_steal_pointer(&trace);
 }
 
+struct trace *trace_open(const char *path, GError **error)
+{
+	struct trace *trace = trace_open_unfolded(path, error);
+	const struct event *events;
+
+	if (!trace || catalog_size(trace->catalog, TABLE_THREAD) <= FOLD_ABOVE_THREADS)
+		return trace;
+
+	struct folding *folding = folding_create(trace->catalog);
+	for (size_t count; (count = trace_read(trace, &events));)
+		folding_feed(folding, events, count);
+	trace->folded_ids = folding_finish(folding);
+	trace_seek(trace, 0);
+	return trace;
+}
+
 void trace_close(struct trace *trace)
 {
+	g_free(trace->folded_ids);
 	close(trace->fd);
 	catalog_destroy(trace->catalog);
 	g_array_unref(trace->chunks);
@@ -284,7 +306,7 @@ static ssize_t decode(struct trace *trace, size_t count)
 	const struct chunk_header *header = &trace->chunk->header;
 	const uint8_t *ops = trace->raw->data + trace->index;
 	const uint8_t *low = ops + header->count, *middle = low + header->count;
-	uint32_t threads = catalog_size(trace->catalog, TABLE_THREAD);
+	uint32_t threads = trace->value_limits[VALUE_THREAD];
 	uint32_t resources = catalog_size(trace->catalog, TABLE_RESOURCE);
 	struct event *restrict out = trace->batch;
 	struct cursor operands = trace->operands;
@@ -385,6 +407,12 @@ size_t trace_read(struct trace *trace, const struct event **events)
 			trace->time = trace->chunk->header.end;
 			trace->chunk = NULL;
 		}
+	}
+	for (struct event *event = trace->batch; trace->folded_ids && event < trace->batch + count;
+	     event++) {
+		event->thread = trace->folded_ids[event->thread];
+		if (event_traits[event->kind].value == VALUE_THREAD)
+			event->value = trace->folded_ids[event->value];
 	}
 	return count;
 }

@@ -18,8 +18,10 @@ struct trace_info {
 
 struct trace;
 
-/* Opens a trace or a gil-log. */
+/* Opens a trace or a gil-log. Very many brief threads come to share ids, as folding.h says. */
 struct trace *trace_open(const char *path, GError **error);
+/* For a reader that must give every thread its own name and tid. */
+struct trace *trace_open_unfolded(const char *path, GError **error);
 void trace_close(struct trace *trace);
 
 struct catalog *trace_catalog(const struct trace *trace);

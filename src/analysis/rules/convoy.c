@@ -215,7 +215,7 @@ static void find_convoy(struct analysis *analysis, void *state)
 
 		end_phase(victim);
 		if (victim->all.waits >= CONVOY_WAITS &&
-		    victim->sum.total >= MIN(CONVOY_TIME, (thread->end - thread->start) / 50) &&
+		    victim->sum.total >= MIN(CONVOY_TIME, thread_life(thread) / 50) &&
 		    sum_add(&all, victim->sum.total))
 			worst = victim;
 	}

@@ -205,8 +205,7 @@ static bool may_come_to_help(struct analysis *analysis, const struct signs *sign
 		       (own && passes_through(catalog, own->stack, site_at(analysis, wait->stack)));
 	/* A main thread that mostly sleeps or joins only keeps the program alive. */
 	if (catalog_is_main_thread(catalog, id))
-		return wait->weight < STUCK_WAIT ||
-		       thread->time.idle_ns < (thread->end - thread->start) / 2;
+		return wait->weight < STUCK_WAIT || thread->time.idle_ns < thread_life(thread) / 2;
 	return thread->gil || own;
 }
 

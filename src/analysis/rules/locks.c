@@ -203,7 +203,7 @@ static void complete_objects(struct analysis *analysis, const struct signs *sign
 		const uint32_t *ids = ((struct sum *)waiters->pdata[i])->key.ids;
 		struct object *object = signs->by_number->pdata[ids[0]];
 		const struct thread_figures *thread = THREAD_FIGURES(ids[1]);
-		uint64_t life = thread->end - thread->start;
+		uint64_t life = thread_life(thread);
 
 		object->threads++;
 		object->threads_ns +=

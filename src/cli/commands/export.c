@@ -204,7 +204,9 @@ static bool write_output(const struct format *format, struct export_job *job, GE
 
 static bool export(const struct format *format, const char *path, GError **error)
 {
-	g_autoptr(trace_t) trace = trace_open(path, error);
+	g_autoptr(trace_t) trace = (format->write == export_jsonl || format->write == export_gil_log
+	                                    ? trace_open_unfolded
+	                                    : trace_open)(path, error);
 	if (!trace || !cli_check_threads(trace, path, chosen.threads, error))
 		return false;
 	struct export_job job = { .trace = trace,

@@ -7,6 +7,7 @@
 #include "cli/placement.h"
 #include "cli/target.h"
 #include "output/report/text.h"
+#include "trace/folding.h"
 #include "trace/writer.h"
 
 /* At most this much is missing from the trace of a recorder that is killed. */
@@ -41,8 +42,8 @@ struct recording {
 	struct catalog *catalog;
 	struct writer *writer;
 	struct encoder *encoder;
-	struct analysis
-		*analysis; /* kept up as events come, so that the summary is ready at once */
+	/* Kept up as events come, so that the summary is ready at once. NULL once given up. */
+	struct analysis *analysis;
 };
 
 static void take_events(void *context, const struct event *events, size_t count)
@@ -50,7 +51,11 @@ static void take_events(void *context, const struct event *events, size_t count)
 	struct recording *recording = context;
 
 	encoder_add(recording->encoder, events, count);
-	analysis_feed(recording->analysis, events, count);
+	/* It grows with each thread, and only a reader of the finished trace can fold them. */
+	if (catalog_size(recording->catalog, TABLE_THREAD) > FOLD_ABOVE_THREADS)
+		g_clear_pointer(&recording->analysis, analysis_destroy);
+	if (recording->analysis)
+		analysis_feed(recording->analysis, events, count);
 }
 
 /* The first of trace.treadle, trace-2.treadle and so on that is free. */
@@ -97,10 +102,12 @@ static void summarise(struct recording *recording, const char *path, uint64_t en
 	bool plain = !path[strspn(path, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+")];
 	g_autofree char *word = plain ? g_strdup(path) : g_shell_quote(path);
 
-	analysis_finish(recording->analysis, end);
-	fputc('\n', stderr);
-	report_summary(&terminal, recording->analysis,
-	               &(struct trace_info){ .end = end, .finished = true });
+	if (recording->analysis) {
+		analysis_finish(recording->analysis, end);
+		fputc('\n', stderr);
+		report_summary(&terminal, recording->analysis,
+		               &(struct trace_info){ .end = end, .finished = true });
+	}
 	cli_say("the trace is saved. Next:\ntreadle report %s%s", *path == '-' ? "./" : "", word);
 }
 
@@ -134,7 +141,7 @@ static int record_to(struct target *target, FILE *file, const char *path, uint64
 	else if (started && !recording.kept)
 		cli_say("nothing is recorded; the program goes on");
 
-	analysis_destroy(recording.analysis);
+	g_clear_pointer(&recording.analysis, analysis_destroy);
 	encoder_destroy(recording.encoder);
 	catalog_destroy(recording.catalog);
 	return status;

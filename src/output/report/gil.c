@@ -171,7 +171,7 @@ static bool runs_python(const struct thread_figures *thread)
 static void add_time_row(const struct report *report, struct terminal_table *table,
                          const char *name, const struct thread_figures *thread)
 {
-	uint64_t life = thread->end - thread->start;
+	uint64_t life = thread_life(thread);
 
 	terminal_table_add(table, CELLS(name, report_amount(report, thread->holds.sum).text,
 	                                format_share(thread->holds.sum, life).text,

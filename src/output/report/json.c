@@ -124,11 +124,12 @@ static json_t *thread_json(const struct subject *c, uint32_t id)
 	set(object, "requested_drops", number_if(!c->info->ticks_only, thread->requested_drops));
 	set(object, "ticks", number_if(c->info->has_ticks, thread->ticks));
 	set_time(c, object, "start", thread->start);
-	set_time(c, object, "duration", thread->end - thread->start);
+	set_time(c, object, "duration", thread_life(thread));
 	set_time(c, object, "released", thread_released_ns(thread));
 	set_spans(c, object, &thread->holds, &thread->waits);
 	set_cpu_figures(c, object, thread);
 	set(object, "time", c->info->ticks_only ? json_null() : time_json(&thread->time));
+	set(object, "threads", json_count(1 + thread->successors));
 	set(object, "idle_ns", number_if(!c->info->ticks_only, thread->time.idle_ns));
 	set(object, "sampled", json_boolean(thread->time.sampled));
 	return object;

@@ -27,8 +27,8 @@ static void list_threads(struct report *report)
 	for (uint32_t id = 1; id < report->analysis->threads->len; id++) {
 		if (!THREAD(id)->seen || !analysis_counts_thread(report->analysis, id))
 			continue;
-		uint64_t life = THREAD(id)->end - THREAD(id)->start;
-		report->thread_count++;
+		uint64_t life = thread_life(THREAD(id));
+		report->thread_count += 1 + THREAD(id)->successors;
 		report->occupied_ns += life - MIN(life, THREAD(id)->time.idle_ns);
 		thread_time_add(&report->time, &THREAD(id)->time);
 		if (thread_is_helper(report->analysis, id) &&

@@ -144,7 +144,7 @@ char *phrase_all_clear(const struct analysis *analysis, const struct trace_info 
 		const struct thread_figures *thread =
 			&g_array_index(analysis->threads, struct thread_figures, id);
 		if (thread->seen && analysis_counts_thread(analysis, id)) {
-			life += thread->end - thread->start;
+			life += thread_life(thread);
 			unknown += thread->time.ns[STATE_UNKNOWN];
 		}
 	}
