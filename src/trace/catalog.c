@@ -19,9 +19,9 @@ static const struct schema {
 	int numbers, strings;
 	uint32_t limit;
 } schemas[TABLE_COUNT] = {
-	[TABLE_PROCESS] = { 2, 2, 1 << 20 }, [TABLE_RESOURCE] = { 2, 2, 1 << 20 },
-	[TABLE_THREAD] = { 2, 2, 1 << 22 },  [TABLE_FRAME] = { 2, 3, 1 << 18 },
-	[TABLE_STACK] = { 2, 0, 1 << 21 },   [TABLE_TEXT] = { 0, 1, 1 << 16 },
+	[TABLE_PROCESS] = { 2, 2, 1 << 20 },    [TABLE_RESOURCE] = { 2, 2, 1 << 20 },
+	[TABLE_THREAD] = { 2, 2, 1 << 22 },     [TABLE_FRAME] = { 2, 3, 1 << 18 },
+	[TABLE_STACK] = { 2, 0, STACK_PLACES }, [TABLE_TEXT] = { 0, 1, 1 << 16 },
 };
 
 struct table {
@@ -33,6 +33,8 @@ struct table {
 
 struct catalog {
 	struct table tables[TABLE_COUNT];
+	struct stack_table stacks; /* in place of that table's rows */
+	uint32_t oldest;           /* on the clock of the stacks */
 	json_t *facts;
 	uint32_t undefined;
 };
@@ -104,6 +106,7 @@ struct catalog *catalog_create(void)
 		t->index = g_hash_table_new_full(row_hash, row_equal, row_free, NULL);
 		t->encoded = 1;
 	}
+	stack_table_init(&catalog->stacks);
 	catalog->facts = json_object();
 	return catalog;
 }
@@ -116,17 +119,21 @@ void catalog_destroy(struct catalog *catalog)
 		g_array_unref(t->released);
 		g_hash_table_unref(t->index);
 	}
+	stack_table_deinit(&catalog->stacks);
 	json_decref(catalog->facts);
 	g_free(catalog);
 }
 
 uint32_t catalog_size(const struct catalog *catalog, enum catalog_table table)
 {
-	return catalog->tables[table].rows->len;
+	return (table == TABLE_STACK ? catalog->stacks.places : catalog->tables[table].rows)->len;
 }
 
 const void *catalog_get(const struct catalog *catalog, enum catalog_table table, uint32_t id)
 {
+	if (table == TABLE_STACK)
+		return (const void *)stack_table_find(&catalog->stacks, id) ?: &blank;
+
 	GArray *rows = catalog->tables[table].rows;
 	const struct row *row = id < rows->len ? &g_array_index(rows, struct row, id) : &blank;
 	return schemas[table].numbers ? (const void *)row : row->strings;
@@ -149,8 +156,19 @@ static void set_row(struct table *t, uint32_t id, struct row row)
 		g_array_append_val(t->changed, id);
 }
 
+static uint32_t note_full(struct catalog *catalog)
+{
+	catalog_note(catalog, "The program had more threads or stacks than one trace holds, "
+	                      "so some are unnamed. Record for a shorter time.");
+	return 0;
+}
+
 uint32_t catalog_add(struct catalog *catalog, enum catalog_table table, const void *entry)
 {
+	if (table == TABLE_STACK)
+		return stack_table_intern(&catalog->stacks, *(const struct stack_entry *)entry)
+		               ?: note_full(catalog);
+
 	struct table *t = &catalog->tables[table];
 	uint32_t id = t->rows->len;
 
@@ -158,10 +176,7 @@ uint32_t catalog_add(struct catalog *catalog, enum catalog_table table, const vo
 		id = g_array_index(t->released, uint32_t, t->released->len - 1);
 		g_array_set_size(t->released, t->released->len - 1);
 	} else if (id >= schemas[table].limit) {
-		catalog_note(catalog,
-		             "The program had more threads or stacks than one trace holds, "
-		             "so some are unnamed. Record for a shorter time.");
-		return 0;
+		return note_full(catalog);
 	}
 	set_row(t, id, row_from_entry(table, entry));
 	return id;
@@ -169,6 +184,9 @@ uint32_t catalog_add(struct catalog *catalog, enum catalog_table table, const vo
 
 uint32_t catalog_intern(struct catalog *catalog, enum catalog_table table, const void *entry)
 {
+	if (table == TABLE_STACK)
+		return catalog_add(catalog, table, entry);
+
 	GHashTable *index = catalog->tables[table].index;
 	struct row row = row_from_entry(table, entry);
 	uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(index, &row));
@@ -208,6 +226,40 @@ void catalog_swap_table(struct catalog *a, struct catalog *b, enum catalog_table
 	b->tables[table] = first;
 }
 
+void catalog_set_age(struct catalog *catalog, uint32_t now, uint32_t oldest)
+{
+	catalog->stacks.clock = now + 1;
+	catalog->oldest = oldest + 1;
+}
+
+uint32_t catalog_use_stack(struct catalog *catalog, uint32_t stack)
+{
+	struct stack_place *place = stack_table_find(&catalog->stacks, stack);
+
+	if (place)
+		place->used_at = catalog->stacks.clock;
+	return place ? stack_place_of(stack) : 0;
+}
+
+void catalog_pin_stack(struct catalog *catalog, uint32_t stack, bool pinned)
+{
+	struct stack_place *place = stack_table_find(&catalog->stacks, stack);
+
+	/* A count that has reached its limit can no longer be trusted to come back to 0. */
+	if (place && place->pins < UINT16_MAX)
+		place->pins += pinned ? 1 : -1;
+}
+
+uint32_t catalog_stack_count(const struct catalog *catalog)
+{
+	return catalog->stacks.count;
+}
+
+void catalog_sweep_stacks(struct catalog *catalog)
+{
+	stack_table_sweep(&catalog->stacks, catalog->oldest);
+}
+
 json_t *catalog_facts(const struct catalog *catalog)
 {
 	return catalog->facts;
@@ -239,10 +291,9 @@ void catalog_note(struct catalog *catalog, const char *format, ...)
 		json_array_append_new(notes, json_string(text));
 }
 
-static void encode_row(const struct catalog *catalog, int table, uint32_t id, GByteArray *out)
+static void encode_row(int table, uint32_t id, const struct row *row, GByteArray *out)
 {
 	const struct schema *schema = &schemas[table];
-	const struct row *row = &g_array_index(catalog->tables[table].rows, struct row, id);
 	uint8_t head[(4 + NUMBERS) * VARINT_MAX], *at = head;
 
 	at = varint_put(varint_put(at, table), id);
@@ -255,14 +306,48 @@ static void encode_row(const struct catalog *catalog, int table, uint32_t id, GB
 		                    strlen(row->strings[i]) + 1);
 }
 
+/* Also marks the frames that those stacks need. */
+static void encode_stacks(struct catalog *catalog, bool all, bool *frames, GByteArray *out)
+{
+	GArray *places = catalog->stacks.places;
+	guint *encoded = &catalog->tables[TABLE_STACK].encoded;
+
+	if (all && catalog->oldest)
+		stack_table_age_callers(&catalog->stacks);
+	for (uint32_t at = all ? 1 : *encoded; at < places->len; at++) {
+		const struct stack_place *place = &g_array_index(places, struct stack_place, at);
+		if (place->used_at < MAX(catalog->oldest, 1))
+			continue;
+		encode_row(TABLE_STACK, at,
+		           &(struct row){ .numbers = { stack_place_of(place->entry.caller),
+		                                       place->entry.frame } },
+		           out);
+		if (frames && place->entry.frame < catalog_size(catalog, TABLE_FRAME))
+			frames[place->entry.frame] = true;
+	}
+	*encoded = places->len;
+}
+
 void catalog_encode(struct catalog *catalog, bool all, GByteArray *out)
 {
+	g_autofree bool *frames =
+		all && catalog->oldest ? g_new0(bool, catalog_size(catalog, TABLE_FRAME)) : NULL;
+
+	encode_stacks(catalog, all, frames, out);
 	for (int table = 1; table < TABLE_COUNT; table++) {
 		struct table *t = &catalog->tables[table];
-		for (guint i = 0; !all && i < t->changed->len; i++)
-			encode_row(catalog, table, g_array_index(t->changed, uint32_t, i), out);
+		const struct row *rows = (const void *)t->rows->data;
+		if (table == TABLE_STACK)
+			continue;
+		for (guint i = 0; !all && i < t->changed->len; i++) {
+			uint32_t id = g_array_index(t->changed, uint32_t, i);
+			encode_row(table, id, &rows[id], out);
+		}
 		for (uint32_t id = all ? 1 : t->encoded; id < t->rows->len; id++)
-			encode_row(catalog, table, id, out);
+			/* An event may name a native frame by itself. */
+			if (table != TABLE_FRAME || !frames || frames[id] ||
+			    catalog_frame(catalog, id)->flags & FRAME_NATIVE)
+				encode_row(table, id, &rows[id], out);
 		g_array_set_size(t->changed, 0);
 		t->encoded = t->rows->len;
 	}
@@ -294,7 +379,14 @@ bool catalog_decode(struct catalog *catalog, const uint8_t *data, size_t size)
 			continue;
 		if (id >= schemas[table].limit || (table == TABLE_STACK && row.numbers[0] >= id))
 			return false;
-		uint32_t skipped = id - MIN(id, catalog_size(catalog, table));
+		if (table == TABLE_STACK) {
+			stack_table_set(&catalog->stacks, id,
+			                (struct stack_entry){ row.numbers[0], row.numbers[1] });
+			continue;
+		}
+		/* A clip leaves out the frames that it does not use. */
+		uint32_t skipped =
+			table == TABLE_FRAME ? 0 : id - MIN(id, catalog_size(catalog, table));
 		if (catalog->undefined + skipped > UNDEFINED_MAX)
 			return false;
 		catalog->undefined += skipped;
@@ -303,29 +395,29 @@ bool catalog_decode(struct catalog *catalog, const uint8_t *data, size_t size)
 	return true;
 }
 
+static bool keep_if_defined(const struct catalog *catalog, enum catalog_table table, uint32_t *id)
+{
+	bool defined = *id < catalog_size(catalog, table);
+
+	*id = defined ? *id : 0;
+	return defined;
+}
+
 bool catalog_drop_dangling(struct catalog *catalog)
 {
-	static const struct {
-		enum catalog_table table, target;
-		int number;
-	} references[] = {
-		{ TABLE_RESOURCE, TABLE_PROCESS, 0 },
-		{ TABLE_THREAD, TABLE_PROCESS, 0 },
-		{ TABLE_STACK, TABLE_FRAME, 1 },
-	};
+	GArray *places = catalog->stacks.places;
 	bool sound = true;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(references); i++) {
-		GArray *rows = catalog->tables[references[i].table].rows;
-		for (guint id = 1; id < rows->len; id++) {
-			uint32_t *target =
-				&g_array_index(rows, struct row, id).numbers[references[i].number];
-			if (*target >= catalog_size(catalog, references[i].target)) {
-				*target = 0;
-				sound = false;
-			}
-		}
+	for (const int *table = (const int[]){ TABLE_RESOURCE, TABLE_THREAD, 0 }; *table; table++) {
+		GArray *rows = catalog->tables[*table].rows;
+		for (guint id = 1; id < rows->len; id++)
+			sound &= keep_if_defined(catalog, TABLE_PROCESS,
+			                         &g_array_index(rows, struct row, id).numbers[0]);
 	}
+	for (guint at = 1; at < places->len; at++)
+		sound &=
+			keep_if_defined(catalog, TABLE_FRAME,
+		                        &g_array_index(places, struct stack_place, at).entry.frame);
 	return sound;
 }
 

@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "trace/resource.h"
+#include "trace/stack_table.h"
 
 /* The numbers are part of the file format. */
 enum catalog_table {
@@ -72,11 +73,6 @@ struct frame_entry {
 	const char *source; /* the text of the line, or empty */
 };
 
-/* A stack is its innermost frame and the stack of its caller, whose id is always lower. */
-struct stack_entry {
-	uint32_t caller, frame;
-};
-
 struct text_entry {
 	const char *text;
 };
@@ -101,6 +97,19 @@ void catalog_replace(struct catalog *catalog, enum catalog_table table, uint32_t
 /* Lets catalog_add() reuse the id of a process, GIL or thread that no kept event names. */
 void catalog_release(struct catalog *catalog, enum catalog_table table, uint32_t id);
 void catalog_swap_table(struct catalog *a, struct catalog *b, enum catalog_table table);
+
+/*
+ * For a recording that keeps only its latest events (flight.h). Times are in seconds. From now on a
+ * whole catalog is encoded with only the stacks used since `oldest`, and their frames.
+ */
+void catalog_set_age(struct catalog *catalog, uint32_t now, uint32_t oldest);
+/* Notes that an event names the stack, and returns the number by which a file does. */
+uint32_t catalog_use_stack(struct catalog *catalog, uint32_t stack);
+/* A stack that a probe may name again, however much later, is pinned until it no longer can. */
+void catalog_pin_stack(struct catalog *catalog, uint32_t stack, bool pinned);
+uint32_t catalog_stack_count(const struct catalog *catalog);
+/* Lets go of the stacks that are older than `oldest` and not pinned. */
+void catalog_sweep_stacks(struct catalog *catalog);
 
 /* A JSON object about the whole recording; docs/trace-format.md lists its keys. */
 json_t *catalog_facts(const struct catalog *catalog);

@@ -17,6 +17,7 @@ struct encoder {
 	chunk_sink *sink;
 	void *context;
 	struct state state;
+	struct catalog *reusing;
 	struct chunk_header header;
 	uint64_t time;
 	uint32_t thread, resource;
@@ -55,6 +56,8 @@ static void put(void *context, const struct event *events, size_t count)
 		uint8_t op = event.kind;
 
 		time += step;
+		if (event.value && encoder->reusing && event_traits[op].value == VALUE_STACK)
+			event.value = catalog_use_stack(encoder->reusing, event.value);
 		if (event.thread != thread || event.resource != resource) {
 			op |= OP_SUBJECT;
 			thread = event.thread;
@@ -101,6 +104,11 @@ struct encoder *encoder_create(chunk_sink *sink, void *context)
 	make_room(encoder, 64);
 	start_chunk(encoder);
 	return encoder;
+}
+
+void encoder_use_stacks_of(struct encoder *encoder, struct catalog *catalog)
+{
+	encoder->reusing = catalog;
 }
 
 void encoder_destroy(struct encoder *encoder)

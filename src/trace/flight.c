@@ -11,6 +11,13 @@
 #include "linux/fatal_calls.h"
 #include "trace/writer.h"
 
+enum {
+	/* Most programs never have this many stacks, and so never need a sweep. */
+	STACKS_BEFORE_SWEEP = 1 << 16,
+	/* History is cut short sooner than use more than this. */
+	STACKS_KEPT_MAX = 1 << 20,
+};
+
 struct kept_chunk {
 	GBytes *bytes;
 	uint64_t start, end;
@@ -22,8 +29,9 @@ struct flight {
 	uint64_t keep;
 	GQueue chunks; /* of kept_chunk, oldest first */
 	size_t bytes;
-	uint64_t start;   /* of the oldest chunk */
-	uint64_t flushed; /* the start of the chunk that the encoder is filling */
+	uint32_t stacks_kept; /* by the last sweep */
+	uint64_t start;       /* of the oldest chunk */
+	uint64_t flushed;     /* the start of the chunk that the encoder is filling */
 };
 
 static void drop_oldest(struct flight *flight)
@@ -58,6 +66,7 @@ struct flight *flight_create(struct catalog *catalog, uint64_t keep)
 	flight->catalog = catalog;
 	flight->keep = keep;
 	flight->encoder = encoder_create(keep_chunk, flight);
+	encoder_use_stacks_of(flight->encoder, catalog);
 	return flight;
 }
 
@@ -74,6 +83,29 @@ void flight_add(struct flight *flight, const struct event *events, size_t count)
 	encoder_add(flight->encoder, events, count);
 }
 
+/* The catalog's clock lags the events by a step, which the extra second allows for. */
+static void set_age(struct flight *flight, uint64_t now)
+{
+	catalog_set_age(flight->catalog, now / NS_PER_S, MAX(flight->start / NS_PER_S, 1) - 1);
+}
+
+static void forget_stacks(struct flight *flight, uint64_t now)
+{
+	struct catalog *catalog = flight->catalog;
+	bool due =
+		catalog_stack_count(catalog) >= STACKS_BEFORE_SWEEP + flight->stacks_kept / 2 * 3;
+
+	set_age(flight, now);
+	while (due) {
+		catalog_sweep_stacks(catalog);
+		flight->stacks_kept = catalog_stack_count(catalog);
+		due = flight->stacks_kept > STACKS_KEPT_MAX && flight->chunks.length > 1;
+		for (guint count = due ? (flight->chunks.length + 3) / 4 : 0; count; count--)
+			drop_oldest(flight);
+		set_age(flight, now);
+	}
+}
+
 void flight_advance(struct flight *flight, uint64_t now)
 {
 	/* History goes a chunk at a time, so this is how much more than `keep` may be kept. */
@@ -84,6 +116,7 @@ void flight_advance(struct flight *flight, uint64_t now)
 	for (const struct kept_chunk *oldest;
 	     (oldest = g_queue_peek_head(&flight->chunks)) && oldest->end + flight->keep <= now;)
 		drop_oldest(flight);
+	forget_stacks(flight, now);
 }
 
 uint64_t flight_start(const struct flight *flight)

@@ -11,6 +11,7 @@ sources += files(
   'reader.c',
   'resource.c',
   'wall_clock.c',
+  'stack_table.c',
   'state.c',
   'thread_filter.c',
   'writer.c',

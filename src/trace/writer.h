@@ -16,6 +16,8 @@ struct encoder;
 
 struct encoder *encoder_create(chunk_sink *sink, void *context);
 void encoder_destroy(struct encoder *encoder);
+/* For a catalog that reuses the places of stacks: see catalog_use_stack(). */
+void encoder_use_stacks_of(struct encoder *encoder, struct catalog *catalog);
 void encoder_add(struct encoder *encoder, const struct event *events, size_t count);
 /* Finishes the current chunk at `now`; no later event may be earlier. */
 void encoder_flush(struct encoder *encoder, uint64_t now);

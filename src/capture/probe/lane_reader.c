@@ -76,13 +76,24 @@ void lane_reader_init(struct lane_reader *reader, struct ring_context *context,
 	ring_process_init(&reader->writer, pid, ring->pid);
 }
 
+static void unpin_stack(void *key, void *stack, void *catalog)
+{
+	catalog_pin_stack(catalog, GPOINTER_TO_UINT(stack), false);
+}
+
+static void forget_stacks(const struct lane_reader *reader, GHashTable *stacks)
+{
+	g_hash_table_foreach(stacks, unpin_stack, reader->context->catalog);
+	g_hash_table_unref(stacks);
+}
+
 void lane_reader_deinit(struct lane_reader *reader)
 {
 	__atomic_store_n(&reader->ring->stop, 1, __ATOMIC_RELAXED);
 	ring_process_deinit(&reader->writer);
 	g_array_unref(reader->lanes);
-	g_hash_table_unref(reader->stacks);
-	g_hash_table_unref(reader->older_stacks);
+	forget_stacks(reader, reader->stacks);
+	forget_stacks(reader, reader->older_stacks);
 }
 
 uint32_t lane_reader_stack(const struct lane_reader *reader, uint64_t key)
@@ -111,8 +122,9 @@ bool lane_reader_still_waits(const struct wait_item *item)
 /* The keys of the era before are kept for the records that were on their way. */
 static void begin_era(struct lane_reader *reader)
 {
-	g_hash_table_unref(reader->older_stacks);
+	forget_stacks(reader, reader->older_stacks);
 	reader->older_stacks = reader->stacks;
+	reader->stacks_added = 0;
 	reader->stacks = g_hash_table_new(NULL, NULL);
 	__atomic_fetch_add(&reader->ring->era, 1, __ATOMIC_RELAXED);
 }
@@ -186,10 +198,16 @@ static void take_record(const struct look *look, const struct wait_record *recor
 		stack_builder_begin(&view->stack, reader->context, record->number);
 		break;
 	case WAIT_FRAME:
+		reader->stacks_added -= catalog_stack_count(reader->context->catalog);
 		stack_builder_add(&view->stack, reader->context, reader->writer.pid, record->number,
 		                  text, record->text_size);
+		reader->stacks_added += catalog_stack_count(reader->context->catalog);
 		break;
 	case WAIT_STACK_END:
+		unpin_stack(NULL,
+		            g_hash_table_lookup(reader->stacks, GSIZE_TO_POINTER(record->stack)),
+		            reader->context->catalog);
+		catalog_pin_stack(reader->context->catalog, view->stack.stack, true);
 		g_hash_table_insert(reader->stacks, GSIZE_TO_POINTER(record->stack),
 		                    GUINT_TO_POINTER(view->stack.stack));
 		break;
@@ -353,7 +371,7 @@ void lane_reader_gather(struct lane_reader *reader, GArray *items)
 {
 	unsigned begun = SHARED(reader->ring->lanes_begun), blocks_left = 2 * reader->blocks + 1;
 
-	if (g_hash_table_size(reader->stacks) >= STACKS_AN_ERA)
+	if (MAX(g_hash_table_size(reader->stacks), reader->stacks_added) >= STACKS_AN_ERA)
 		begin_era(reader);
 	reader->waiting = 0;
 	reader->broken |= begun > WAIT_LANES;

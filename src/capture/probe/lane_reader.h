@@ -40,6 +40,7 @@ struct lane_reader {
 	const struct cpy_layout *layout;
 	GArray *lanes;
 	GHashTable *stacks, *older_stacks; /* the probe's keys to the catalog's ids */
+	uint32_t stacks_added;             /* to the catalog in this era, callers included */
 	unsigned waiting;                  /* threads that were in a wait at the latest look */
 	uint64_t latest;                   /* the time of the latest item */
 	bool broken;

@@ -53,8 +53,17 @@ void ring_reader_init(struct ring_reader *reader, struct ring_context *context,
 	add_gil(reader, context->clock.from);
 }
 
+static void set_slot(struct ring_reader *reader, unsigned slot, uint32_t stack)
+{
+	catalog_pin_stack(reader->context->catalog, reader->slots[slot], false);
+	catalog_pin_stack(reader->context->catalog, reader->slots[slot] = stack, true);
+}
+
 void ring_reader_deinit(struct ring_reader *reader)
 {
+	for (unsigned slot = 0; slot < RING_STACKS; slot++)
+		if (reader->slots[slot])
+			set_slot(reader, slot, 0);
 	ring_process_deinit(&reader->writer);
 	g_free(reader->slots);
 }
@@ -121,7 +130,7 @@ static void define(struct ring_reader *reader, const struct ring_record *record,
 		                  (int)record->value, text, size);
 		break;
 	case RECORD_STACK_END:
-		reader->slots[record->value % RING_STACKS] = reader->stack.stack;
+		set_slot(reader, record->value % RING_STACKS, reader->stack.stack);
 		break;
 	default:
 		break;
