@@ -4,6 +4,7 @@ sources += files(
   'attach/filter.c',
   'attach/image.c',
   'attach/interpreter.c',
+  'attach/library_slots.c',
   'attach/objects.c',
   'attach/process.c',
   'attach/refusal.c',

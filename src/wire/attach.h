@@ -17,7 +17,7 @@
 #define ATTACH_DONE_SIGNAL SIGURG
 
 enum {
-	ATTACH_SLOTS = 2 * HOOK_COUNT, /* a function can have both kinds of relocation */
+	ATTACH_SLOTS = 1024,
 	ATTACH_INDIRECT = 32,
 	ATTACH_GILS = 256,
 	ATTACH_THREADS = 512,
@@ -54,11 +54,13 @@ struct attach_request {
 
 	/* The image that holds the interpreter. */
 	uint64_t bias, start, end, dynamic;
-	/* Where it keeps the addresses of the hooked functions. None for a preloaded probe. */
+	/* Where it and its libraries keep the hooked functions. None for a preloaded probe. */
 	uint32_t slot_count;
 	struct attach_slot {
-		uint64_t address, hook;
+		uint64_t address;
+		uint64_t hook; /* its number, and for the probe its address; 0 if it has none */
 		int32_t protection;
+		uint32_t optional; /* the recording can do without it */
 	} slots[ATTACH_SLOTS];
 
 	uint64_t collecting; /* the main interpreter's flag */

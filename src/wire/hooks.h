@@ -7,7 +7,6 @@
 	each(pthread_create) each(pthread_cond_init) each(pthread_cond_timedwait)                  \
 	each(pthread_cond_signal)
 
-/* Posts come first, so that no wait is seen without its end. */
 #define WAIT_HOOKS(each)                                                                           \
 	each(sem_post) each(sem_wait) each(sem_timedwait) each(sem_open)                           \
 	each(read) each(readv) each(pread) each(recv) each(recvfrom) each(recvmsg)                 \

@@ -43,15 +43,15 @@ enum wait_record_kind {
 
 	/* Moments. */
 	WAIT_POST = 32, /* address: a semaphore that somebody waits for */
-	/* text: a peer's sockaddr; mode: the socket's type; number: its own port, if it was
-	 * accepted */
-	WAIT_SOCKET,
 
-	/* A stack's definition, which comes before any thread uses it. */
+	/* Definitions, which come before any thread uses them. */
 	WAIT_STACK_BEGIN = 64, /* number: 1 when outer frames are left out */
 	WAIT_FRAME, /* outermost first. number: line; text: file, function; no text: as before */
 	WAIT_STACK_END, /* stack: the key that now stands for it */
 	WAIT_SUBJECT,   /* text: the host that the thread is about to look up */
+	/* text: a peer's sockaddr; mode: the socket's type; number: its own port, if it was
+	 * accepted */
+	WAIT_SOCKET,
 };
 
 enum wait_flag {
@@ -59,6 +59,7 @@ enum wait_flag {
 	WAIT_SHARED = 2,  /* the semaphore is shared between processes */
 	WAIT_OUTPUT = 4,
 	WAIT_NEVER_BLOCKED = 8, /* the call was slow, but its thread did not sleep in it */
+	WAIT_COUNTS = 16,       /* the shared semaphore is known to be no mere lock */
 };
 
 /* Times are readings of ring_clock(). Text follows, padded to 8 bytes. */

@@ -29,17 +29,6 @@ void call_resources_destroy(struct call_resources *calls)
 	g_free(calls);
 }
 
-void call_resources_learn(struct call_resources *calls, const struct wait_item *item)
-{
-	const struct wait_record *record = &item->record;
-	struct sockaddr_storage address = { 0 };
-
-	if (item->text)
-		memcpy(&address, item->text, MIN(record->text_size, sizeof(address) - 1));
-	descriptors_learn(calls->context->descriptors, record->inode, record->mode == SOCK_STREAM,
-	                  &address, (uint16_t)record->number);
-}
-
 /* Once the call has returned, the descriptor's number may stand for something else. */
 static void describe_descriptor(struct descriptors *descriptors, const struct wait_item *item,
                                 struct blocked_call *call)
@@ -48,8 +37,8 @@ static void describe_descriptor(struct descriptors *descriptors, const struct wa
 	int pid = item->from->writer.pid;
 	struct descriptor descriptor;
 
-	if (item->ongoing) {
-		blocked_call_on_descriptor(descriptors, pid, record->number, call);
+	if (item->descriptor) {
+		blocked_call_on(call, item->descriptor);
 	} else if (S_ISSOCK(record->mode)) {
 		descriptor_of_socket(descriptors, pid, record->number, record->inode, &descriptor);
 		blocked_call_on(call, &descriptor);

@@ -8,8 +8,5 @@ struct call_resources;
 struct call_resources *call_resources_create(struct ring_context *context);
 void call_resources_destroy(struct call_resources *calls);
 
-/* Takes in a WAIT_SOCKET. */
-void call_resources_learn(struct call_resources *calls, const struct wait_item *item);
-
 /* The resource for the ITEM_BEGIN of any wait but a semaphore's. */
 uint32_t call_resource(struct call_resources *calls, const struct wait_item *item);

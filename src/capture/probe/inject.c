@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "process/attach/interpreter.h"
+#include "process/attach/library_slots.h"
 #include "process/attach/refusal.h"
 #include "process/attach/remote_call.h"
 
@@ -191,8 +192,9 @@ static bool write_request(const struct remote_process *writable, const struct vi
 	const struct attach_request *request = &visit->request;
 	struct attach_slot slots[ATTACH_SLOTS] = { 0 };
 	for (unsigned i = 0; i < request->slot_count; i++) {
+		uint64_t hook = visit->image->hooks[request->slots[i].hook];
 		slots[i] = request->slots[i];
-		slots[i].hook = visit->base + visit->image->hooks[slots[i].hook];
+		slots[i].hook = hook ? visit->base + hook : 0;
 	}
 	size_t size =
 		(const char *)&request->threads[request->thread_count] - (const char *)request;
@@ -282,6 +284,8 @@ static bool start(struct injector *injector, struct visit *visit, GError **error
 		return false;
 	if (visit->preloaded)
 		visit->request.slot_count = 0;
+	else
+		library_slots_add(visit->objects, &visit->request);
 	memcpy(visit->request.address, injector->address, WIRE_ADDRESS_SIZE);
 	return reach_network(injector, visit, error) && command(visit, ATTACH_START, error);
 }

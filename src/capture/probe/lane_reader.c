@@ -42,6 +42,7 @@ struct look {
 static void clear_item(void *item)
 {
 	g_free(((struct wait_item *)item)->text);
+	g_free(((struct wait_item *)item)->descriptor);
 }
 
 GArray *wait_items_new(void)
@@ -104,19 +105,6 @@ uint32_t lane_reader_stack(const struct lane_reader *reader, uint64_t key)
 		return 0;
 	return GPOINTER_TO_UINT(g_hash_table_lookup(reader->stacks, wanted)
 	                                ?: g_hash_table_lookup(reader->older_stacks, wanted));
-}
-
-uint32_t lane_reader_sample(const struct lane_reader *reader, const struct wait_item *item)
-{
-	uint32_t stack = stacks_sample(reader->context->stacks, reader->writer.pid, reader->layout,
-	                               item->state);
-
-	return lane_reader_still_waits(item) ? stack : 0;
-}
-
-bool lane_reader_still_waits(const struct wait_item *item)
-{
-	return item->ongoing && SHARED(item->ongoing->current.time) == item->record.time;
 }
 
 /* The keys of the era before are kept for the records that were on their way. */
@@ -188,6 +176,16 @@ static void take_wait(const struct look *look, const struct wait_record *wait, c
 	g_clear_pointer(&view->subject, g_free);
 }
 
+static void learn_socket(struct descriptors *descriptors, const struct wait_record *record,
+                         const void *text)
+{
+	struct sockaddr_storage peer = { 0 };
+
+	memcpy(&peer, text, MIN(record->text_size, sizeof(peer) - 1));
+	descriptors_learn(descriptors, record->inode, record->mode == SOCK_STREAM, &peer,
+	                  (uint16_t)record->number);
+}
+
 static void take_record(const struct look *look, const struct wait_record *record, const void *text)
 {
 	struct lane_reader *reader = look->reader;
@@ -210,6 +208,9 @@ static void take_record(const struct look *look, const struct wait_record *recor
 		catalog_pin_stack(reader->context->catalog, view->stack.stack, true);
 		g_hash_table_insert(reader->stacks, GSIZE_TO_POINTER(record->stack),
 		                    GUINT_TO_POINTER(view->stack.stack));
+		break;
+	case WAIT_SOCKET:
+		learn_socket(reader->context->descriptors, record, text);
 		break;
 	case WAIT_SUBJECT:
 		g_free(view->subject);
@@ -305,6 +306,27 @@ static bool has_blocked(const struct look *look, const struct wait_record *wait)
 	       (procfs_stat(look->reader->writer.pid, tid_of(look), &stat) && stat.state != 'R');
 }
 
+/* False if the wait ended meanwhile, so that what was read may belong to something else. */
+static bool begin_ongoing_wait(const struct look *look, const struct wait_record *wait)
+{
+	const struct lane_reader *reader = look->reader;
+	struct descriptor descriptor;
+	int pid = reader->writer.pid;
+	bool described =
+		(wait->kind == WAIT_DESCRIPTOR || wait->kind == WAIT_ACCEPT) &&
+		descriptor_read(reader->context->descriptors, pid, wait->number, &descriptor);
+	uint32_t stack = wait->stack ? 0
+	                             : stacks_sample(reader->context->stacks, pid, reader->layout,
+	                                             SHARED(look->lane->state));
+
+	if (SHARED(look->lane->current.time) != wait->time)
+		return false;
+	struct wait_item *item = begin_wait(look, wait);
+	item->stack = stack;
+	item->descriptor = described ? g_memdup2(&descriptor, sizeof(descriptor)) : NULL;
+	return true;
+}
+
 static bool has_ended(const struct look *look)
 {
 	struct lane_view *view = look->view;
@@ -360,8 +382,9 @@ static bool read_lane(const struct look *look)
 	}
 	if (view->open != current.time)
 		end_unrecorded(look, ITEM_END, current.time ?: context->clock.to_units);
-	if (current.time > view->newest && current.kind < WAIT_POST && has_blocked(look, &current))
-		begin_wait(look, &current)->ongoing = look->lane;
+	if (current.time > view->newest && current.kind < WAIT_POST &&
+	    has_blocked(look, &current) && !begin_ongoing_wait(look, &current) && !read_chain(look))
+		return false;
 	reader->waiting += view->open != 0;
 	*id_array_at(context->states, uint64_t, view->thread) = SHARED(look->lane->state);
 	return true;

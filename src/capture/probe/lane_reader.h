@@ -21,13 +21,16 @@ struct wait_item {
 	struct lane_reader *from;
 	enum wait_item_kind kind;
 	uint32_t thread;
-	uint64_t state;                  /* the thread's Python state */
-	const struct wait_lane *ongoing; /* of a wait that had not ended when it was gathered */
+	uint64_t state; /* the thread's Python state */
 	struct wait_record record;
 	char *text; /* the record's, with a zero byte after it; or NULL */
+
+	/* Read from outside, for a call that was still in progress and so had told neither. */
+	uint32_t stack;
+	struct descriptor *descriptor;
 };
 
-/* An array that frees its items' text. */
+/* An array that frees what its items point to. */
 GArray *wait_items_new(void);
 
 /* The fields are for reading only. */
@@ -59,7 +62,3 @@ void lane_reader_gather(struct lane_reader *reader, GArray *items);
 
 /* The catalog's id for a record's stack, once the ring has been gathered; 0 when unknown. */
 uint32_t lane_reader_stack(const struct lane_reader *reader, uint64_t key);
-/* Reads the item's thread's present stack from outside; 0 when it cannot. */
-uint32_t lane_reader_sample(const struct lane_reader *reader, const struct wait_item *item);
-/* Whether what was just read about an ongoing wait's thread still applies to that wait. */
-bool lane_reader_still_waits(const struct wait_item *item);

@@ -121,6 +121,7 @@ static uint32_t python_resource(struct wait_reader *reader, const struct wait_it
 		.lock = shared ? record->address : record->lock,
 		.object = record->object,
 		.shared = shared,
+		.counts = record->flags & WAIT_COUNTS,
 		.inode = shared ? record->inode : 0,
 		.stack = stack,
 	};
@@ -189,8 +190,9 @@ static void end_wait(struct wait_reader *reader, const struct wait_item *item, u
 static void begin_wait(struct wait_reader *reader, const struct wait_item *item, uint64_t time)
 {
 	const struct lane_reader *from = item->from;
-	struct thread_wait wait = { .source = from,
-		                    .stack = lane_reader_stack(from, item->record.stack) };
+	struct thread_wait wait = {
+		.source = from, .stack = item->stack ?: lane_reader_stack(from, item->record.stack)
+	};
 
 	end_wait(reader, item, time);
 	if (item->record.kind == WAIT_SEMAPHORE) {
@@ -198,9 +200,6 @@ static void begin_wait(struct wait_reader *reader, const struct wait_item *item,
 		join_waiters(reader, item, &wait);
 	} else {
 		wait.resource = call_resource(reader->calls, item);
-		/* A call's stack is read only once it has proved slow, which is when it returns. */
-		if (!wait.stack && item->ongoing)
-			wait.stack = lane_reader_sample(from, item);
 	}
 	g_hash_table_insert(reader->waits, GUINT_TO_POINTER(item->thread),
 	                    g_memdup2(&wait, sizeof(wait)));
@@ -267,8 +266,6 @@ static void translate(struct wait_reader *reader, const struct wait_item *item)
 	case ITEM_MOMENT:
 		if (item->record.kind == WAIT_POST)
 			post(reader, item, time);
-		else if (item->record.kind == WAIT_SOCKET)
-			call_resources_learn(reader->calls, item);
 		break;
 	case ITEM_RING_END:
 		end_source(reader, item->from, time);

@@ -132,6 +132,8 @@ static struct wait_kind kind_of(const struct catalog *catalog, const struct pyth
 		awaited = step->outer;
 		type = step->type ?: type;
 	}
+	if (wait->counts && kinds[awaited] == RESOURCE_LOCK)
+		return (struct wait_kind){ RESOURCE_POOL, "multiprocessing.Semaphore", true };
 	if (awaited == CPY_AWAITS_UNSEEN && gets_an_item(source))
 		awaited = CPY_AWAITS_ITEM;
 	const char *bare_type = awaited == CPY_AWAITS_ITEM  ? "SimpleQueue"

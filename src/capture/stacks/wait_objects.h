@@ -16,6 +16,7 @@ struct python_wait {
 	uint64_t lock;                   /* the semaphore, or from 3.13 the address parked on */
 	uint64_t object;                 /* from cpy_awaited_object() */
 	bool shared;                     /* the semaphore is shared between processes */
+	bool counts;                     /* and is known to be no mere lock */
 	uint64_t inode;                  /* of such a semaphore, or 0 to look it up */
 	uint32_t stack;                  /* in the catalog */
 };

@@ -23,44 +23,67 @@ HOOK void treadle_attach(struct attachment *attachment);
 HOOK struct attachment treadle_attachment = { .address = (uint64_t)settings.address };
 
 /* The main GIL's mutex guards these, so attaching never races with leaving. */
-static struct {
+static struct patch {
 	struct attach_slot slot;
 	uint64_t original;
 } patches[ATTACH_SLOTS];
 
-/* Other threads are calling through the slot, so it changes in one store. */
-static bool swap_slot(const struct attach_slot *slot, uint64_t from, uint64_t to)
+static void *page_of(const struct attach_slot *slot)
 {
-	void *page = (void *)(slot->address & -(uint64_t)PAGE_BYTES);
-	bool guarded = !(slot->protection & PROT_WRITE);
+	return (void *)(slot->address & -(uint64_t)PAGE_BYTES);
+}
 
-	if (guarded && mprotect(page, PAGE_BYTES, slot->protection | PROT_WRITE))
-		return false;
-	bool swapped = __atomic_compare_exchange_n((uint64_t *)slot->address, &from, to, false,
-	                                           __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-	if (guarded)
-		mprotect(page, PAGE_BYTES, slot->protection);
-	return swapped;
+static void guard_again(const struct attach_slot *opened)
+{
+	if (opened)
+		mprotect(page_of(opened), PAGE_BYTES, opened->protection);
+}
+
+/*
+ * Other threads are calling through the slot, so it changes in one store. Neighbours share a page,
+ * which stays writable for as long as `*opened` is one of them.
+ */
+static bool swap_slot(const struct attach_slot *slot, uint64_t from, uint64_t to,
+                      const struct attach_slot **opened)
+{
+	if (!(slot->protection & PROT_WRITE) && (!*opened || page_of(*opened) != page_of(slot))) {
+		guard_again(*opened);
+		*opened = NULL;
+		if (mprotect(page_of(slot), PAGE_BYTES, slot->protection | PROT_WRITE))
+			return false;
+		*opened = slot;
+	}
+	return __atomic_compare_exchange_n((uint64_t *)slot->address, &from, to, false,
+	                                   __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
 /* The probe itself stays: a thread may be waiting inside a hook. */
 static void release(void)
 {
+	const struct attach_slot *opened = NULL;
+
 	for (unsigned i = treadle_attachment.patched; i--; treadle_attachment.patched = i)
-		swap_slot(&patches[i].slot, patches[i].slot.hook, patches[i].original);
+		swap_slot(&patches[i].slot, patches[i].slot.hook, patches[i].original, &opened);
+	guard_again(opened);
 }
 
 static bool redirect(const struct attach_request *request)
 {
-	for (unsigned i = 0; i < request->slot_count; i++) {
+	const struct attach_slot *opened = NULL;
+	bool done = true;
+
+	for (unsigned i = 0; done && i < request->slot_count; i++) {
 		const struct attach_slot *slot = &request->slots[i];
-		patches[i].slot = *slot;
-		patches[i].original = *(const uint64_t *)slot->address;
-		treadle_attachment.patched = i + 1;
-		if (!swap_slot(slot, patches[i].original, slot->hook))
-			return false;
+		if (!slot->hook)
+			continue;
+		struct patch *patch = &patches[treadle_attachment.patched];
+		*patch = (struct patch){ *slot, *(const uint64_t *)slot->address };
+		__atomic_store_n(&treadle_attachment.patched, patch - patches + 1,
+		                 __ATOMIC_RELEASE);
+		done = swap_slot(slot, patch->original, slot->hook, &opened) || slot->optional;
 	}
-	return true;
+	guard_again(opened);
+	return done;
 }
 
 /* The borrowed thread may hold the mutex itself, so it must not wait for it. */

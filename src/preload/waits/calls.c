@@ -116,7 +116,6 @@ static void put_socket(struct wait_lane *lane, int fd, struct wait_record *recor
 		return;
 	record->kind = WAIT_SOCKET;
 	record->inode = file.st_ino;
-	record->time = ring_clock(settings.cycles);
 	lane_put(lane, record, peer);
 }
 

@@ -52,6 +52,7 @@ static bool is_named(const sem_t *semaphore)
 static struct named {
 	const sem_t *semaphore;
 	uint64_t inode;
+	bool counts; /* it was made with another value than a lock's */
 } named[1024];
 
 static struct named *named_entry(const sem_t *semaphore)
@@ -59,7 +60,7 @@ static struct named *named_entry(const sem_t *semaphore)
 	return &named[(uintptr_t)semaphore / PAGE_BYTES % (sizeof(named) / sizeof(*named))];
 }
 
-static void note_named(const sem_t *semaphore, const char *name)
+static void note_named(const sem_t *semaphore, const char *name, bool counts)
 {
 	KEEP_ERRNO;
 #ifdef PRELOAD_FOR_MUSL
@@ -72,7 +73,7 @@ static void note_named(const sem_t *semaphore, const char *name)
 	name += *name == '/';
 	memcpy(path + strlen(path), name, strnlen(name, NAME_MAX));
 	bool found = !syscall(SYS_newfstatat, AT_FDCWD, path, &file, 0);
-	*named_entry(semaphore) = (struct named){ semaphore, found ? file.st_ino : 0 };
+	*named_entry(semaphore) = (struct named){ semaphore, found ? file.st_ino : 0, counts };
 }
 
 HOOK sem_t *sem_open(const char *name, int flags, ...)
@@ -86,7 +87,7 @@ HOOK sem_t *sem_open(const char *name, int flags, ...)
 	real_need();
 	sem_t *semaphore = REAL(sem_open)(name, flags, mode, value);
 	if (semaphore != SEM_FAILED && lanes_ring())
-		note_named(semaphore, name);
+		note_named(semaphore, name, flags & O_EXCL && value != 1);
 	else if (semaphore != SEM_FAILED)
 		named_entry(semaphore)->semaphore = NULL;
 	return semaphore;
@@ -98,8 +99,9 @@ static struct wait_record record_for(enum wait_record_kind kind, const sem_t *se
 
 	if (is_named(semaphore)) {
 		const struct named *entry = named_entry(semaphore);
-		record.flags = WAIT_SHARED;
-		record.inode = entry->semaphore == semaphore ? entry->inode : 0;
+		bool known = entry->semaphore == semaphore;
+		record.flags = WAIT_SHARED | (known && entry->counts ? WAIT_COUNTS : 0);
+		record.inode = known ? entry->inode : 0;
 	}
 	return record;
 }

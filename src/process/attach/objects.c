@@ -21,8 +21,16 @@ static uint64_t absolute(const struct object *object, uint64_t address)
 	return address < object->bias ? address + object->bias : address;
 }
 
-/* Returns DT_DEBUG. */
-static uint64_t read_dynamic(struct object *object)
+static char *read_name(const struct object *object, uint64_t offset)
+{
+	char name[NAME_MAX + 1] = "";
+
+	process_read(object->process, object->strings + offset, name, NAME_MAX);
+	return g_strdup(name);
+}
+
+/* Returns DT_DEBUG. `needs`, unless NULL, gets the libraries' names once `strings` is known. */
+static uint64_t read_dynamic(struct object *object, GPtrArray *needs)
 {
 	uint64_t debug = 0, relative_count = 0;
 	Elf64_Dyn entries[32];
@@ -37,9 +45,12 @@ static uint64_t read_dynamic(struct object *object)
 		uint64_t value = entry.d_un.d_val, address = absolute(object, value);
 		if (entry.d_tag == DT_NULL)
 			break;
+		if (entry.d_tag == DT_NEEDED && needs)
+			g_ptr_array_add(needs, read_name(object, value));
 		// clang-format off
 		switch (entry.d_tag) {
 		case DT_DEBUG: debug = value; break;
+		case DT_SONAME: object->soname = value; break;
 		case DT_SYMTAB: object->symbols = address; break;
 		case DT_STRTAB: object->strings = address; break;
 		case DT_VERSYM: object->versions = address; break;
@@ -84,7 +95,7 @@ static uint64_t find_debug(const struct remote_process *process)
 		if (header.p_type == PT_DYNAMIC)
 			program.dynamic = program.bias + header.p_vaddr;
 	}
-	return read_dynamic(&program) ?: object_symbol(&program, "_r_debug").address;
+	return read_dynamic(&program, NULL) ?: object_symbol(&program, "_r_debug").address;
 }
 
 GArray *objects_list(const struct remote_process *process)
@@ -99,12 +110,46 @@ GArray *objects_list(const struct remote_process *process)
 		const struct mapping *mapping = mapping_at(process->mappings, object.dynamic);
 		if (mapping && *mapping->path == '/') {
 			object.path = mapping->path;
-			read_dynamic(&object);
+			read_dynamic(&object, NULL);
 			g_array_append_val(objects, object);
 		}
 		at = (uint64_t)link.l_next;
 	}
 	return objects;
+}
+
+char *object_name(const struct object *object)
+{
+	return object->soname ? read_name(object, object->soname)
+	                      : g_path_get_basename(object->path);
+}
+
+GPtrArray *object_needs(const struct object *object)
+{
+	GPtrArray *needs = g_ptr_array_new_with_free_func(g_free);
+	struct object again = *object;
+
+	read_dynamic(&again, needs);
+	return needs;
+}
+
+/* The loader's last step is to guard the part that the object asks for, if it asks. */
+bool object_is_relocated(const struct object *object)
+{
+	Elf64_Ehdr file;
+	Elf64_Phdr header;
+
+	if (!(mapping_at(object->process->mappings, object->dynamic)->protection & PROT_WRITE))
+		return true;
+	if (!process_read(object->process, object->bias, &file, sizeof(file)))
+		return false;
+	for (size_t i = 0; i < MIN(file.e_phnum, ENTRIES_MAX); i++) {
+		if (!process_read(object->process, object->bias + file.e_phoff + i * sizeof(header),
+		                  &header, sizeof(header)) ||
+		    header.p_type == PT_GNU_RELRO)
+			return false;
+	}
+	return true;
 }
 
 static uint32_t read_half(const struct object *object, uint64_t table, uint64_t index)
@@ -222,10 +267,33 @@ uint64_t object_find_code(const struct object *object, const char *bytes, size_t
 	return 0;
 }
 
+/* For each symbol, one more than its place among `names` if the object imports it; else 0. */
+static GByteArray *find_imports(const struct object *object, const char *const *names, size_t count)
+{
+	/* A GNU hash table leaves out the imports, which come first. The older kind counts all. */
+	size_t length = MIN(read_half(object, object->gnu_hash ?: object->hash, 1), SYMBOLS_MAX);
+	g_autofree Elf64_Sym *symbols = g_new(Elf64_Sym, length);
+	GByteArray *places = g_byte_array_new_take(g_malloc0(length), length);
+
+	if (!process_read(object->process, object->symbols, symbols, length * sizeof(*symbols)))
+		return places;
+	for (size_t i = 0; i < length; i++) {
+		char name[NAME_BYTES_MAX] = "";
+		if (symbols[i].st_shndx == SHN_UNDEF)
+			process_read(object->process, object->strings + symbols[i].st_name, name,
+			             sizeof(name) - 1);
+		for (size_t each = 0; *name && each < count; each++)
+			if (*name == *names[each] && !strcmp(name, names[each]))
+				places->data[i] = each + 1;
+	}
+	return places;
+}
+
 void object_each_slot(const struct object *object, const char *const *names, size_t count,
                       void (*found)(void *context, size_t name, uint64_t slot), void *context)
 {
-	size_t budget = SYMBOLS_MAX;
+	g_autoptr(GByteArray) places = find_imports(object, names, count);
+
 	for (size_t table = 0; table < G_N_ELEMENTS(object->relocations); table++) {
 		size_t length =
 			MIN(object->relocations[table].size / sizeof(Elf64_Rela), RELOCATIONS_MAX);
@@ -233,19 +301,13 @@ void object_each_slot(const struct object *object, const char *const *names, siz
 		if (!process_read(object->process, object->relocations[table].address, entries,
 		                  length * sizeof(*entries)))
 			continue;
-		for (size_t i = 0; i < length && budget; i++) {
+		for (size_t i = 0; i < length; i++) {
 			unsigned kind = ELF64_R_TYPE(entries[i].r_info);
-			Elf64_Sym symbol;
-			char name[NAME_BYTES_MAX];
-			if (kind != R_X86_64_JUMP_SLOT && kind != R_X86_64_GLOB_DAT)
-				continue;
-			budget--;
-			if (!read_symbol(object, ELF64_R_SYM(entries[i].r_info), &symbol, name))
-				break;
-			for (size_t each = 0; each < count; each++) {
-				if (!strcmp(name, names[each]))
-					found(context, each, object->bias + entries[i].r_offset);
-			}
+			size_t symbol = ELF64_R_SYM(entries[i].r_info);
+			if ((kind == R_X86_64_JUMP_SLOT || kind == R_X86_64_GLOB_DAT) &&
+			    symbol < places->len && places->data[symbol])
+				found(context, places->data[symbol] - 1,
+				      object->bias + entries[i].r_offset);
 		}
 	}
 }
