@@ -204,7 +204,7 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 		/* The number of threads cannot show that another has taken its place. */
 		if (!task->followed)
 			want_relist(counters, process);
-		task_remove(tasks, task, now);
+		task_remove(tasks, task, tasks_present(tasks));
 		return;
 	}
 	if ((task->start_ticks && stat.start_ticks != task->start_ticks) ||
@@ -243,7 +243,7 @@ static void read_task(struct counters *counters, struct task *task, uint64_t now
 		if (!announces)
 			find_children(counters, task, now);
 		if (stat.state == 'Z')
-			task_end(tasks, task, now);
+			task_end(tasks, task, tasks_present(tasks));
 	}
 	task->sampled = true;
 	task->sampled_at = task->changed_at = now;

@@ -129,9 +129,10 @@ static void adopt_newcomers(struct kernel *kernel, uint64_t now)
 	for (int pid, tid; task_ids_next_newcomer(tasks->task_ids, &pid, &tid);) {
 		if (counters_find(&kernel->counters, pid, tid, now))
 			continue;
+		uint64_t end = tasks_present(tasks);
 		tasks_emit(tasks, EVENT_THREAD_END, task_ids_thread(tasks->task_ids, pid, tid, now),
-		           now, 0);
-		task_ids_end_thread(tasks->task_ids, tid, now);
+		           end, 0);
+		task_ids_end_thread(tasks->task_ids, tid, end);
 		if (!counters_find(&kernel->counters, pid, pid, now))
 			task_ids_end_process(tasks->task_ids, pid, now);
 	}

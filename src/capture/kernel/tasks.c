@@ -162,6 +162,11 @@ static void emit_unsampled(struct tasks *tasks, const struct task *task, uint64_
 		tasks_emit(tasks, EVENT_MIGRATIONS, task->id, time, task->unsampled.migrations);
 }
 
+uint64_t tasks_present(const struct tasks *tasks)
+{
+	return monotonic_ns() - tasks->epoch;
+}
+
 void task_end(struct tasks *tasks, struct task *task, uint64_t time)
 {
 	if (task->ended)

@@ -99,3 +99,6 @@ void task_end(struct tasks *tasks, struct task *task, uint64_t time);
 void task_remove(struct tasks *tasks, struct task *task, uint64_t time);
 /* Puts it last in line for a reading. */
 void task_requeue(struct tasks *tasks, struct task *task, bool idle);
+
+/* When /proc shows a thread gone. The poll may have begun long before, if we lost our CPU. */
+uint64_t tasks_present(const struct tasks *tasks);
