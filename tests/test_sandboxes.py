@@ -1,12 +1,11 @@
 """Under a seccomp filter that kills, as in a hardened systemd unit, the program still runs."""
 
 import os
-import shutil
-import subprocess
+from textwrap import dedent
 
 import pytest
 from background import line_with
-from support import NOBODY, PYTHON, killing, record, report, script, treadle
+from support import PYTHON, killing, record, script, treadle
 
 # systemd's @privileged and @resources, as far as treadle could have a use for them.
 HARDENED = "capset setfsuid setfsgid setgroups sched_setaffinity set_mempolicy".split()
@@ -14,25 +13,28 @@ PROBE_CALLS = "memfd_create ftruncate flock socket connect sendmsg".split()
 STALL = """
     import ctypes, threading, time
     def wait():
-        for _ in range(20):
+        while True:
             time.sleep(0.001)
-    threading.Thread(target=wait).start()
+    threading.Thread(target=wait, daemon=True).start()
     ctypes.PyDLL(None).usleep(150_000)  # the holder
     print("end")
 """
 
 
-@pytest.mark.parametrize("user", ["own", "nobody"])
-def test_a_hardened_unit_is_recorded_with_its_source_lines(public_folder, user):
-    if user == "nobody" and os.geteuid():
-        pytest.skip("needs root")
-    program, trace = script(STALL, public_folder / "app.py"), public_folder / "out.treadle"
-    shutil.copy(killing()[0], public_folder / "filter")
-    wrapper = [*(NOBODY if user == "nobody" else []), public_folder / "filter", ",".join(HARDENED)]
-    command = [*wrapper, public_folder / "treadle", "record", "-o", trace, "--", *PYTHON, program]
-    assert subprocess.check_output(command, text=True) == "end\n"
-    site = report(trace)["blame"][0]
+def test_a_hardened_unit_is_recorded_with_its_source_lines():
+    program = script(STALL)
+    result = record(*PYTHON, program, wrapper=killing(*HARDENED))
+    site = result["blame"][0]
+    assert result["stdout"] == "end\n" and result["complete"]
     assert site["line"] == line_with(program, "the holder") and "usleep" in site["source"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="changing user takes root")
+def test_rights_that_treadle_may_not_take_on_cost_only_the_source_lines(public_folder):
+    program = script(f"import os; os.setuid(65534)\n{dedent(STALL)}", public_folder / "app.py")
+    result = record(*PYTHON, program, wrapper=killing(*HARDENED))
+    assert result["stdout"] == "end\n"
+    assert result["blame"][0]["line"] == line_with(program, "the holder")
 
 
 def test_doctor_and_try_bind_live_through_a_hardened_unit():

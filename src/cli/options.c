@@ -141,14 +141,15 @@ static char *long_form(char *word)
 GStrv cli_parse(const struct usage *usage, int argc, char **argv)
 {
 	g_autoptr(GPtrArray) entries = list_entries(usage);
-	g_autofree struct option *longs = g_new0(struct option, entries->len + 1);
+	g_autoptr(GArray) longs = g_array_new(TRUE, TRUE, sizeof(struct option));
 	/* Operands come in their order, and getopt_long() prints no complaint of its own. */
 	g_autoptr(GString) letters = g_string_new("-:");
 
 	for (guint i = 0; i < entries->len; i++) {
 		const GOptionEntry *entry = entries->pdata[i];
-		longs[i] = (struct option){ entry->long_name, takes_value(entry), NULL,
-			                    code_of(entries, i) };
+		struct option option = { entry->long_name, takes_value(entry), NULL,
+			                 code_of(entries, i) };
+		g_array_append_val(longs, option);
 		if (entry->short_name)
 			g_string_append_printf(letters, "%c%s", entry->short_name,
 			                       takes_value(entry) ? ":" : "");
@@ -157,7 +158,8 @@ GStrv cli_parse(const struct usage *usage, int argc, char **argv)
 	g_autoptr(GStrvBuilder) operands = g_strv_builder_new();
 	while (optind < argc) {
 		const char *word = argv[optind] = long_form(argv[optind]);
-		int code = getopt_long(argc, argv, letters->str, longs, NULL);
+		int code =
+			getopt_long(argc, argv, letters->str, (struct option *)longs->data, NULL);
 		const GOptionEntry *entry = find_entry(entries, code);
 
 		if (code == OPERAND)

@@ -17,13 +17,18 @@ void inheritance_take(struct inheritance *inheritance)
 	*inheritance = (struct inheritance){ .parent = getpid() };
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &inheritance->blocked);
-	for (size_t i = 0; i < G_N_ELEMENTS(timer_kinds); i++)
+	for (size_t i = 0; i < G_N_ELEMENTS(timer_kinds) && !seccomp_kills(SYS_setitimer); i++)
 		setitimer(timer_kinds[i], &(struct itimerval){ 0 }, &inheritance->timers[i]);
 	prctl(PR_GET_PDEATHSIG, &inheritance->parent_death_signal);
 	prctl(PR_GET_CHILD_SUBREAPER, &inheritance->is_subreaper);
-	inheritance->policy = sched_getscheduler(0);
-	inheritance->nice = getpriority(PRIO_PROCESS, 0);
-	sched_getparam(0, &inheritance->priority);
+
+	int policy = UNLESS_FATAL(sched_getscheduler, sched_getscheduler(0));
+	if (policy > 0 && policy & SCHED_RESET_ON_FORK && !seccomp_kills(SYS_sched_setscheduler) &&
+	    !seccomp_kills(SYS_setpriority)) {
+		inheritance->policy = policy;
+		inheritance->nice = getpriority(PRIO_PROCESS, 0);
+		sched_getparam(0, &inheritance->priority);
+	}
 }
 
 /* systemd's sockets and watchdog count only for the process that these name. */
@@ -53,8 +58,7 @@ char **inheritance_hand_on(const struct inheritance *inheritance, char **environ
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (inheritance->is_subreaper)
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
-	if (inheritance->policy > 0 && inheritance->policy & SCHED_RESET_ON_FORK &&
-	    !seccomp_kills(SYS_sched_setscheduler) && !seccomp_kills(SYS_setpriority)) {
+	if (inheritance->policy) {
 		sched_setscheduler(0, inheritance->policy, &inheritance->priority);
 		setpriority(PRIO_PROCESS, 0, inheritance->nice);
 	}

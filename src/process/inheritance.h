@@ -14,7 +14,7 @@ struct inheritance {
 	sigset_t blocked;
 	struct itimerval timers[3];
 	int parent_death_signal, is_subreaper;
-	int policy, nice;
+	int policy, nice; /* 0 unless fork resets them */
 	struct sched_param priority;
 };
 

@@ -89,7 +89,7 @@ int notifications_next_sender(const struct notifications *notifications, int pro
 
 void notifications_drop(const struct notifications *notifications)
 {
-	recvmsg(notifications->socket, &(struct msghdr){ 0 }, MSG_DONTWAIT);
+	(void)recvmsg(notifications->socket, &(struct msghdr){ 0 }, MSG_DONTWAIT);
 }
 
 /* A program that names itself is the main process already, in the person of treadle. */

@@ -63,7 +63,7 @@ static inline unsigned seccomp_number_after(const char *line, const char *key)
 static inline unsigned seccomp_filter_count(void)
 {
 	long fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-	char text[512], line[32];
+	char text[512], line[32] = "";
 	unsigned length = 0, mode = 0, count = 0;
 
 	if (fd < 0)
