@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from browser import AVAILABLE, MISSING, Browser
-from support import BUILD, PYTHONS, perf_is_allowed
+from support import BUILD, PYTHONS, kernel_allows
 
 # A background job inherits it ignored, and so would every program under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -56,7 +56,7 @@ def pytest_make_collect_report():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("two_cpus") and len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two CPUs")
-    if item.get_closest_marker("perf") and not perf_is_allowed():
+    if item.get_closest_marker("perf") and not kernel_allows("perf"):
         pytest.skip("perf_event_open is refused here")
 
 

@@ -92,11 +92,6 @@ def own_findings(result):
 
 
 @functools.cache
-def perf_is_allowed():
-    return subprocess.run([compiled("try_perf")]).returncode == 0
-
-
-@functools.cache
 def compiled(name, *flags):
     """Builds tests/programs/NAME.c once and returns the result's path."""
     output = Path(tempfile.mkdtemp(dir=SCRATCH.name)) / name

@@ -58,9 +58,9 @@ def test_watch_does_without_a_fatal_call(call):
     assert treadle(*words, wrapper=killing(call)).stdout == "end\n"
 
 
-@pytest.mark.parametrize("call", [*PROBE_CALLS, "getrusage"])
+@pytest.mark.parametrize("call", ["memfd_create", "socket", "getrusage"])
 def test_a_filter_that_a_wrapper_adds_is_tried_too(call):
-    result = record(*killing(call), *PYTHON, script(STALL))
+    result = record(*killing(call), *PYTHON, "-c", "import time; time.sleep(0.6); print('end')")
     assert result["stdout"] == "end\n" and not result["complete"]
     assert "seccomp filter" in " ".join(result["notes"])
 

@@ -142,6 +142,9 @@ static void look(struct unprobed *unprobed, struct task_group *process, uint64_t
 
 		g_array_append_val(unprobed->suspects, suspect);
 		process->judged = true;
+	} else if (!task->old && now < process->seen + GRACE) {
+		/* A Python that is still starting may be gone before the usual pause is over. */
+		process->judge_at = now + LOOK_EVERY;
 	}
 }
 
