@@ -4,12 +4,14 @@ import json
 import os
 import re
 import shutil
+import socket
 import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 from attach_support import attached, mappings, probes, running, visit
+from background import Job
 from support import (
     PROGRAMS,
     PYTHON,
@@ -276,3 +278,20 @@ def test_a_library_that_claims_millions_of_sections_takes_no_memory():
         command = [TREADLE, "record", "--duration", "500ms", "-p", str(program.pid)]
         _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, TREADLE, command), 0)
     assert status == 0 and usage.ru_maxrss < 200 << 10
+
+
+def test_a_healthy_memcached_has_no_finding(public_folder):
+    if not shutil.which("memcached"):
+        pytest.skip("memcached is not installed")
+    address = public_folder / "socket"
+    with Job("memcached", "-u", "nobody", "-s", address) as server:
+        with socket.socket(socket.AF_UNIX) as client:
+            eventually(lambda: client.connect_ex(str(address)) == 0)
+            words = ["record", "-o", "out.treadle", "-d", "700ms", "-p", server.process.pid]
+            with Job(TREADLE, *words, log="treadle.log") as recorder:
+                while recorder.process.poll() is None:
+                    client.sendall(b"set key 0 0 5\r\nvalue\r\n")
+                    assert client.recv(100) == b"STORED\r\n"
+    result = report("out.treadle")
+    assert own_findings(result) == []
+    assert {"epoll", "pthread_cond"} <= {each["type"] for each in result["waits"] if each["idle"]}
