@@ -245,17 +245,6 @@ def test_refuses_a_process_that_is_gone():
 
 
 @pytest.mark.sanitize
-def test_refuses_a_second_recorder():
-    with running(*PYTHON, script(SERVICE)) as program, recording(program.pid):
-        assert "another treadle is already recording" in refusal(program.pid)
-        assert redirected_calls(program.pid)
-    assert report("long.treadle")["complete"]
-    code = "import os; print(os.getpid(), flush=True); os.read(0, 1)"
-    with running(TREADLE, "record", "-o", "first.treadle", "--", *PYTHON, "-c", code) as recorder:
-        assert "another treadle is already recording" in refusal(int(recorder.first_line))
-
-
-@pytest.mark.sanitize
 def test_refuses_a_traced_process():
     seize = "import ctypes, sys; ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0); " + IDLE
     with running(*PYTHON, "-c", IDLE) as program:

@@ -41,6 +41,7 @@ struct attach {
 	GHashTable *members; /* by pid; they stay members when their parent ends */
 	int64_t search_due;
 	uint64_t newest_pid;
+	bool subscribed; /* to another treadle, which was there first */
 };
 
 static bool is_alive(int pid, const struct member *member)
@@ -126,7 +127,8 @@ static bool try_members(struct attach *attach, int64_t now, int skipped)
 		any |= injection == INJECTION_DONE;
 		member->pause = MIN(2 * member->pause, LONGEST_PAUSE);
 		member->due = now + member->pause;
-		if (injection == INJECTION_REFUSED && is_alive(pid, member))
+		if ((injection == INJECTION_REFUSED || injection == INJECTION_TAKEN) &&
+		    is_alive(pid, member))
 			catalog_note(attach->catalog, "Left out of the recording: %s",
 			             g_strdelimit(error->message, "\n", ' '));
 	}
@@ -141,6 +143,17 @@ static bool may_become_python(int pid)
 	return python || g_regex_match_simple("/((ba|da|z)?sh|env)$", program ?: "", 0, 0);
 }
 
+/* Every Python that was found reports to the treadle at `other_address`. */
+static bool subscribe(struct attach *attach, GError **error)
+{
+	if (!session_may_subscribe(attach->session))
+		return !*error;
+	g_clear_error(error);
+	attach->subscribed = true;
+	return session_subscribe(attach->session, attach->injector.other_address, attach->pid,
+	                         error);
+}
+
 /* The process may be a shell or a supervisor, or have been started just a moment ago. */
 static bool start(struct attach *attach, GError **error)
 {
@@ -149,9 +162,13 @@ static bool start(struct attach *attach, GError **error)
 		if (injection == INJECTION_REFUSED)
 			return false;
 		find_descendants(attach);
+		if (injection == INJECTION_TAKEN)
+			return subscribe(attach, error);
 		if (try_members(attach, g_get_monotonic_time(), attach->pid) ||
 		    injection == INJECTION_DONE)
 			break;
+		if (*attach->injector.other_address)
+			return subscribe(attach, error);
 		const struct member *first =
 			g_hash_table_lookup(attach->members, GINT_TO_POINTER(attach->pid));
 		/* Any Python that starts later is found by attach_step(). */
@@ -188,7 +205,8 @@ struct attach *attach_create(int pid, struct session *session, struct catalog *c
 		attach_free(attach);
 		return NULL;
 	}
-	session_watch(session, attach->pid, false);
+	if (!attach->subscribed)
+		session_watch(session, attach->pid, false);
 	return attach;
 }
 
@@ -202,9 +220,22 @@ static bool anything_started(struct attach *attach)
 	return attach->newest_pid != before || !before;
 }
 
+static bool subscription_goes_on(struct attach *attach)
+{
+	g_hash_table_foreach_remove(attach->members, has_ended, NULL);
+	if (g_hash_table_size(attach->members) && !session_is_subscribed(attach->session))
+		catalog_note(
+			attach->catalog,
+			"The recording ended early. It came through another treadle, which stopped "
+			"or could not send its events fast enough. Attach again.");
+	return g_hash_table_size(attach->members) && session_is_subscribed(attach->session);
+}
+
 bool attach_step(struct attach *attach)
 {
 	int64_t now = g_get_monotonic_time();
+	if (attach->subscribed)
+		return subscription_goes_on(attach);
 	if (now >= attach->search_due) {
 		if (anything_started(attach))
 			find_descendants(attach);
@@ -232,6 +263,8 @@ static void make_leave(void *pid, void *member, void *injector)
 /* A probe leaves by itself at its next hook, so only an idle process has to be stopped for it. */
 void attach_destroy(struct attach *attach)
 {
+	if (attach->subscribed)
+		g_hash_table_remove_all(attach->members);
 	find_descendants(attach);
 	for (int i = 0; i < LEAVING_PAUSES && g_hash_table_size(attach->members); i++) {
 		g_usleep(LEAVING_PAUSE);

@@ -35,6 +35,8 @@ sources += files(
   'probe/wait_reader.c',
   'python_observer.c',
   'session.c',
+  'sharing/publisher.c',
+  'sharing/subscription.c',
   'sighting.c',
   'stacks/owners.c',
   'stacks/python_process.c',

@@ -10,6 +10,7 @@
 #include "capture/probe/ring_reader.h"
 #include "capture/probe/wait_reader.h"
 #include "capture/python_observer.h"
+#include "capture/sharing/subscription.h"
 #include "linux/remote_memory.h"
 #include "trace/wall_clock.h"
 #include "wire/waits.h"
@@ -32,7 +33,10 @@ struct gil_source {
 
 struct session {
 	struct session_options options;
-	struct python_observer *observer; /* leads to the sink */
+	struct python_observer *observer; /* leads to the sink, through the publisher */
+	struct publisher *publisher;
+	struct subscription *subscription; /* if set, the only source */
+	uint64_t period;                   /* as short as any subscriber wants it */
 	struct catalog *catalog;
 	struct ring_context shared;
 	struct listener listener;
@@ -94,13 +98,16 @@ struct session *session_create(struct catalog *catalog, const struct session_opt
 	*session = (struct session){
 		.options = *options,
 		.catalog = catalog,
+		.period = options->period,
 		.kernel_stream = { .read = read_kernel, .context = session },
 		.rings = g_ptr_array_new_with_free_func(ring_destroy),
 	};
 	ring_context_init(&session->shared, catalog);
 	clock_init(&session->shared.clock);
-	session->observer =
-		python_observer_create(&session->shared, options->period, sink, context);
+	session->publisher = publisher_create(catalog, session->shared.clock.epoch, sink,
+	                                      options->restate, context);
+	session->observer = python_observer_create(&session->shared, options->period,
+	                                           publisher_pass, session->publisher);
 	session->waits = wait_reader_create(&session->shared);
 	session->wait_stream = (struct stream){ .read = read_waits, .context = session->waits };
 	const struct kernel_options kernel = {
@@ -129,6 +136,8 @@ void session_destroy(struct session *session)
 	wait_reader_destroy(session->waits);
 	kernel_destroy(session->kernel);
 	python_observer_destroy(session->observer);
+	g_clear_pointer(&session->subscription, subscription_destroy);
+	publisher_destroy(session->publisher);
 	ring_context_deinit(&session->shared);
 	g_free(session);
 }
@@ -154,6 +163,38 @@ bool session_listen(struct session *session, int socket, GError **error)
 	return listener_add(&session->listener, socket, error);
 }
 
+bool session_may_subscribe(const struct session *session)
+{
+	return session->options.may_subscribe;
+}
+
+bool session_subscribe(struct session *session, const char *address, int pid, GError **error)
+{
+	const struct subscription_request request = { pid, session->options.period,
+		                                      session->options.kernel_period };
+
+	json_object_clear(catalog_facts(session->catalog));
+	session->subscription = subscription_create(address, &request, session->catalog,
+	                                            publisher_pass, session->publisher, error);
+	return session->subscription;
+}
+
+bool session_is_subscribed(const struct session *session)
+{
+	return session->subscription && subscription_is_open(session->subscription);
+}
+
+/* While another treadle follows this one, it records in the detail that the other would have. */
+static void serve_subscribers(struct session *session, uint64_t now)
+{
+	const struct session_options *own = &session->options;
+	struct subscription_request pace = { 0, own->period, own->kernel_period };
+	bool followed = publisher_step(session->publisher, now, &pace);
+
+	session->period = pace.period;
+	kernel_set_pace(session->kernel, pace.period, pace.kernel_period, own->native || followed);
+}
+
 static void note_missed_ring(struct session *session)
 {
 	catalog_note(session->catalog,
@@ -165,6 +206,8 @@ static void adopt(struct session *session, int pid, int fd)
 {
 	struct mapped_ring file;
 
+	if (publisher_adopt(session->publisher, fd))
+		return;
 	if (!mapped_ring_init(&file, fd, pid)) {
 		note_missed_ring(session);
 		return;
@@ -291,13 +334,14 @@ static uint64_t step(struct session *session, bool last)
 	python_observer_step(session->observer, clock->to);
 	if (session->children_due < 0 || clock->to - session->forked_at > FORK_GRACE)
 		session->children_due = 0;
+	serve_subscribers(session, clock->to);
 	return clock->to;
 }
 
 uint64_t session_pause(struct session *session)
 {
 	/* Uneven, or the samples of a program with the same period would all find one line. */
-	uint64_t pause = session->options.period * g_random_double_range(0.75, 1.25);
+	uint64_t pause = session->period * g_random_double_range(0.75, 1.25);
 
 	if (session->quick_steps % QUICK_STEPS_A_PERIOD == 0) {
 		if (!session->shared.contended || session->quick_steps == QUICK_STEPS_MAX)
@@ -310,7 +354,8 @@ uint64_t session_pause(struct session *session)
 
 uint64_t session_step(struct session *session)
 {
-	return step(session, false);
+	return session->subscription ? subscription_step(session->subscription)
+	                             : step(session, false);
 }
 
 size_t session_pythons(const struct session *session)
@@ -328,6 +373,8 @@ void session_recheck(struct session *session)
 
 uint64_t session_finish(struct session *session)
 {
+	if (session->subscription)
+		return subscription_step(session->subscription);
 	/* A recording ends with the owner of everything that is waited for. */
 	if (python_observer_find_all_owners(session->observer, session->shared.clock.to))
 		step(session, false);
@@ -340,11 +387,14 @@ uint64_t session_finish(struct session *session)
 
 void session_forget(struct session *session, uint64_t before)
 {
+	if (session->subscription)
+		subscription_forget(session->subscription, before);
 	kernel_forget(session->kernel, before);
 	ring_context_forget(&session->shared, before);
 }
 
 uint32_t session_stack(struct session *session, uint32_t thread)
 {
-	return python_observer_stack(session->observer, thread);
+	return session->subscription ? subscription_stack(session->subscription, thread)
+	                             : python_observer_stack(session->observer, thread);
 }

@@ -1,6 +1,7 @@
 /* One recording: gathers every GIL's ring and the kernel's records into one ordered stream. */
 #pragma once
 
+#include "capture/sharing/publisher.h"
 #include "process/launch.h"
 #include "trace/catalog.h"
 #include "trace/event.h"
@@ -10,6 +11,8 @@ struct session_options {
 	uint64_t kernel_period; /* between readings of /proc */
 	bool switches, native;  /* as in kernel_options */
 	bool ticks;
+	bool may_subscribe;    /* when another treadle already records the process */
+	state_source *restate; /* for those who subscribe to this one; it gets the sink's context */
 };
 
 struct session;
@@ -26,6 +29,11 @@ void session_watch(struct session *session, int pid, bool fresh);
 void session_attached(struct session *session, int pid);
 /* Takes over a fresh socket from another network namespace, so that probes there can report. */
 bool session_listen(struct session *session, int socket, GError **error);
+bool session_may_subscribe(const struct session *session);
+/* Takes the events of the process and its descendants from the treadle at `address` instead. */
+bool session_subscribe(struct session *session, const char *address, int pid, GError **error);
+/* Whether that treadle still sends them. */
+bool session_is_subscribed(const struct session *session);
 /* Whether any GIL of this process is being recorded. */
 bool session_records(const struct session *session, int pid);
 

@@ -33,6 +33,11 @@ static void share_events(void *context, const struct event *events, size_t count
 	live->sink(live->context, events, count);
 }
 
+static void restate(void *live, event_sink *sink, void *context)
+{
+	flight_restate(((struct live *)live)->flight, sink, context);
+}
+
 bool live_start(struct live *live, uint64_t kernel_period, bool display, GError **error)
 {
 	struct session_options options = {
@@ -40,6 +45,8 @@ bool live_start(struct live *live, uint64_t kernel_period, bool display, GError 
 		.kernel_period = kernel_period,
 		.switches = true,
 		.native = display,
+		.may_subscribe = display,
+		.restate = restate,
 	};
 
 	if (display)

@@ -27,6 +27,7 @@ struct kernel {
 	struct machine_load load;
 	int program; /* our child, if we started it */
 	int refusal;
+	bool wants_native;
 	bool finished;
 	guint handed; /* of the gathered events */
 };
@@ -77,17 +78,16 @@ struct kernel *kernel_create(struct task_ids *task_ids, const struct kernel_opti
 
 	tasks_init(&kernel->tasks, task_ids, options->epoch);
 	counters_init(&kernel->counters, &kernel->tasks, options->sample_period);
-	machine_load_init(&kernel->load, options->sample_period);
 	kernel->unprobed = unprobed_create(&kernel->tasks);
 	if ((options->switches || options->native) && !(kernel->refusal = perf_refusal()))
 		kernel->perf = perf_create(options->epoch);
 	kernel->stacks = native_stacks_create(task_ids_catalog(task_ids));
-	kernel->sampler = sampler_create(&kernel->tasks, kernel->perf, kernel->stacks,
-	                                 &options->python, options->poll_period,
-	                                 options->native ? SHARE_IN_DETAIL : SHARE_IN_BACKGROUND);
-	if (kernel->perf && options->native)
+	kernel->sampler =
+		sampler_create(&kernel->tasks, kernel->perf, kernel->stacks, &options->python);
+	if (kernel->perf)
 		kernel->native = native_create(&kernel->tasks, kernel->perf, kernel->stacks);
 	switches_init(&kernel->switches, &kernel->counters, kernel->perf, kernel->native);
+	kernel_set_pace(kernel, options->poll_period, options->sample_period, options->native);
 	kernel->switches.wanted = kernel->perf && options->switches;
 	kernel->counters.dates_readings = !kernel->perf;
 	set_facts(kernel, false);
@@ -183,13 +183,23 @@ void kernel_poll(struct kernel *kernel, uint64_t now, bool last)
 	counters_poll(&kernel->counters, now, last);
 	machine_load_poll(&kernel->load, &kernel->tasks, now, last);
 	if (kernel->native && !last)
-		native_poll(kernel->native, now);
+		native_poll(kernel->native, now, kernel->wants_native);
 	if (!last)
 		sampler_poll(kernel->sampler, now);
 	unprobed_poll(kernel->unprobed, now, last);
 	if (last || quota != kernel->counters.quota || failure != kernel->switches.failure ||
 	    rested != kernel->switches.rested || unseen != kernel->counters.cgroup_unseen)
 		set_facts(kernel, last);
+}
+
+void kernel_set_pace(struct kernel *kernel, uint64_t poll_period, uint64_t sample_period,
+                     bool native)
+{
+	kernel->counters.period = sample_period;
+	kernel->wants_native = native;
+	machine_load_set_pace(&kernel->load, sample_period);
+	sampler_set_pace(kernel->sampler, poll_period,
+	                 native ? SHARE_IN_DETAIL : SHARE_IN_BACKGROUND);
 }
 
 void kernel_attached(struct kernel *kernel, int pid)

@@ -31,6 +31,9 @@ void kernel_watch(struct kernel *kernel, int pid, bool fresh);
  * program's zombie can still be asked, and completes the facts.
  */
 void kernel_poll(struct kernel *kernel, uint64_t now, bool last);
+/* Changes `poll_period`, `sample_period` and `native` of its options. */
+void kernel_set_pace(struct kernel *kernel, uint64_t poll_period, uint64_t sample_period,
+                     bool native);
 /* As session_attached() and session_forget(). */
 void kernel_attached(struct kernel *kernel, int pid);
 void kernel_forget(struct kernel *kernel, uint64_t before);

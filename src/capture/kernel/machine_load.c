@@ -10,11 +10,11 @@
 #define PERIOD (250 * NS_PER_MS)
 #define SHORTEST (40 * NS_PER_MS)
 
-void machine_load_init(struct machine_load *load, uint64_t sample_period)
+void machine_load_set_pace(struct machine_load *load, uint64_t sample_period)
 {
 	/* The threads' counters, which these are compared with, must be read several times in one.
 	 */
-	*load = (struct machine_load){ .period = MAX(PERIOD, 4 * sample_period) };
+	load->period = MAX(PERIOD, 4 * sample_period);
 }
 
 void machine_load_deinit(struct machine_load *load)

@@ -8,7 +8,8 @@ struct machine_load {
 	GArray *unused; /* by CPU: clock ticks in which it ran nothing, as of the last reading */
 };
 
-void machine_load_init(struct machine_load *load, uint64_t sample_period);
+/* It is zeroed at first. */
+void machine_load_set_pace(struct machine_load *load, uint64_t sample_period);
 void machine_load_deinit(struct machine_load *load);
 /* Emits an EVENT_CPU_LOAD for each CPU, if they are due. */
 void machine_load_poll(struct machine_load *load, struct tasks *tasks, uint64_t now, bool last);

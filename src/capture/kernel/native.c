@@ -75,16 +75,16 @@ static void weigh(struct native *native, struct task *task)
 	g_array_append_vals(native->sampled, &(struct sampled){ task->tid, task->id }, 1);
 }
 
-void native_poll(struct native *native, uint64_t now)
+void native_poll(struct native *native, uint64_t now, bool wanted)
 {
 	for (guint i = native->sampled->len; i--;) {
 		const struct sampled *sampled = &g_array_index(native->sampled, struct sampled, i);
 		const struct task *task = task_find(native->tasks, sampled->tid);
 
-		if (!task || task->ended || task->id != sampled->id)
+		if (!wanted || !task || task->ended || task->id != sampled->id)
 			stop(native, i);
 	}
-	for (GList *link = native->tasks->busy.tail; link; link = link->prev) {
+	for (GList *link = native->tasks->busy.tail; link && wanted; link = link->prev) {
 		struct task *task = link->data;
 
 		if (task->sampled_at != now)

@@ -79,8 +79,7 @@ static void thread_destroy(void *pointer)
 }
 
 struct sampler *sampler_create(struct tasks *tasks, struct perf *perf, struct native_stacks *stacks,
-                               const struct python_knowledge *python, uint64_t period,
-                               unsigned share)
+                               const struct python_knowledge *python)
 {
 	struct sampler *sampler = g_new(struct sampler, 1);
 
@@ -93,8 +92,6 @@ struct sampler *sampler_create(struct tasks *tasks, struct perf *perf, struct na
 		.descriptors = descriptors_create(),
 		.futexes = owned_futexes_create(tasks),
 		.threads = g_hash_table_new_full(NULL, NULL, NULL, thread_destroy),
-		.period = period,
-		.share = share,
 		.credit = CREDIT_MAX,
 	};
 	return sampler;
@@ -106,6 +103,12 @@ void sampler_destroy(struct sampler *sampler)
 	owned_futexes_destroy(sampler->futexes);
 	descriptors_destroy(sampler->descriptors);
 	g_free(sampler);
+}
+
+void sampler_set_pace(struct sampler *sampler, uint64_t period, unsigned share)
+{
+	sampler->period = period;
+	sampler->share = share;
 }
 
 static void emit(struct sampler *sampler, const struct sampled_thread *thread, enum event_kind kind,

@@ -19,13 +19,13 @@ struct python_knowledge {
 
 struct sampler;
 
-/* `perf` may be NULL. `period` is the time between polls, and `share` is 1 in how many of a core.
- */
+/* `perf` may be NULL. */
 struct sampler *sampler_create(struct tasks *tasks, struct perf *perf, struct native_stacks *stacks,
-                               const struct python_knowledge *python, uint64_t period,
-                               unsigned share);
+                               const struct python_knowledge *python);
 void sampler_destroy(struct sampler *sampler);
 
+/* `period` is the time between polls. It may take one part in `share` of a core. */
+void sampler_set_pace(struct sampler *sampler, uint64_t period, unsigned share);
 void sampler_poll(struct sampler *sampler, uint64_t now);
 /* A probe has just entered the process, and takes over the waits of its Python threads. */
 void sampler_attached(struct sampler *sampler, int pid);

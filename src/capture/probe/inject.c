@@ -62,13 +62,13 @@ static bool find_probe(struct injector *injector, struct visit *visit, GError **
 #define FIELD(visit, name)                                                                         \
 	((visit)->base + (visit)->image->attachment + offsetof(struct attachment, name))
 
-/* The name of the socket that the probe reports to, if it has one. */
-static bool current_recorder(const struct visit *visit, char name[WIRE_NAME_SIZE + 1])
+/* The address that the probe reports to, if it has one. */
+static bool current_recorder(const struct visit *visit, char name[WIRE_ADDRESS_SIZE + 1])
 {
-	memset(name, 0, WIRE_NAME_SIZE + 1);
+	memset(name, 0, WIRE_ADDRESS_SIZE + 1);
 	return visit->base &&
 	       process_read(&visit->process, process_word(&visit->process, FIELD(visit, address)),
-	                    name, WIRE_NAME_SIZE) &&
+	                    name, WIRE_ADDRESS_SIZE) &&
 	       *name;
 }
 
@@ -79,17 +79,18 @@ static bool is_patched(const struct visit *visit)
 
 static bool reports_here(const struct injector *injector, const struct visit *visit)
 {
-	char name[WIRE_NAME_SIZE + 1];
+	char name[WIRE_ADDRESS_SIZE + 1];
 	return current_recorder(visit, name) && !memcmp(name, injector->address, WIRE_NAME_SIZE);
 }
 
 /* A recorder's socket goes when it does, however it ends. */
 static bool has_other_recorder(const struct visit *visit)
 {
-	char name[WIRE_NAME_SIZE + 1];
+	char name[WIRE_ADDRESS_SIZE + 1];
 	if (!current_recorder(visit, name) || (!visit->preloaded && !is_patched(visit)))
 		return false;
 	g_autofree char *sockets = procfs_file(visit->process.pid, "net/unix", NULL);
+	name[WIRE_NAME_SIZE] = '\0';
 	return sockets && strstr(sockets, name);
 }
 
@@ -107,20 +108,6 @@ static bool has_other_build(const struct visit *visit)
 			return true;
 	}
 	return false;
-}
-
-static bool is_free(const struct injector *injector, const struct visit *visit, GError **error)
-{
-	int pid = visit->process.pid;
-	if (!reports_here(injector, visit) && has_other_recorder(visit))
-		return refuse(error, pid,
-		              "another treadle is already recording it\n"
-		              "Stop that one first; find it with: pgrep -a treadle");
-	if (has_other_build(visit))
-		return refuse(error, pid,
-		              "another version of treadle is at work in it\n"
-		              "Use that version, or restart the program.");
-	return true;
 }
 
 /* A socket belongs for good to the network namespace of the thread that made it. */
@@ -274,8 +261,10 @@ void injector_deinit(struct injector *injector)
 
 static bool start(struct injector *injector, struct visit *visit, GError **error)
 {
-	if (!find_probe(injector, visit, error) || !is_free(injector, visit, error))
-		return false;
+	if (has_other_build(visit))
+		return refuse(error, visit->process.pid,
+		              "another version of treadle is at work in it\n"
+		              "Use that version, or restart the program.");
 	/* A fork child has the probe from its parent. */
 	if (reports_here(injector, visit) && (visit->preloaded || is_patched(visit)))
 		return true;
@@ -321,6 +310,15 @@ enum injection injector_start(struct injector *injector, int pid, GError **error
 	enum injection found = visit_python(&visit, pid, error);
 	if (found != INJECTION_DONE)
 		return found;
+	if (!find_probe(injector, &visit, error))
+		return INJECTION_REFUSED;
+	if (!reports_here(injector, &visit) && has_other_recorder(&visit)) {
+		current_recorder(&visit, injector->other_address);
+		(void)refuse(error, pid,
+		             "another treadle is already recording it\n"
+		             "Stop that one first; find it with: pgrep -a treadle");
+		return INJECTION_TAKEN;
+	}
 	return start(injector, &visit, error) ? INJECTION_DONE : INJECTION_REFUSED;
 }
 

@@ -6,7 +6,7 @@
 
 struct injector {
 	struct session *session; /* only starting uses it */
-	char address[WIRE_ADDRESS_SIZE];
+	char address[WIRE_ADDRESS_SIZE], other_address[WIRE_ADDRESS_SIZE + 1];
 	struct image *images[LINKAGE_MUSL + 1];
 	GHashTable *networks; /* the namespaces in which the session listens */
 };
@@ -18,12 +18,13 @@ enum injection {
 	INJECTION_DONE,
 	INJECTION_NO_PYTHON, /* not yet, at least */
 	INJECTION_TOO_EARLY, /* its Python has not started */
+	INJECTION_TAKEN,     /* its probe reports to the treadle at `other_address` */
 	INJECTION_REFUSED,
 };
 
 /* What injector_start() would find. It only reads. */
 enum injection injector_examine(int pid, GError **error);
-/* The last two set the error. A refusal leaves the program's calls as they were. */
+/* The last three set the error. A refusal leaves the program's calls as they were. */
 enum injection injector_start(struct injector *injector, int pid, GError **error);
 
 /* Whether the process's calls still lead to a probe that reports to this session. */

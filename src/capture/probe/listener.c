@@ -28,15 +28,47 @@ static GArray *descriptor_array(void)
 	return array;
 }
 
+static const socklen_t name_size = offsetof(struct sockaddr_un, sun_path) + 1 + WIRE_NAME_SIZE;
+
+static struct sockaddr_un socket_name(const char *address)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+
+	memcpy(name.sun_path + 1, address, WIRE_NAME_SIZE);
+	return name;
+}
+
+bool listener_hand_in(const char *address, int fd)
+{
+	struct sockaddr_un name = socket_name(address);
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(int))];
+	} control = { .header = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ (char *)address + WIRE_NAME_SIZE, WIRE_KEY_SIZE },
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+	int caller = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (caller < 0)
+		return false;
+	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+	bool sent = !connect(caller, (struct sockaddr *)&name, name_size) &&
+	            sendmsg(caller, &message, MSG_NOSIGNAL) > 0;
+	close(caller);
+	return sent;
+}
+
 bool listener_add(struct listener *listener, int socket, GError **error)
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	struct sockaddr_un address = socket_name(listener->address);
 
-	memcpy(address.sun_path + 1, listener->address, WIRE_NAME_SIZE);
 	if (socket >= 0) {
 		g_array_append_val(listener->sockets, socket);
-		if (!bind(socket, (struct sockaddr *)&address,
-		          offsetof(struct sockaddr_un, sun_path) + 1 + WIRE_NAME_SIZE) &&
+		if (!bind(socket, (struct sockaddr *)&address, name_size) &&
 		    !listen(socket, SOMAXCONN))
 			return true;
 	}

@@ -20,5 +20,7 @@ void listener_deinit(struct listener *listener);
 /* Takes over an unbound socket of the same kind as its own, and listens there too. */
 bool listener_add(struct listener *listener, int socket, GError **error);
 
+/* Sends a descriptor to the listener at `address`, as a probe does. */
+bool listener_hand_in(const char *address, int fd);
 /* The descriptor of the next ring and its sender, or -1. Never waits. */
 int listener_next(struct listener *listener, int *pid);

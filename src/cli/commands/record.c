@@ -58,6 +58,11 @@ static void take_events(void *context, const struct event *events, size_t count)
 		analysis_feed(recording->analysis, events, count);
 }
 
+static void restate(void *recording, event_sink *sink, void *context)
+{
+	encoder_restate(((struct recording *)recording)->encoder, sink, context);
+}
+
 /* The first of trace.treadle, trace-2.treadle and so on that is free. */
 static char *unused_name(void)
 {
@@ -118,6 +123,8 @@ static int record_to(struct target *target, FILE *file, const char *path, uint64
 		                                 .kernel_period = 20 * NS_PER_MS,
 		                                 .switches = true,
 		                                 .native = true,
+		                                 .may_subscribe = true,
+		                                 .restate = restate,
 		                                 .ticks = ticks };
 	struct recording recording = { .path = path, .catalog = catalog_create() };
 	g_autoptr(GError) error = NULL;
