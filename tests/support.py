@@ -39,6 +39,7 @@ def find_pythons():
 
 
 PYTHONS = find_pythons()
+FREE_THREADED = {path.parts[-3]: path for path in CACHE.glob("*/3.*t/bin/python3")}
 SCRATCH = tempfile.TemporaryDirectory(prefix="treadle-tests-")
 
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, PYTHONS, ROOT, VERSIONS, compiled
+from support import FREE_THREADED, PROGRAMS, PYTHONS, ROOT, VERSIONS, compiled
 
 WALKER = [f"-I{ROOT / 'src'}", *ROOT.glob("src/runtimes/cpython/*.c")]
 
@@ -24,11 +24,23 @@ def test_each_supported_version_is_under_test(version):
 
 
 def test_layout_matches_the_headers(python):
+    check_layout(python[0])
+
+
+@pytest.mark.parametrize("version", ["3.13", "3.15"])
+def test_free_threaded_layout_matches_the_headers(version):
+    if version not in PYTHONS:
+        pytest.skip(f"Python {version} is not installed")
+    check_layout(FREE_THREADED.get(f"{version}t", PYTHONS[version][0]), "-DPy_GIL_DISABLED=1")
+
+
+def check_layout(python, *flags):
     ask = "import sysconfig; print(sysconfig.get_path('include'))"
-    include = Path(output_of(*python, "-c", ask).strip())
+    include = Path(output_of(python, "-c", ask).strip())
     if not (include / "Python.h").exists():
         pytest.skip("this interpreter's headers are not installed")
-    program = compiled("layout", "-O0", *WALKER, f"-I{include}")
+    layouts = ROOT / "src/runtimes/cpython/layouts.c"
+    program = compiled("layout", "-O0", WALKER[0], layouts, f"-I{include}", *flags)
     rows = [line.split() for line in output_of(program).splitlines()]
     assert len(rows) > 30
     assert [row for row in rows if row[1] != row[2]] == []

@@ -21,12 +21,12 @@ STRINGS = """memchr memcmp memcpy memmove memset stpcpy strchr strcmp strcpy str
     strnlen"""
 EXPORTS = {
     "probe": """__asan_default_options dlclose pthread_cond_init pthread_cond_signal
-        pthread_cond_timedwait pthread_cond_wait pthread_create treadle_attach
-        treadle_attachment sem_open sem_post sem_timedwait sem_wait read readv pread recv recvfrom
-        recvmsg write writev pwrite send sendto sendmsg sendfile fsync fdatasync flock connect
-        accept accept4 poll ppoll select pselect epoll_wait epoll_pwait nanosleep clock_nanosleep
-        usleep sleep pause sigwait sigwaitinfo sigtimedwait system wait waitpid wait4 waitid
-        getaddrinfo getnameinfo gethostbyname_r gethostbyaddr_r""",
+        pthread_cond_timedwait pthread_cond_wait pthread_create treadle_attach sched_yield
+        treadle_attachment sem_open sem_post sem_timedwait sem_wait read readv pread recv
+        recvfrom recvmsg write writev pwrite send sendto sendmsg sendfile fsync fdatasync flock
+        connect accept accept4 poll ppoll select pselect epoll_wait epoll_pwait nanosleep
+        clock_nanosleep usleep sleep pause sigwait sigwaitinfo sigtimedwait system wait waitpid
+        wait4 waitid getaddrinfo getnameinfo gethostbyname_r gethostbyaddr_r""",
     "bind": """__asan_default_options execl execle execlp execv execve execvp execvpe fexecve popen
         posix_spawn posix_spawnp prctl pthread_create pthread_setname_np system thrd_create""",
 }

@@ -314,7 +314,7 @@ def test_a_full_ring_drops_and_counts_and_then_goes_on():
         print("end")
     """)
     # The limit on the size of files makes the ring small.
-    result = record("prlimit", "--fsize=1200000", *PYTHON, program)
+    result = record("prlimit", "--fsize=2250000", *PYTHON, program)
     assert result["stdout"] == "end\n"
     assert result["lost_events"] > 1000 and not result["complete"]
     assert waits_at(result, "afterwards", program)

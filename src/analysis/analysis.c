@@ -3,6 +3,7 @@
 #include "analysis/blame.h"
 #include "analysis/cpu.h"
 #include "analysis/last_states.h"
+#include "analysis/pauses.h"
 #include "analysis/replay.h"
 #include "analysis/rules/table.h"
 #include "analysis/waits.h"
@@ -140,6 +141,8 @@ static void on_spans(void *context, const struct span *spans, size_t count)
 			waits_span(analysis, span);
 		else if (span->kind != SPAN_DEADLOCK && is_gil(analysis, span->resource))
 			count_gil_span(analysis, span);
+		if (span->kind == SPAN_BLOCKED || span->kind == SPAN_TURN)
+			pauses_span(analysis, span);
 		if (G_UNLIKELY(span->flags & SPAN_CUT))
 			last_states_span(analysis, span);
 		if (G_UNLIKELY(rules_want_span(&analysis->state->rules, span)))
@@ -183,6 +186,7 @@ struct analysis *analysis_create(const struct catalog *catalog,
 		&(struct tracker_options){ options->window, on_spans, on_time,
 	                                   state->pattern ? counts_thread : NULL, analysis });
 	waits_create(analysis);
+	pauses_create(analysis);
 	last_states_create(analysis);
 	blame_create(analysis);
 	cpu_create(analysis, on_account);
@@ -208,6 +212,7 @@ void analysis_destroy(struct analysis *analysis)
 		g_free(g_array_index(analysis->findings, struct finding, i).advice);
 	}
 	waits_destroy(analysis);
+	pauses_destroy(analysis);
 	last_states_destroy(analysis);
 	blame_destroy(analysis);
 	cpu_destroy(analysis);
@@ -338,6 +343,12 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
 	case EVENT_WAKE:
 	case EVENT_SAMPLE:
 		last_states_event(analysis, event);
+		break;
+	case EVENT_COLLECTING:
+		if (gil_id)
+			break;
+		track_until(analysis, event);
+		pauses_collecting(analysis, event);
 		break;
 	case EVENT_NATIVE:
 		blame_native(analysis, event);
@@ -480,6 +491,7 @@ void analysis_finish(struct analysis *analysis, uint64_t end)
 	for (guint id = 0; id < analysis->threads->len; id++)
 		finish_thread(analysis, id);
 	waits_finish(analysis);
+	pauses_finish(analysis);
 	blame_finish(analysis);
 	cpu_finish(analysis);
 	rules_finish(&state->rules, analysis);

@@ -146,6 +146,7 @@ struct analysis {
 	struct cpu_state *cpu_state;
 	struct waits_state *waits_state;
 	struct last_states *last_states;
+	struct pauses *pauses;
 	struct tracker *tracker;      /* has had the events before the one that a rule is given */
 	struct analysis_state *state; /* analysis.c's own */
 };

@@ -33,6 +33,7 @@ sources += files(
   'probe/mapped_ring.c',
   'probe/ring_reader.c',
   'probe/wait_reader.c',
+  'probe/world.c',
   'python_observer.c',
   'session.c',
   'sharing/publisher.c',

@@ -9,6 +9,7 @@
 #include "capture/sighting.h"
 #include "capture/stacks/owners.h"
 #include "process/attach/refusal.h"
+#include "runtimes/cpython/layout.h"
 #include "runtimes/cpython/runtime.h"
 
 enum {
@@ -218,10 +219,38 @@ static void find_gil_holders(struct picture *picture, const struct python_proces
 	}
 }
 
+/* Of a stopped world's threads, only the one that stopped it is still running Python. */
+static void find_world_holder(struct picture *picture, const struct python_process *process)
+{
+	struct cpy python =
+		stacks_reader(picture->context.stacks, process->pid, process->interpreter.layout);
+	const struct seen *holder = NULL;
+	uint32_t world = 0, candidates = 0;
+	bool stopping = false;
+	for (guint i = 0; python.layout->free_threaded && i < process->threads->len; i++) {
+		const struct python_thread *thread =
+			&g_array_index(process->threads, struct python_thread, i);
+		const struct seen *seen = find_seen(picture, thread->tid);
+		const struct resource_entry *entry =
+			catalog_resource(picture->catalog, seen ? seen->resource : 0);
+		if (entry->kind == RESOURCE_WORLD) {
+			world = seen->resource;
+		} else if (seen && !stopping && cpy_is_attached(&python, thread->state)) {
+			stopping = g_str_equal(entry->type, RESOURCE_TYPE_STOPPING);
+			holder = seen;
+			candidates++;
+		}
+	}
+	if (world && (stopping || candidates == 1))
+		add_event(picture->owners, EVENT_HOLDING, holder->sighting.thread, world, 0);
+}
+
 static void find_owners(struct picture *picture)
 {
-	for (guint i = 0; i < picture->pythons->len; i++)
+	for (guint i = 0; i < picture->pythons->len; i++) {
 		find_gil_holders(picture, picture->pythons->pdata[i]);
+		find_world_holder(picture, picture->pythons->pdata[i]);
+	}
 	for (guint i = 0; i < picture->threads->len; i++) {
 		const struct seen *seen = picture->threads->pdata[i];
 		int tid = seen->sighting.call.owner;

@@ -7,6 +7,7 @@
 #include "capture/sighting.h"
 #include "capture/stacks/owners.h"
 #include "runtimes/cpython/layout.h"
+#include "runtimes/cpython/runtime.h"
 #include "trace/state.h"
 
 /* The recorder's CPU time for each usual step, and the most that can be saved up. */
@@ -38,6 +39,7 @@ struct observed_process {
 	const struct cpy_layout *layout;
 	struct python_process *python; /* opened at its first use */
 	bool opened, just_attached;
+	uint32_t new_gil; /* until the next step */
 	uint64_t listed_at;
 };
 
@@ -108,7 +110,8 @@ static struct observed_process *process_of(struct python_observer *observer, int
 	return process;
 }
 
-void python_observer_add(struct python_observer *observer, int pid, const struct cpy_layout *layout)
+void python_observer_add(struct python_observer *observer, int pid, const struct cpy_layout *layout,
+                         uint32_t gil)
 {
 	struct observed_process *process = process_of(observer, pid);
 
@@ -116,6 +119,7 @@ void python_observer_add(struct python_observer *observer, int pid, const struct
 	g_clear_pointer(&process->python, python_process_close);
 	process->opened = false;
 	process->layout = layout;
+	process->new_gil = gil;
 }
 
 void python_observer_forget(struct python_observer *observer, int pid)
@@ -277,20 +281,46 @@ static void add_old_wait(struct python_observer *observer, const struct python_p
 	emit(observer, (struct event){ now, sighting.stack, id, resource, EVENT_WAIT_STACK });
 }
 
-static void find_old_waits(struct python_observer *observer, uint64_t now)
+static void find_old_waits(struct python_observer *observer, struct observed_process *process,
+                           uint64_t now)
+{
+	const struct python_process *python = list_threads(observer, process, now);
+
+	for (guint i = 0; python && i < python->threads->len; i++)
+		add_old_wait(observer, python,
+		             &g_array_index(python->threads, struct python_thread, i), now);
+}
+
+/* An import before the attach, or before the fork, may have turned a GIL on. */
+static void find_old_import(struct python_observer *observer, struct observed_process *process,
+                            uint64_t now)
+{
+	uint16_t flags = catalog_resource(observer->shared->catalog, process->new_gil)->flags;
+	bool is_on = (flags & (GIL_FREE_THREADED | GIL_OFF | GIL_BY_IMPORT)) == GIL_FREE_THREADED;
+	const struct python_process *python = is_on ? list_threads(observer, process, now) : NULL;
+
+	if (!python || !python->threads->len)
+		return;
+	const struct python_thread *thread = (const struct python_thread *)python->threads->data;
+	struct cpy reader = stacks_reader(observer->shared->stacks, process->pid, process->layout);
+	if (cpy_gil_is_unasked(&reader, thread->gil, thread->state))
+		ring_context_blame_import(observer->shared, process->new_gil, "");
+}
+
+static void meet_new_processes(struct python_observer *observer, uint64_t now)
 {
 	GHashTableIter each;
 	struct observed_process *process;
 
 	for (g_hash_table_iter_init(&each, observer->processes);
 	     g_hash_table_iter_next(&each, NULL, (void **)&process);) {
-		if (!process->just_attached || !process->layout)
+		if (!process->new_gil)
 			continue;
+		if (process->just_attached)
+			find_old_waits(observer, process, now);
+		find_old_import(observer, process, now);
 		process->just_attached = false;
-		const struct python_process *python = list_threads(observer, process, now);
-		for (guint i = 0; python && i < python->threads->len; i++)
-			add_old_wait(observer, python,
-			             &g_array_index(python->threads, struct python_thread, i), now);
+		process->new_gil = 0;
 	}
 }
 
@@ -328,7 +358,8 @@ static void introduce(struct python_observer *observer, struct observed_thread *
 	if (!process || !process->layout)
 		return;
 	if (process->layout->free_threaded &&
-	    !*catalog_thread(observer->shared->catalog, thread->now.id)->name) {
+	    (!*state_of(observer, thread->now.id) ||
+	     !*catalog_thread(observer->shared->catalog, thread->now.id)->name)) {
 		list_threads(observer, process, now);
 		thread->listings++;
 	} else {
@@ -430,7 +461,7 @@ void python_observer_step(struct python_observer *observer, uint64_t now)
 
 	give_owners(observer, now);
 	check_old_waits(observer, now);
-	find_old_waits(observer, now);
+	meet_new_processes(observer, now);
 	sample_threads(observer, now);
 	if (observer->owners.left > 0 && now - observer->owners_sought_at >= PATIENCE / 2) {
 		int64_t until = (int64_t)thread_cpu_ns() + observer->owners.left;

@@ -16,9 +16,9 @@ struct python_observer *python_observer_create(struct ring_context *shared, uint
                                                event_sink *sink, void *context);
 void python_observer_destroy(struct python_observer *observer);
 
-/* A process has begun to report; `layout` may be NULL. */
-void python_observer_add(struct python_observer *observer, int pid,
-                         const struct cpy_layout *layout);
+/* A process has begun to report on this GIL; `layout` may be NULL. */
+void python_observer_add(struct python_observer *observer, int pid, const struct cpy_layout *layout,
+                         uint32_t gil);
 void python_observer_forget(struct python_observer *observer, int pid);
 /* The process was running before its probe came, so its threads may be waiting already. */
 void python_observer_attached(struct python_observer *observer, int pid);

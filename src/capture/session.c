@@ -224,7 +224,7 @@ static void adopt(struct session *session, int pid, int fd)
 	ring->stream.context = &ring->reader;
 	ring_reader_init(&ring->reader, &session->shared, file.memory,
 	                 (file.size - RING_HEADER_BYTES) / RING_BLOCK_BYTES, pid);
-	python_observer_add(session->observer, pid, ring->reader.layout);
+	python_observer_add(session->observer, pid, ring->reader.layout, ring->reader.gil);
 	g_ptr_array_add(session->rings, ring);
 	session->children_due--;
 }

@@ -23,7 +23,9 @@ probe_sources = files(
   'waits/call_hooks.c',
   'waits/calls.c',
   'waits/lanes.c',
+  'waits/names.c',
   'waits/semaphores.c',
+  'waits/spins.c',
   'waits/stacks.c',
 )
 

@@ -40,6 +40,7 @@ enum resource_flag {
 	GIL_OFF = 4,           /* a free-threaded build that ran without it */
 	GIL_NO_STACKS = 8,     /* a version that treadle has no layout for */
 	RESOURCE_SAMPLED = 16, /* waits for it start and end at samples, so they are estimates */
+	GIL_BY_IMPORT = 128,   /* an import turned it on; `name` is the module, if that is known */
 };
 
 /*

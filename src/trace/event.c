@@ -21,6 +21,7 @@ const struct event_traits event_traits[EVENT_KINDS] = {
 	[EVENT_LOST] = { "lost", VALUE_NUMBER },
 	[EVENT_FOUND] = { "found", VALUE_NUMBER, "lost_events" },
 	[EVENT_RESOURCE_END] = { "gil-end", VALUE_NUMBER },
+	[EVENT_GIL_ON] = { "gil-on", VALUE_STACK, "stack" },
 	[EVENT_MARK_BEGIN] = { "mark-begin", VALUE_NUMBER, "span" },
 	[EVENT_MARK_END] = { "mark-end", VALUE_NUMBER, "span" },
 	[EVENT_RUN] = { "run", VALUE_CPU, "cpu", .is_switch = true },

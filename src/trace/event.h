@@ -37,6 +37,9 @@ enum event_kind {
 	EVENT_LOST = 18,         /* a gap starts: nothing is known until the next event */
 	EVENT_FOUND = 19,        /* the gap ends; value: the events lost in it */
 	EVENT_RESOURCE_END = 20, /* the resource, its process or its recording is gone */
+	/* The thread's import has turned a free-threaded build's GIL on for good; value: its stack
+	 */
+	EVENT_GIL_ON = 21,
 
 	/* A thread and a RESOURCE_MARK. value: tells apart the spans that are open at once. */
 	EVENT_MARK_BEGIN = 24,

@@ -55,6 +55,9 @@ enum resource_kind {
 	RESOURCE_KINDS,
 };
 
+/* The type of the RESOURCE_BARRIER at which a thread that stops a world waits for the others. */
+#define RESOURCE_TYPE_STOPPING "stop-the-world"
+
 /* How a trace says who is responsible for a wait. */
 enum resource_shape {
 	SHAPE_HELD,      /* the holder, whose every take and drop is recorded */

@@ -86,6 +86,9 @@ enum record_kind {
 	RECORD_FRAME, /* outermost first. value: line; text: file, function; no text: as before */
 	RECORD_STACK_END, /* value: the slot that now stands for it */
 	RECORD_RESTART,   /* a new GIL lives at this address */
+	/* An import has turned a free-threaded build's GIL on. value: a stack; text: the module */
+	RECORD_ENABLING,
+	RECORD_ENABLED, /* and it stays on */
 };
 
 /* A take's value: the rise of CPython's counter, the CPU plus one, and whether the state changed.

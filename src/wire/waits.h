@@ -30,7 +30,7 @@ enum {
 
 enum wait_record_kind {
 	/* Waits. Each is shown in its lane while it lasts, and becomes a record when it ends. */
-	WAIT_SEMAPHORE = 1, /* address: the semaphore */
+	WAIT_SEMAPHORE = 1, /* address: the semaphore; number: a cpy_world_part */
 	WAIT_DESCRIPTOR,    /* number: the descriptor; text: its link in /proc, but for a socket */
 	WAIT_ACCEPT,        /* likewise */
 	WAIT_POLL,
@@ -40,9 +40,12 @@ enum wait_record_kind {
 	WAIT_SIGNAL,
 	WAIT_CHILD,
 	WAIT_LOOKUP,
+	WAIT_SPIN, /* for a lock; it is shown only during each of its calls */
 
 	/* Moments. */
-	WAIT_POST = 32, /* address: a semaphore that somebody waits for */
+	/* address: a semaphore that somebody waits for; number: 1 while the collector runs */
+	WAIT_POST = 32,
+	WAIT_NAME, /* number: a thread that has just been started; text: its name */
 
 	/* Definitions, which come before any thread uses them. */
 	WAIT_STACK_BEGIN = 64, /* number: 1 when outer frames are left out */
@@ -60,6 +63,7 @@ enum wait_flag {
 	WAIT_OUTPUT = 4,
 	WAIT_NEVER_BLOCKED = 8, /* the call was slow, but its thread did not sleep in it */
 	WAIT_COUNTS = 16,       /* the shared semaphore is known to be no mere lock */
+	WAIT_GOES_ON = 64,      /* a spin that ends in a park */
 };
 
 /* Times are readings of ring_clock(). Text follows, padded to 8 bytes. */
@@ -92,6 +96,17 @@ struct wait_block {
 	uint8_t records[WAIT_BLOCK_BYTES - 8];
 };
 
+enum {
+	SAVED_REGISTERS = 6
+};
+
+/* The spin that a thread is in, or has left and not yet recorded: see preload/waits/spins.c. */
+struct lane_spin {
+	uint32_t yields;
+	struct wait_record record; /* address: the place that yields */
+	uint64_t registers[SAVED_REGISTERS];
+};
+
 /* All zeroes when free. */
 struct wait_lane {
 	_Alignas(128) int32_t tid; /* as the program sees it */
@@ -103,6 +118,7 @@ struct wait_lane {
 	/* The thread's own. */
 	uint32_t last_block, writing;
 	uint32_t sleeps; /* the kernel's count of them, when it was last asked */
+	struct lane_spin spin;
 };
 
 /* Each writer has cache lines of its own. NOLINTNEXTLINE(*.Padding) */

@@ -55,6 +55,12 @@ static void threads(const struct cpy_layout *layout)
 {
 	FIELD(state_interp, PyThreadState, interp);
 	FIELD(state_thread_id, PyThreadState, thread_id);
+#ifdef Py_GIL_DISABLED
+	typedef struct _stoptheworld_state world;
+	FIELD(state_status, PyThreadState, state);
+	FIXED(STATUS_ATTACHED, _Py_THREAD_ATTACHED);
+	FIXED(WORLD_EVENT_TO_REQUESTER, offsetof(world, requester) - offsetof(world, stop_event));
+#endif
 #if MINOR <= 10
 	FIELD(state_frame, PyThreadState, frame);
 #elif MINOR <= 12

@@ -236,7 +236,7 @@ static void find_crowding(struct analysis *analysis, void *state)
 	}
 	if (stormiest)
 		report_storm(analysis, stormiest);
-	if (fullest)
+	if (fullest && !find_finding(analysis, "gil-enabled", ANY_SITE))
 		report_saturation(analysis, fullest);
 }
 

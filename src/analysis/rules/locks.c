@@ -107,6 +107,12 @@ static char *describe_cause(const struct analysis *analysis, const struct object
 		return g_strdup("Its owner was not seen.");
 
 	g_autofree char *chain = describe_chain(analysis, wait);
+	/* A lock that is let go while its waiters only spin makes no call, and so shows no owner.
+	 */
+	if (catalog_resource(catalog, wait->resource)->kind == RESOURCE_OBJECT_LOCK &&
+	    object->cause->sum.total < object->sum.total / 2)
+		return g_strdup_printf("Where it was seen, its owner (%s) %s.",
+		                       catalog_thread_name(catalog, wait->responsible), chain);
 	return g_strdup_printf("For %s of that, %s (%s) %s.",
 	                       format_share(object->cause->sum.total, object->sum.total).text,
 	                       owner, catalog_thread_name(catalog, wait->responsible), chain);

@@ -8,6 +8,7 @@
 	ROW(descheduled_rules) \
 	ROW(starved_rules) \
 	ROW(busy_wait_rules) \
+	ROW(free_threading_rules) \
 	ROW(long_hold_rules) \
 	ROW(convoy_rules) \
 	ROW(starvation_rules) \

@@ -18,7 +18,10 @@ char *describe_object(const struct analysis *analysis, uint32_t resource)
 	const struct resource_traits *traits = resource_traits(entry->kind);
 	const char *room = entry->kind == RESOURCE_FULL_QUEUE ? "room in " : "";
 
-	if (entry->kind == RESOURCE_GIL || (!*entry->name && !*entry->type))
+	if (entry->kind == RESOURCE_BARRIER && g_str_equal(entry->type, RESOURCE_TYPE_STOPPING))
+		return g_strdup("the other threads to stop");
+	if (entry->kind == RESOURCE_GIL || entry->kind == RESOURCE_WORLD ||
+	    (!*entry->name && !*entry->type))
 		return g_strdup(traits->noun);
 	if (!*entry->name)
 		return g_strdup_printf("%san unnamed %s", room, entry->type);

@@ -34,6 +34,15 @@ struct event ring_context_end(struct ring_context *context, uint32_t resource, u
 	return (struct event){ .time = time, .resource = resource, .kind = EVENT_RESOURCE_END };
 }
 
+void ring_context_blame_import(struct ring_context *context, uint32_t gil, const char *module)
+{
+	struct resource_entry entry = *catalog_resource(context->catalog, gil);
+
+	entry.flags |= GIL_BY_IMPORT;
+	entry.name = module;
+	catalog_replace(context->catalog, TABLE_RESOURCE, gil, &entry);
+}
+
 void ring_context_forget(struct ring_context *context, uint64_t before)
 {
 	const struct ended_resource *ended = (void *)context->ended->data;

@@ -34,6 +34,8 @@ void ring_context_deinit(struct ring_context *context);
 
 /* The event for a resource that has an entry of its own, whose id may then be used again. */
 struct event ring_context_end(struct ring_context *context, uint32_t resource, uint64_t time);
+/* Notes that importing `module`, which may be empty, has turned this GIL on. */
+void ring_context_blame_import(struct ring_context *context, uint32_t gil, const char *module);
 /* Lets the catalog reuse the ids of all that ended before then, at least 10 s ago. */
 void ring_context_forget(struct ring_context *context, uint64_t before);
 

@@ -99,6 +99,11 @@ static bool copy_record(const volatile uint32_t *words, uint64_t room, struct ri
 	return record->words >= RECORD_WORDS && record->words <= room;
 }
 
+static uint32_t stack_in(const struct ring_reader *reader, uint64_t slot_plus_one)
+{
+	return slot_plus_one ? reader->slots[(slot_plus_one - 1) % RING_STACKS] : 0;
+}
+
 /* Takes in a record that defines something and is no event. */
 static void define(struct ring_reader *reader, const struct ring_record *record,
                    const volatile uint32_t *words, uint64_t time)
@@ -121,6 +126,12 @@ static void define(struct ring_reader *reader, const struct ring_record *record,
 	case RECORD_NAME:
 		task_ids_name_thread(reader->context->task_ids,
 		                     thread_for(reader, record->tid, time), text, NULL);
+		break;
+	case RECORD_ENABLING:
+		reader->enabling =
+			(struct event){ .value = stack_in(reader, record->value),
+			                .thread = thread_for(reader, record->tid, time) };
+		g_strlcpy(reader->module, text, sizeof(reader->module));
 		break;
 	case RECORD_STACK_BEGIN:
 		stack_builder_begin(&reader->stack, reader->context, record->value);
@@ -153,6 +164,7 @@ static const uint8_t event_kinds[UINT8_MAX + 1] = {
 	[RECORD_TICKS] = EVENT_TICKS,
 	[RECORD_LOST] = EVENT_LOST,
 	[RECORD_FOUND] = EVENT_FOUND,
+	[RECORD_ENABLED] = EVENT_GIL_ON,
 	[RECORD_RESTART] = EVENT_RESOURCE_END,
 };
 
@@ -216,7 +228,7 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 		break;
 	case RECORD_HOLD_STACK:
 	case RECORD_WAIT_STACK:
-		event.value = record->value ? reader->slots[(record->value - 1) % RING_STACKS] : 0;
+		event.value = stack_in(reader, record->value);
 		if (record->kind == RECORD_HOLD_STACK)
 			event.value = stack_to_charge(reader, event.value, time);
 		break;
@@ -227,6 +239,11 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 		break;
 	case RECORD_FOUND:
 		return end_gap(reader, record->value, time);
+	case RECORD_ENABLED:
+		event.thread = reader->enabling.thread;
+		event.value = reader->enabling.value;
+		ring_context_blame_import(reader->context, reader->gil, reader->module);
+		break;
 	case RECORD_RESTART:
 		event = end_gil(reader, time);
 		add_gil(reader, time);

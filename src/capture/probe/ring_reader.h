@@ -23,6 +23,8 @@ struct ring_reader {
 	uint32_t sampled; /* the latest sample of this hold, or since it was asked to drop */
 	uint64_t held_since, alive_at, lost;
 	uint32_t *slots;
+	struct event enabling; /* the latest import that turned the GIL on */
+	char module[CPY_NAME_MAX];
 	struct stack_builder stack;
 };
 

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "capture/probe/call_resources.h"
 #include "capture/probe/lane_reader.h"
+#include "capture/probe/world.h"
 
 /* A lock or queue that nobody has waited for in this long has probably been freed. */
 #define RETIRE_AFTER (30 * NS_PER_S)
@@ -11,6 +12,7 @@
 struct source {
 	struct lane_reader lanes; /* first, so that an item leads here */
 	struct mapped_ring file;
+	struct world world;
 	uint64_t lost;
 	bool ended;
 };
@@ -31,6 +33,7 @@ struct thread_wait {
 	uint32_t resource, stack;
 	struct semaphore *semaphore; /* NULL for a call */
 	uint64_t posts_before;
+	bool spins;
 };
 
 struct wait_reader {
@@ -102,6 +105,11 @@ void wait_reader_add(struct wait_reader *reader, const struct mapped_ring *ring)
 	g_ptr_array_add(reader->sources, source);
 }
 
+static struct world *world_of(const struct wait_item *item)
+{
+	return &((struct source *)item->from)->world;
+}
+
 static void emit(struct wait_reader *reader, struct event event)
 {
 	if (event.resource)
@@ -123,6 +131,7 @@ static uint32_t python_resource(struct wait_reader *reader, const struct wait_it
 		.shared = shared,
 		.counts = record->flags & WAIT_COUNTS,
 		.inode = shared ? record->inode : 0,
+		.world = record->number,
 		.stack = stack,
 	};
 
@@ -157,11 +166,16 @@ static void join_waiters(struct wait_reader *reader, const struct wait_item *ite
 
 static void leave_waiters(struct wait_reader *reader, const struct thread_wait *wait, uint64_t time)
 {
-	if (!wait->semaphore)
-		return;
-	wait_objects_done(reader->context->wait_objects, wait->resource, time);
-	if (!--wait->semaphore->waiters)
+	if (wait->semaphore || wait->spins)
+		wait_objects_done(reader->context->wait_objects, wait->resource, time);
+	if (wait->semaphore && !--wait->semaphore->waiters)
 		g_hash_table_remove(reader->semaphores, wait->semaphore);
+}
+
+static const struct thread_wait *wait_of(const struct wait_reader *reader,
+                                         const struct wait_item *item)
+{
+	return g_hash_table_lookup(reader->waits, GUINT_TO_POINTER(item->thread));
 }
 
 static void end_wait(struct wait_reader *reader, const struct wait_item *item, uint64_t time)
@@ -183,6 +197,8 @@ static void end_wait(struct wait_reader *reader, const struct wait_item *item, u
 	/* A thread's end, which the kernel tells of, has already ended its wait. */
 	if (item->kind != ITEM_THREAD_GONE)
 		emit(reader, event);
+	if (wait->resource && wait->resource == world_of(item)->resource)
+		world_wait_ends(world_of(item), time, reader->events);
 	leave_waiters(reader, wait, time);
 	g_hash_table_remove(reader->waits, thread);
 }
@@ -194,16 +210,31 @@ static void begin_wait(struct wait_reader *reader, const struct wait_item *item,
 		.source = from, .stack = item->stack ?: lane_reader_stack(from, item->record.stack)
 	};
 
-	end_wait(reader, item, time);
-	if (item->record.kind == WAIT_SEMAPHORE) {
+	wait.spins = item->record.kind == WAIT_SPIN;
+	if (wait.spins || item->record.kind == WAIT_SEMAPHORE)
 		wait.resource = python_resource(reader, item, wait.stack, time);
+	/* A spin that ends in a park is one wait with it. */
+	const struct thread_wait *open = wait_of(reader, item);
+	if (open && open->spins && open->resource == wait.resource)
+		leave_waiters(reader, open, time);
+	else
+		end_wait(reader, item, time);
+	if (item->record.kind == WAIT_SEMAPHORE) {
 		join_waiters(reader, item, &wait);
-	} else {
+	} else if (!wait.spins) {
 		wait.resource = call_resource(reader->calls, item);
 	}
 	g_hash_table_insert(reader->waits, GUINT_TO_POINTER(item->thread),
 	                    g_memdup2(&wait, sizeof(wait)));
-	emit(reader, (struct event){ time, wait.stack, item->thread, wait.resource, EVENT_WAIT });
+
+	struct event event = { time, wait.stack, item->thread, wait.resource,
+		               wait.spins ? EVENT_SPIN : EVENT_WAIT };
+	int part = item->record.kind == WAIT_SEMAPHORE && wait.resource ? item->record.number : 0;
+	if (part == CPY_WORLD_STOPPED)
+		world_wait_begins(world_of(item), event, reader->events);
+	else if (part == CPY_WORLD_STOPPING)
+		world_requested(world_of(item), event, reader->events);
+	emit(reader, event);
 }
 
 static void post(struct wait_reader *reader, const struct wait_item *item, uint64_t time)
@@ -215,8 +246,32 @@ static void post(struct wait_reader *reader, const struct wait_item *item, uint6
 		return;
 	semaphore->poster = item->thread;
 	semaphore->posts++;
-	emit(reader, (struct event){ time, lane_reader_stack(item->from, item->record.stack),
-	                             item->thread, semaphore->resource, EVENT_WAKE });
+
+	struct event wake = { time, lane_reader_stack(item->from, item->record.stack), item->thread,
+		              semaphore->resource, EVENT_WAKE };
+	if (wake.resource && wake.resource == world_of(item)->resource)
+		world_wake(world_of(item), wake, item->record.number, reader->events);
+	else
+		emit(reader, wake);
+}
+
+static void name_thread(struct wait_reader *reader, const struct wait_item *item, uint64_t time)
+{
+	uint32_t thread = ring_process_thread(&item->from->writer, reader->context,
+	                                      item->record.number, time);
+
+	task_ids_name_thread(reader->context->task_ids, thread, item->text, NULL);
+}
+
+/* A spin's record may come late, when its thread is in another wait. One that goes on has no end.
+ */
+static bool is_passed_over(const struct wait_reader *reader, const struct wait_item *item)
+{
+	const struct thread_wait *open =
+		item->record.kind == WAIT_SPIN ? wait_of(reader, item) : NULL;
+
+	return open &&
+	       (!open->spins || (item->kind == ITEM_END && item->record.flags & WAIT_GOES_ON));
 }
 
 /* As wait_objects_retire(). */
@@ -255,6 +310,8 @@ static void translate(struct wait_reader *reader, const struct wait_item *item)
 {
 	uint64_t time = clock_convert(&reader->context->clock, item->time);
 
+	if (is_passed_over(reader, item))
+		return;
 	switch (item->kind) {
 	case ITEM_BEGIN:
 		begin_wait(reader, item, time);
@@ -266,6 +323,8 @@ static void translate(struct wait_reader *reader, const struct wait_item *item)
 	case ITEM_MOMENT:
 		if (item->record.kind == WAIT_POST)
 			post(reader, item, time);
+		else if (item->record.kind == WAIT_NAME)
+			name_thread(reader, item, time);
 		break;
 	case ITEM_RING_END:
 		end_source(reader, item->from, time);

@@ -150,5 +150,8 @@ bool python_thread_waits_on_lock(const struct cpy *python, const struct python_p
 	/* The C library puts a thread's own structure at the top of its stack. */
 	bool on_stack = address - call->stack_pointer < PARKED_WITHIN &&
 	                (thread->pthread < call->stack_pointer || address < thread->pthread);
-	return !on_stack || cpy_parked_on(python, address, &wait->lock);
+	if (on_stack && !cpy_parked_on(python, address, &wait->lock))
+		return false;
+	wait->world = cpy_world_part(python, thread->state, wait->lock);
+	return true;
 }

@@ -5,28 +5,48 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "linux/file_view.h"
 
 enum {
 	FILE_BYTES_MAX = 16 << 20,
 	LINE_CHARACTERS_MAX = 200,
 	VIEWS_MAX = 256, /* each holds a descriptor */
+	FILES_KEPT = 32,
+	KEPT_BYTES_MAX = 1 << 18,
 };
+
+#define KEPT_FOR NS_PER_S
 
 struct source_lines {
 	GHashTable *views; /* by pid */
+	/* New frames come in bursts, and opening a file takes dozens of system calls. */
+	struct kept_file {
+		int pid;
+		char *path, *text; /* the second is NULL for a file that cannot be read */
+		uint64_t read_at;
+	} kept[FILES_KEPT];
 };
 
 struct source_lines *source_lines_create(void)
 {
-	struct source_lines *source_lines = g_new(struct source_lines, 1);
+	struct source_lines *source_lines = g_new0(struct source_lines, 1);
 	source_lines->views =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)file_view_destroy);
 	return source_lines;
 }
 
+static void kept_file_clear(struct kept_file *file)
+{
+	g_free(file->path);
+	g_free(file->text);
+	*file = (struct kept_file){ 0 };
+}
+
 void source_lines_destroy(struct source_lines *source_lines)
 {
+	for (int i = 0; i < FILES_KEPT; i++)
+		kept_file_clear(&source_lines->kept[i]);
 	g_hash_table_unref(source_lines->views);
 	g_free(source_lines);
 }
@@ -44,6 +64,11 @@ static struct file_view *get_view(struct source_lines *source_lines, int pid)
 
 void source_lines_watch(struct source_lines *source_lines, int pid)
 {
+	/* It may have run another program, or be another process. */
+	for (int i = 0; i < FILES_KEPT; i++)
+		if (source_lines->kept[i].pid == pid)
+			kept_file_clear(&source_lines->kept[i]);
+
 	struct file_view *view = get_view(source_lines, pid);
 	if (view)
 		file_view_refresh(view);
@@ -83,19 +108,35 @@ static char *pick_line(const char *text, uint32_t line)
 	return tidy(text, strcspn(text, "\r\n"));
 }
 
-char *source_lines_get(struct source_lines *source_lines, int pid, const char *file, uint32_t line)
+static char *read_file(struct source_lines *source_lines, int pid, const char *file, size_t *size)
 {
-	if (!line || !*file || *file == '<')
-		return NULL;
 	struct file_view *view = get_view(source_lines, pid);
 	int fd = view ? file_view_open(view, file) : -1;
 	struct stat status;
 	if (fd < 0)
 		return NULL;
-	size_t size = fstat(fd, &status) ? 0 : MIN(status.st_size, FILE_BYTES_MAX);
-	g_autofree char *text = g_malloc(size + 1);
-	ssize_t got = read(fd, text, size);
+	*size = fstat(fd, &status) ? 0 : MIN(status.st_size, FILE_BYTES_MAX);
+	char *text = g_malloc(*size + 1);
+	ssize_t got = read(fd, text, *size);
 	close(fd);
 	text[MAX(got, 0)] = '\0';
-	return pick_line(text, line);
+	return text;
+}
+
+char *source_lines_get(struct source_lines *source_lines, int pid, const char *file, uint32_t line)
+{
+	if (!line || !*file || *file == '<')
+		return NULL;
+	struct kept_file *kept = &source_lines->kept[(g_str_hash(file) + pid) % FILES_KEPT];
+	uint64_t now = monotonic_ns();
+	size_t size = 0;
+	if (kept->pid != pid || now - kept->read_at > KEPT_FOR || strcmp(kept->path, file) != 0) {
+		kept_file_clear(kept);
+		*kept = (struct kept_file){ pid, g_strdup(file),
+			                    read_file(source_lines, pid, file, &size), now };
+	}
+	char *found = kept->text ? pick_line(kept->text, line) : NULL;
+	if (size > KEPT_BYTES_MAX)
+		kept_file_clear(kept);
+	return found;
 }

@@ -4,7 +4,6 @@
 
 #include "base/units.h"
 #include "linux/procfs.h"
-#include "runtimes/cpython/awaited.h"
 
 /* A search takes some tens of microseconds. They are rationed, after a first supply. */
 #define SEARCH_EVERY (10 * NS_PER_MS)
@@ -51,7 +50,8 @@ struct wait_objects {
 	uint64_t searched_until;
 	/* For kinds that share entries. A newcomer evicts whatever had its place. */
 	struct known_stack {
-		uint32_t process, stack, resource, searches;
+		uint32_t process, stack, site; /* a stack's id may come to stand for another */
+		uint32_t resource, searches;
 	} known[KNOWN_STACKS];
 };
 
@@ -190,15 +190,26 @@ static bool describe(struct wait_objects *objects, const struct python_wait *wai
 	return true;
 }
 
-static uint32_t shared_entry(struct wait_objects *objects, const struct python_wait *wait,
-                             struct wait_kind kind, uint64_t now)
+static struct known_stack *known_stack_of(struct wait_objects *objects,
+                                          const struct python_wait *wait)
 {
 	struct known_stack *known =
 		&objects->known[(wait->stack + wait->process * 31) % KNOWN_STACKS];
+	uint32_t site = catalog_site(objects->catalog, wait->stack);
+	if (known->stack != wait->stack || known->process != wait->process || known->site != site)
+		*known = (struct known_stack){ .process = wait->process,
+			                       .stack = wait->stack,
+			                       .site = site };
+	return known;
+}
+
+static uint32_t shared_entry(struct wait_objects *objects, const struct python_wait *wait,
+                             struct wait_kind kind, uint64_t now)
+{
+	struct known_stack *known = known_stack_of(objects, wait);
 	const struct resource_entry *was = catalog_resource(objects->catalog, known->resource);
-	if (known->stack != wait->stack || known->process != wait->process ||
-	    was->kind != kind.kind)
-		*known = (struct known_stack){ .process = wait->process, .stack = wait->stack };
+	if (was->kind != kind.kind)
+		known->resource = known->searches = 0;
 	else if (*was->name || known->searches == SEARCHES_AN_OBJECT)
 		return known->resource;
 
@@ -286,9 +297,36 @@ static struct object *find_object(struct wait_objects *objects, const struct pyt
 	return object;
 }
 
+static uint32_t world_entry(struct wait_objects *objects, const struct python_wait *wait)
+{
+	bool stopped = wait->world == CPY_WORLD_STOPPED;
+	struct resource_entry entry = { .process = wait->process,
+		                        .kind = stopped ? RESOURCE_WORLD : RESOURCE_BARRIER,
+		                        .type = stopped ? "world" : RESOURCE_TYPE_STOPPING };
+	return catalog_intern(objects->catalog, TABLE_RESOURCE, &entry);
+}
+
+/* A program may join threads by the million, so the entry of the last join there is used again. */
+static void reuse_join(struct wait_objects *objects, const struct known_stack *known,
+                       struct object_key key)
+{
+	struct object *object =
+		g_hash_table_lookup(objects->by_resource, GUINT_TO_POINTER(known->resource));
+	if (!object || object->waiters || object->key.kind != key.kind ||
+	    g_hash_table_contains(objects->by_key, &key))
+		return;
+	if (g_hash_table_lookup(objects->by_key, &object->key) == object)
+		g_hash_table_remove(objects->by_key, &object->key);
+	object->key = key;
+	g_hash_table_insert(objects->by_key, &object->key, object);
+}
+
 uint32_t wait_objects_resource(struct wait_objects *objects, const struct python_wait *wait,
                                uint64_t now)
 {
+	if (wait->world)
+		return world_entry(objects, wait);
+
 	struct wait_kind kind = kind_of(objects->catalog, wait);
 	bool is_queue = kind.kind == RESOURCE_QUEUE || kind.kind == RESOURCE_FULL_QUEUE;
 	bool is_join = kind.kind == RESOURCE_JOIN && !kind.bare;
@@ -302,9 +340,14 @@ uint32_t wait_objects_resource(struct wait_objects *objects, const struct python
 		                  : shared_key(objects, key);
 	else if (!kind.bare && wait->object)
 		key.address = wait->object;
+	struct known_stack *known = is_join ? known_stack_of(objects, wait) : NULL;
+	if (known)
+		reuse_join(objects, known, key);
 	struct object *object = find_object(objects, wait, kind, key, now);
 	if (!object)
 		return 0;
+	if (known)
+		known->resource = object->resource;
 	if (!object->waiters++)
 		object->changed_at = now;
 	return object->resource;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture/stacks/stacks.h"
+#include "runtimes/cpython/awaited.h"
 #include "runtimes/cpython/holds.h"
 
 struct python_wait {
@@ -18,7 +19,8 @@ struct python_wait {
 	bool shared;                     /* the semaphore is shared between processes */
 	bool counts;                     /* and is known to be no mere lock */
 	uint64_t inode;                  /* of such a semaphore, or 0 to look it up */
-	uint32_t stack;                  /* in the catalog */
+	enum cpy_world_part world;
+	uint32_t stack; /* in the catalog */
 };
 
 struct wait_objects;

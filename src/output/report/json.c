@@ -1,5 +1,6 @@
 #include "output/report/json.h"
 
+#include "analysis/pauses.h"
 #include "output/dump/dump.h"
 #include "output/text/phrases.h"
 #include "trace/wall_clock.h"
@@ -213,6 +214,24 @@ static json_t *rows_json(const struct catalog *catalog, const GPtrArray *rows,
 	return items;
 }
 
+static json_t *pause_json(const struct subject *c, uint32_t index)
+{
+	const struct pause *pause =
+		&g_array_index(pauses_longest(c->analysis), struct pause, index);
+	json_t *object = json_pack("{ss}", "reason", pause_reason_name(pause->reason));
+
+	set(object, "start_ns", json_count(pause->start));
+	set(object, "duration_ns", json_count(pause->end - pause->start));
+	json_set_thread(c->catalog, object, pause->thread);
+	set(object, "site", site_json(c->catalog, pause->stack));
+	set(object, "stopping_ns", json_count(pause->stopping_ns));
+	set(object, "last",
+	    activity_json(c->catalog, pause->last_thread, pause->last_stack, STATE_RUNNING));
+	set(object, "stopped", json_count(pause->stopped));
+	set(object, "wait_ns", json_count(pause->wait_ns));
+	return object;
+}
+
 static json_t *finding_json(const struct subject *c, uint32_t index)
 {
 	const struct finding *finding =
@@ -284,6 +303,7 @@ json_t *report_json(const struct analysis *analysis, const struct trace_info *in
 	set(report, "stalls", list(&c, analysis->stalls, stall_json));
 	set(report, "waits", rows_json(c.catalog, analysis->waits, wait_json));
 	set(report, "running", rows_json(c.catalog, analysis->running, running_json));
+	set(report, "pauses", list(&c, pauses_longest(analysis), pause_json));
 	set(report, "at_end", info->ticks_only ? json_null() : dump_threads_json(analysis));
 	json_object_update_missing(report, catalog_facts(c.catalog));
 	return report;

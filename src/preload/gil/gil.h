@@ -72,6 +72,7 @@ struct gil {
 	_Alignas(64) bool requested;
 	uint64_t contended_since;
 	bool in_gap;
+	bool enabling; /* an import has turned the GIL on, and may yet turn it off */
 	uint64_t lost;
 	uint64_t ticks_recorded;
 

@@ -6,6 +6,7 @@
 
 #include "preload/gil/inspect.h"
 #include "preload/gil/record.h"
+#include "preload/waits/names.h"
 
 #define LOCK_OF(pointer, field)                                                                    \
 	((struct python_gil *)((uintptr_t)(pointer)-offsetof(struct python_gil, field)))
@@ -162,8 +163,10 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, voi
 {
 	real_need();
 	int result = REAL(pthread_create)(thread, attributes, run, argument);
-	if (!result && main_slot.gil)
+	if (!result && main_slot.gil) {
 		inspect_new_thread(thread);
+		names_new_thread(thread);
+	}
 	return result;
 }
 

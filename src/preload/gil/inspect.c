@@ -79,6 +79,18 @@ void inspect_after_wait(struct gil *gil, uint64_t now, uint64_t waited)
 	ring_put(&gil->ring, RECORD_WAIT_STACK, gil->holder, now, read_stack(gil, note));
 }
 
+void inspect_import(struct gil *gil)
+{
+	uintptr_t state = inspect_sound_state(gil);
+	unsigned stack = read_stack(gil, holder_note(gil));
+	char *name = gil->stack.place.function;
+
+	/* The world is stopped for this take, so no dictionary is changing. */
+	if (!state || !cpy_loading_module_name(&gil->python->cpy, state, name))
+		*name = '\0';
+	gil->enabling = ring_put_text(&gil->ring, RECORD_ENABLING, gil->holder, stack, name, NULL);
+}
+
 static bool is_collecting(const struct gil *gil)
 {
 	return gil->collecting && !gil->python->is_finalizing() && *gil->collecting;

@@ -22,6 +22,9 @@ uint64_t inspect_stack_due_in(struct gil *gil, uint64_t contended);
 /* In the drop hook. `contended` is how long others have waited for this hold. */
 void inspect_before_drop(struct gil *gil, uint64_t now, uint64_t contended);
 
+/* In the take hook, when that take has turned a free-threaded build's GIL on. */
+void inspect_import(struct gil *gil);
+
 /* In a wait hook: notes whether the holder is collecting garbage. */
 void inspect_collector(struct gil *gil, uint64_t now);
 

@@ -34,7 +34,7 @@ static void forget_interpreter(struct gil *gil)
 	sync_with_python(gil);
 	gil->quick_limit = 0;
 	gil->holder = gil->resuming.tid = gil->collector = 0;
-	gil->held = gil->requested = false;
+	gil->held = gil->requested = gil->enabling = false;
 	gil->collecting = NULL;
 	memset(gil->notes, 0, sizeof(gil->notes));
 	if (settings.ticks)
@@ -109,6 +109,10 @@ static uint64_t begin(struct gil *gil)
 	if (ticks != gil->ticks_recorded)
 		ring_put(ring, RECORD_TICKS, 0, now, gil->ticks_recorded = ticks);
 	note_whether_off(gil);
+	if (gil->enabling && python_gil_enabled(gil->lock) == INT_MAX) {
+		ring_put(ring, RECORD_ENABLED, 0, now, 0);
+		gil->enabling = false;
+	}
 	return now;
 }
 
@@ -152,6 +156,7 @@ static void put_retries(struct gil *gil, struct waiter *waiter, uint64_t now)
 
 void record_take(struct gil *gil, int tid)
 {
+	bool was_off = gil->ring.open && gil->ring.header->off;
 	uint64_t now = begin(gil);
 	struct waiter waiter = gil->resuming;
 	bool switched = gil->state != gil->lock->last_holder;
@@ -180,6 +185,8 @@ void record_take(struct gil *gil, int tid)
 	ring_put(&gil->ring, RECORD_TAKE, tid, now,
 	         (uint64_t)counted << TAKE_COUNTED_SHIFT | (cpu + 1) << TAKE_CPU_SHIFT | switched);
 	inspect_new_holder(gil, previous, now);
+	if (was_off && python_gil_enabled(gil->lock))
+		inspect_import(gil);
 	if (!inspect_wants_name(gil, now))
 		allow_quick(gil, now);
 }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "preload/common/libc.h"
+#include "preload/waits/spins.h"
 #include "preload/waits/stacks.h"
 #include "runtimes/cpython/awaited.h"
 
@@ -169,8 +170,11 @@ static void begin_wait(struct wait_record *wait, const sem_t *semaphore, uintptr
 	wait->stack = lane_stack(lane, state);
 	if (wait->stack && lanes_own_state())
 		wait->object = cpy_awaited_object(&python->cpy, state);
+	if (python->free_threaded && !(wait->flags & WAIT_SHARED))
+		wait->number = cpy_world_part(&python->cpy, lane->state, wait->lock);
 	wait->time = ring_clock(settings.cycles);
 	if (would_block(semaphore)) {
+		spin_before_park(lane, wait);
 		lane_show(lane, wait);
 	} else {
 		__atomic_fetch_sub(bucket_of(semaphore), token_of(semaphore), __ATOMIC_RELAXED);
@@ -219,6 +223,17 @@ HOOK int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec 
 }
 #endif
 
+/* That tells why a free-threaded build had stopped its world. */
+static bool is_collecting(void)
+{
+	const struct python *python = waits->python;
+	uintptr_t state =
+		python && python->free_threaded && python->cpy.layout ? lanes_own_state() : 0;
+
+	return state &&
+	       *(volatile int *)cpy_collecting_address(&python->cpy, python->runtime, state);
+}
+
 /* The record comes first: the thread that the post wakes may take this one's CPU at once. */
 static __attribute__((noinline)) int post_slowly(sem_t *semaphore, uintptr_t caller)
 {
@@ -229,6 +244,7 @@ static __attribute__((noinline)) int post_slowly(sem_t *semaphore, uintptr_t cal
 		KEEP_ERRNO;
 		struct wait_record post = record_for(WAIT_POST, semaphore);
 		post.stack = lane_stack(lane, lanes_own_state());
+		post.number = is_collecting();
 		post.time = ring_clock(settings.cycles);
 		lane_put(lane, &post, NULL);
 	}

@@ -130,3 +130,30 @@ uint64_t cpy_awaited_object(const struct cpy *python, uint64_t state)
 	}
 	return memory.failed ? 0 : object;
 }
+
+uint64_t cpy_locked_object(const struct cpy_layout *layout, uint64_t lock)
+{
+	return layout && layout->free_threaded && lock % 8 == OBJECT_MUTEX % 8 ? lock - OBJECT_MUTEX
+	                                                                       : 0;
+}
+
+/*
+ * A stopped thread parks on a field of its own state. The one that stops them parks on an event,
+ * beside which it has put its state.
+ */
+enum cpy_world_part cpy_world_part(const struct cpy *python, uint64_t state, uint64_t lock)
+{
+	enum {
+		PAGE_BYTES = 4096
+	};
+	struct memory memory = { .python = *python };
+	uint64_t requester = lock + WORLD_EVENT_TO_REQUESTER;
+	if (!python->layout || !python->layout->free_threaded || !state)
+		return CPY_WORLD_NONE;
+	if (lock == state + python->layout->state_status)
+		return CPY_WORLD_STOPPED;
+	/* Any other address may end its mapping. */
+	bool readable = requester % 8 == 0 && requester / PAGE_BYTES == lock / PAGE_BYTES;
+	return readable && peek_word(&memory, requester) == state ? CPY_WORLD_STOPPING
+	                                                          : CPY_WORLD_NONE;
+}

@@ -45,3 +45,15 @@ const struct cpy_wait_step *cpy_frame_step(struct memory *memory, enum cpy_await
  * code, so a blocked thread may call it on itself while others run.
  */
 uint64_t cpy_awaited_object(const struct cpy *python, uint64_t state);
+
+/* The object of a free-threaded build whose own lock lies at this address, or 0. */
+uint64_t cpy_locked_object(const struct cpy_layout *layout, uint64_t lock);
+
+/* A parked thread's part in a stopped world. The numbers are part of the probe's records. */
+enum cpy_world_part {
+	CPY_WORLD_NONE,
+	CPY_WORLD_STOPPED,
+	CPY_WORLD_STOPPING, /* it waits for the others to stop */
+};
+
+enum cpy_world_part cpy_world_part(const struct cpy *python, uint64_t state, uint64_t lock);

@@ -61,5 +61,8 @@ bool cpy_thread_name(const struct cpy *python, uint64_t state, char name[CPY_NAM
 /* While `state` is inside `Thread.start()`, the name of the thread that it is starting. */
 bool cpy_starting_thread_name(const struct cpy *python, uint64_t state, char name[CPY_NAME_MAX]);
 
+/* While `state` is inside the loader of an extension module, that module's name. */
+bool cpy_loading_module_name(const struct cpy *python, uint64_t state, char name[CPY_NAME_MAX]);
+
 /* The address of the int `gc.collecting` for this thread's interpreter, or 0. */
 uint64_t cpy_collecting_address(const struct cpy *python, uint64_t runtime, uint64_t state);

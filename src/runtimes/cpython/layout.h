@@ -14,6 +14,7 @@ struct cpy_layout {
 	bool free_threaded;
 
 	int16_t state_interp, state_thread_id;
+	int16_t state_status; /* in a free-threaded build */
 	int16_t state_frame;  /* on 3.11 and 3.12, the _PyCFrame */
 	int16_t cframe_frame; /* within that */
 
@@ -59,6 +60,9 @@ enum {
 	OBJECT_MUTEX = 10, /* from the start of an object, in a free-threaded build */
 
 	STATE_NEXT = 8,
+	SYS_FLAGS_GIL = 18, /* the item of sys.flags, which is None unless the user chose */
+	STATUS_ATTACHED = 1,
+	WORLD_EVENT_TO_REQUESTER = 12,
 	/* From the GIL's `interval`. */
 	GIL_LAST_HOLDER = 8,
 	GIL_LOCKED = 16,

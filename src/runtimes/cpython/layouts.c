@@ -115,7 +115,7 @@ static const struct cpy_layout layouts[] = {
 	{
 		.minor = 13, .free_threaded = true, .runtime_interpreters = 632,
 		.interp_next = 7264, .interp_threads = 7344, .interp_gil = 16, .gil_interval = 8,
-		.state_interp = 16, .state_thread_id = 152, .state_frame = 72,
+		.state_interp = 16, .state_thread_id = 152, .state_status = 40, .state_frame = 72,
 		.interp_builtins = 7656, .gc_collecting = 7600, .frame_back = 8,
 		.frame_builtins = 32, .frame_globals = 24, .frame_locals = 72, .frame_owner = 70,
 		.frame_code = 0, .frame_position = 56, .code_file = 128, .code_name = 136,
@@ -130,7 +130,7 @@ static const struct cpy_layout layouts[] = {
 	{
 		.minor = 14, .free_threaded = true, .runtime_interpreters = 808,
 		.interp_next = 7272, .interp_threads = 7344, .interp_gil = 16, .gil_interval = 8,
-		.state_interp = 16, .state_thread_id = 152, .state_frame = 72,
+		.state_interp = 16, .state_thread_id = 152, .state_status = 44, .state_frame = 72,
 		.interp_builtins = 7704, .gc_collecting = 7600, .frame_back = 8,
 		.frame_builtins = 32, .frame_globals = 24, .frame_locals = 80, .frame_owner = 78,
 		.frame_code = 0, .frame_position = 56, .frame_tlbc_index = 72, .code_tlbc = 224,
@@ -145,7 +145,7 @@ static const struct cpy_layout layouts[] = {
 	{
 		.minor = 15, .free_threaded = true, .runtime_interpreters = 936,
 		.interp_next = 7264, .interp_threads = 7336, .interp_gil = 16, .gil_interval = 8,
-		.state_interp = 16, .state_thread_id = 176, .state_frame = 72,
+		.state_interp = 16, .state_thread_id = 176, .state_status = 48, .state_frame = 72,
 		.interp_builtins = 7584, .gc_collecting = 7512, .frame_back = 8,
 		.frame_builtins = 32, .frame_globals = 24, .frame_locals = 80, .frame_owner = 78,
 		.frame_code = 0, .frame_position = 56, .frame_tlbc_index = 72, .code_tlbc = 224,

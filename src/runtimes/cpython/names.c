@@ -1,4 +1,4 @@
-/* Thread names, which only `threading.Thread` objects hold. */
+/* The names of threads and modules, which only Python objects hold. */
 #include "runtimes/cpython/objects.h"
 
 enum {
@@ -64,4 +64,19 @@ bool cpy_starting_thread_name(const struct cpy *python, uint64_t state, char nam
 	struct memory memory = { .python = *python };
 	uint64_t frame = outermost_frame(&memory, state, 1);
 	return frame && name_of(&memory, thread_in_frame(&memory, frame, WORD("start")), name);
+}
+
+bool cpy_loading_module_name(const struct cpy *python, uint64_t state, char name[CPY_NAME_MAX])
+{
+	struct memory memory = { .python = *python };
+	/* The loader's method calls the extension through one helper. */
+	uint64_t helper = innermost_frame(&memory, state),
+		 frame = helper ? calling_frame(&memory, helper) : 0;
+	uint64_t code = frame ? peek_reference(&memory, frame + python->layout->frame_code) : 0;
+	if (!code ||
+	    !cpy_text_ends_with(&memory, peek_word(&memory, code + python->layout->code_file),
+	                        WORD("importlib._bootstrap_external>")))
+		return false;
+	uint64_t text = cpy_attribute(&memory, cpy_first_argument(&memory, frame), WORD("name"));
+	return text && cpy_text(&memory, text, name, CPY_NAME_MAX);
 }

@@ -1,6 +1,6 @@
 #include "runtimes/cpython/runtime.h"
 
-#include "runtimes/cpython/memory.h"
+#include "runtimes/cpython/objects.h"
 
 static uint64_t find_gil(struct memory *memory, uint64_t runtime, uint64_t interpreter)
 {
@@ -64,4 +64,24 @@ uint64_t cpy_gil_holder(const struct cpy *python, uint64_t gil)
 	struct memory memory = { .python = *python };
 	return peek_int(&memory, gil + GIL_LOCKED) == 1 ? peek_word(&memory, gil + GIL_LAST_HOLDER)
 	                                                : 0;
+}
+
+bool cpy_gil_is_unasked(const struct cpy *python, uint64_t gil, uint64_t state)
+{
+	struct memory memory = { .python = *python };
+	uint64_t frame = innermost_frame(&memory, state);
+	if (!frame || peek_int(&memory, gil - python->layout->gil_interval) != INT32_MAX)
+		return false;
+	uint64_t flags = cpy_attribute(&memory, cpy_module(&memory, state, frame, WORD("sys")),
+	                               WORD("flags"));
+	char type[CPY_TYPE_MAX];
+	return cpy_type_name(&memory, type_of(&memory, tuple_item(&memory, flags, SYS_FLAGS_GIL)),
+	                     type) &&
+	       !strcmp(type, "NoneType");
+}
+
+bool cpy_is_attached(const struct cpy *python, uint64_t state)
+{
+	struct memory memory = { .python = *python };
+	return peek_int(&memory, state + python->layout->state_status) == STATUS_ATTACHED;
 }

@@ -29,3 +29,9 @@ bool cpy_parked_on(const struct cpy *python, uint64_t semaphore, uint64_t *addre
 
 /* The thread state that holds it, or 0. */
 uint64_t cpy_gil_holder(const struct cpy *python, uint64_t gil);
+
+/* Whether a free-threaded build's GIL is on for good, though the user did not ask for that. */
+bool cpy_gil_is_unasked(const struct cpy *python, uint64_t gil, uint64_t state);
+
+/* Whether a thread of a free-threaded build is running Python, and so is not stopped. */
+bool cpy_is_attached(const struct cpy *python, uint64_t state);

@@ -191,9 +191,3 @@ void cpy_find_variable(const struct cpy *python, uint64_t state, struct cpy_bloc
 		cpy_text(&memory, cpy_attribute(&memory, variable->object, WORD("name")),
 		         variable->name, sizeof(variable->name));
 }
-
-uint64_t cpy_locked_object(const struct cpy_layout *layout, uint64_t lock)
-{
-	return layout && layout->free_threaded && lock % 8 == OBJECT_MUTEX % 8 ? lock - OBJECT_MUTEX
-	                                                                       : 0;
-}

@@ -32,6 +32,3 @@ struct cpy_variable {
  */
 void cpy_find_variable(const struct cpy *python, uint64_t state, struct cpy_blocker blocker,
                        struct cpy_variable *variable);
-
-/* The object of a free-threaded build whose own lock lies at this address, or 0. */
-uint64_t cpy_locked_object(const struct cpy_layout *layout, uint64_t lock);
