@@ -318,3 +318,29 @@ def test_a_full_ring_drops_and_counts_and_then_goes_on():
     assert result["stdout"] == "end\n"
     assert result["lost_events"] > 1000 and not result["complete"]
     assert waits_at(result, "afterwards", program)
+
+
+@pytest.mark.parametrize("beside", ["pass", "while True: pass"])
+def test_a_slow_call_after_many_quick_ones_is_seen(beside):
+    program = script(f"""
+        import os, threading, time
+        pipe, other_end = os.pipe()
+        os.write(other_end, bytes(19_999))
+        def beside():
+            wchan = f"/proc/self/task/{{os.getpid()}}/wchan"
+            while "pipe" not in open(wchan).read():
+                time.sleep(0.05)
+            time.sleep(0.05)
+            os.write(other_end, b"x")
+            {beside}
+        threading.Thread(target=beside, daemon=True).start()
+        start = time.monotonic_ns()
+        for _ in range(20_000):
+            os.read(pipe, 1)  # reads
+        print(time.monotonic_ns() - start, flush=True)
+        os._exit(0)
+    """)
+    result = record(*PYTHON, program)
+    wait = longest_wait(result, "reads", program)
+    assert wait["kind"] == "pipe" and wait["count"] < 100
+    assert 50e6 < wait["max_wait_ns"] <= int(result["stdout"])

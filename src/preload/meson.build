@@ -13,6 +13,7 @@ probe_sources = files(
   'common/filters.c',
   'common/python.c',
   'common/real.c',
+  'gil/quick_calls.c',
   'gil/record.c',
   'gil/ring.c',
   'common/sanitizer.c',

@@ -116,6 +116,7 @@ struct wait_lane {
 	uint64_t state; /* the address of the thread's Python state */
 
 	/* The thread's own. */
+	uint64_t quick_call; /* see preload/gil/quick_calls.h */
 	uint32_t last_block, writing;
 	uint32_t sleeps; /* the kernel's count of them, when it was last asked */
 	struct lane_spin spin;

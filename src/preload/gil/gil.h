@@ -59,9 +59,10 @@ struct gil {
 	uint64_t quick_span;  /* and for how long after the latest record */
 	uintptr_t state;      /* these three are as CPython's were at the latest hook */
 	unsigned long switch_number, interval;
-	uint64_t quick_at; /* the time of the latest one-word item */
-	void *thread;      /* the thread pointer at the latest take that had a record */
-	int holder;        /* the latest; 0 when not known */
+	uint64_t quick_at;      /* the time of the latest drop or one-word item */
+	void *thread;           /* the thread pointer at the latest take that had a record */
+	struct wait_lane *lane; /* that thread's, or NULL */
+	int holder;             /* the latest; 0 when not known */
 	bool held;
 	struct ring_writer ring;
 

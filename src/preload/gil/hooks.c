@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "preload/gil/inspect.h"
+#include "preload/gil/quick_calls.h"
 #include "preload/gil/record.h"
 #include "preload/waits/names.h"
 
@@ -62,9 +63,11 @@ static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, uintptr
 	real_need();
 	if ((gil = gil_find(LOCK_OF(cond, switch_cond), caller))) {
 		int tid = thread_id(pthread_self());
+		struct wait_lane *lane = quick_call_settle(tid);
 		if (gil->holder != tid || !is_unchanged(gil, gil->lock) ||
 		    !record_quickly(gil, TAG_TAKE, settings.cycles, QUICK_SPAN))
 			record_take(gil, tid);
+		__atomic_store_n(&gil->lane, lane, __ATOMIC_RELEASE);
 		if (settings.fair)
 			fair_take(&gil->fair, &gil->fair_gil, tid);
 	} else if ((gil = gil_find(LOCK_OF(cond, cond), caller))) {
@@ -100,9 +103,15 @@ static __attribute__((noinline)) int signal_unrecorded(pthread_cond_t *cond, uin
 }
 
 /*
- * The commonest case calls nothing, so it needs no stack frame. That rules out asking for the
- * thread's id, and a new thread can have both the memory and the state of one that has ended.
- * But it cannot be running within a microsecond or two of that one's last drop.
+ * Every take and drop comes here. The commonest case is one thread that drops the main GIL and
+ * takes it straight back, around a short system call. This function handles only that case, with a
+ * one-word item in the ring, and calls nothing but libc, so that it needs no stack frame.
+ *
+ * A one-word item names no thread: it means "the same holder again". A drop is always the holder's.
+ * For a take, asking for the thread's id would be a call, so the thread pointer is compared
+ * instead. That alone is not proof, because a new thread can get the memory, and so the pointer, of
+ * one that has ended. But no thread ends and no new one starts within SAME_THREAD_CYCLES, about a
+ * microsecond, of a drop. Any later take goes to signal_slowly(), which does ask for the id.
  */
 HOOK int pthread_cond_signal(pthread_cond_t *cond)
 {
@@ -121,8 +130,10 @@ HOOK int pthread_cond_signal(pthread_cond_t *cond)
 				return REAL(pthread_cond_signal)(cond);
 		} else if (LOCK_OF(cond, switch_cond) == lock) {
 			if (is_unchanged(gil, lock) && gil->thread == __builtin_thread_pointer() &&
-			    record_quickly(gil, TAG_TAKE, true, SAME_THREAD_CYCLES))
+			    record_quickly(gil, TAG_TAKE, true, SAME_THREAD_CYCLES)) {
+				quick_call_end(gil);
 				return REAL(pthread_cond_signal)(cond);
+			}
 		}
 	}
 	return signal_slowly(cond, CALLER);
@@ -141,6 +152,8 @@ HOOK int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
 	bool first_slice = gil->resuming.tid != waiter.tid;
 	unsigned long switch_number = gil->lock->switch_number;
 
+	if (first_slice)
+		quick_call_settle(waiter.tid);
 	record_wait(gil, &waiter, first_slice);
 	int result = settings.fair ? fair_wait(&gil->fair, &gil->fair_gil, waiter.tid)
 	                           : REAL(pthread_cond_timedwait)(cond, mutex, deadline);

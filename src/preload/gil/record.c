@@ -36,6 +36,7 @@ static void forget_interpreter(struct gil *gil)
 	gil->holder = gil->resuming.tid = gil->collector = 0;
 	gil->held = gil->requested = gil->enabling = false;
 	gil->collecting = NULL;
+	gil->lane = NULL;
 	memset(gil->notes, 0, sizeof(gil->notes));
 	if (settings.ticks)
 		ticks_prepare(gil->python);
@@ -213,7 +214,7 @@ void record_drop(struct gil *gil, int tid)
 		ring_put(&gil->ring, RECORD_DROP, gil->holder, now, gil->requested);
 	}
 	gil->held = gil->requested = false;
-	gil->contended_since = now;
+	gil->contended_since = gil->quick_at = now;
 	if (now)
 		allow_quick(gil, now);
 }

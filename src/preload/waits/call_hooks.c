@@ -1,4 +1,7 @@
-/* The libc functions in which Python and its extensions wait for the outside world. */
+/*
+ * The libc functions in which Python and its extensions wait for the outside world. read() and
+ * write() are in gil/quick_calls.c.
+ */
 #include <netdb.h>
 #include <poll.h>
 #include <signal.h>
@@ -106,7 +109,6 @@ HOOK int accept4(int fd, struct sockaddr *peer, socklen_t *size, int flags)
 }
 
 // clang-format off
-INPUT(ssize_t, read, (int fd, void *data, size_t size), (fd, data, size))
 INPUT(ssize_t, readv, (int fd, const struct iovec *parts, int count), (fd, parts, count))
 INPUT(ssize_t, pread, (int fd, void *data, size_t size, off_t at), (fd, data, size, at))
 INPUT(ssize_t, recv, (int fd, void *data, size_t size, int flags), (fd, data, size, flags))
@@ -118,7 +120,6 @@ INPUT(int, fsync, (int fd), (fd))
 INPUT(int, fdatasync, (int fd), (fd))
 INPUT(int, flock, (int fd, int operation), (fd, operation))
 
-OUTPUT(write, (int fd, const void *data, size_t size), (fd, data, size))
 OUTPUT(writev, (int fd, const struct iovec *parts, int count), (fd, parts, count))
 OUTPUT(pwrite, (int fd, const void *data, size_t size, off_t at), (fd, data, size, at))
 OUTPUT(send, (int fd, const void *data, size_t size, int flags), (fd, data, size, flags))

@@ -39,16 +39,18 @@ struct call call_begin_blocking(enum wait_record_kind kind, int fd, const char *
 
 void call_record(struct wait_lane *lane, uint64_t end, bool gave_up);
 
-/* `gave_up`: it timed out, was interrupted or failed. */
-static inline void call_end(const struct call *call, bool gave_up)
+/* `gave_up`: it timed out, was interrupted or failed. Returns whether it was timed, and brief. */
+static inline bool call_end(const struct call *call, bool gave_up)
 {
 	if (!call->start || lanes_ring() != call->ring || call->lane->current.time != call->start)
-		return;
+		return false;
 	uint64_t end = ring_clock(settings.cycles);
-	if (end - call->start >=
-	    (call->lane->current.flags & WAIT_OUTPUT ? BRIEF_OUTPUT : BRIEF_CALL))
+	bool brief = end - call->start <
+	             (call->lane->current.flags & WAIT_OUTPUT ? BRIEF_OUTPUT : BRIEF_CALL);
+	if (!brief)
 		call_record(call->lane, end, gave_up);
 	lane_hide(call->lane);
+	return brief;
 }
 
 /* Tells the recorder a socket's peer, which it may no longer be able to ask about when it looks. */

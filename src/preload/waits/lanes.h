@@ -59,6 +59,13 @@ uintptr_t lanes_own_state(void);
 
 struct wait_lane *lane_find(struct wait_ring *ring, int tid);
 
+/* The thread's lane if it is where it was last found; else NULL. */
+static inline struct wait_lane *lane_hinted(struct wait_ring *ring, int tid)
+{
+	struct wait_lane *lane = &ring->lanes[waits->lane_hints[(unsigned)tid % LANE_HINTS]];
+	return lane->tid == tid ? lane : NULL;
+}
+
 /*
  * The calling thread's lane; NULL when nothing is recorded, or the thread has never run Python.
  * Ask again after blocking: the recording may have ended, or a signal handler may have forked.
@@ -69,8 +76,7 @@ static inline struct wait_lane *lane_of_caller(void)
 	if (!ring)
 		return NULL;
 	int tid = thread_id(pthread_self());
-	struct wait_lane *lane = &ring->lanes[waits->lane_hints[(unsigned)tid % LANE_HINTS]];
-	return lane->tid == tid ? lane : lane_find(ring, tid);
+	return lane_hinted(ring, tid) ?: lane_find(ring, tid);
 }
 
 /* Shows the recorder that the thread is in this wait. */
@@ -78,7 +84,7 @@ static inline void lane_show(struct wait_lane *lane, const struct wait_record *w
 {
 	struct wait_record untimed = *wait;
 
-	untimed.time = 0;
+	untimed.time = lane->quick_call = 0;
 	lane->current = untimed;
 	__atomic_store_n(&lane->current.time, wait->time, __ATOMIC_RELEASE);
 }
