@@ -1,6 +1,7 @@
 /*
- * usage: synthesize EVENTS THREADS OUT
- * Writes a seeded trace of a crowded GIL: short holds, waits, retakes, and a rare 40 ms stall.
+ * usage: synthesize EVENTS THREADS OUT [states]
+ * Writes a seeded trace of a crowded GIL: short holds, waits, retakes, and a rare 40 ms stall. With
+ * "states", threads that have dropped it also wait for locks, a socket, a future and timers.
  */
 #include <stdlib.h>
 
@@ -12,7 +13,9 @@ enum {
 	BATCH = 4096,
 	STACKS = 64,
 	WAITERS_MAX = 8,
-	STALL_EVERY = 500000
+	STALL_EVERY = 500000,
+	GIL = 1,
+	BLOCKED_MAX = 64,
 };
 
 struct model {
@@ -22,6 +25,9 @@ struct model {
 	uint32_t threads, stacks[STACKS];
 	GQueue waiters;
 	bool *waits;
+	GQueue blocked;       /* threads, the longest blocked first */
+	uint32_t *blocked_on; /* by thread */
+	bool has_states;
 	size_t count;
 	struct event batch[BATCH];
 };
@@ -32,18 +38,33 @@ static void flush(struct model *model)
 	model->count = 0;
 }
 
-static void put(struct model *model, int kind, uint32_t thread, uint64_t value)
+static void put_about(struct model *model, uint32_t resource, int kind, uint32_t thread,
+                      uint64_t value)
 {
-	model->batch[model->count++] = (struct event){ model->time, value, thread, 1, kind };
+	model->batch[model->count++] = (struct event){ model->time, value, thread, resource, kind };
 	model->written++;
 	if (model->count == BATCH)
 		flush(model);
+}
+
+static void put(struct model *model, int kind, uint32_t thread, uint64_t value)
+{
+	put_about(model, GIL, kind, thread, value);
 }
 
 static uint32_t below(struct model *model, uint32_t limit)
 {
 	return g_rand_int_range(model->random, 0, limit);
 }
+
+/* They follow the GIL in the catalog. */
+static const struct resource_entry awaited[] = {
+	{ 1, .kind = RESOURCE_LOCK, .type = "Lock", .name = "cache" },
+	{ 1, .kind = RESOURCE_LOCK, .type = "RLock", .name = "log" },
+	{ 1, .kind = RESOURCE_SOCKET, .type = "TCP", .name = "database" },
+	{ 1, .kind = RESOURCE_FUTURE, .type = "Future" },
+	{ 1, .kind = RESOURCE_SLEEP },
+};
 
 static void define(struct model *model, struct catalog *catalog)
 {
@@ -52,6 +73,8 @@ static void define(struct model *model, struct catalog *catalog)
 
 	catalog_add(catalog, TABLE_RESOURCE,
 	            &(struct resource_entry){ process, .python = "3.12.0" });
+	for (size_t i = 0; model->has_states && i < G_N_ELEMENTS(awaited); i++)
+		catalog_add(catalog, TABLE_RESOURCE, &awaited[i]);
 	for (uint32_t i = 0; i < model->threads; i++) {
 		g_autofree char *name = g_strdup_printf("worker-%u", i);
 		catalog_add(catalog, TABLE_THREAD,
@@ -67,13 +90,35 @@ static void define(struct model *model, struct catalog *catalog)
 	json_object_set_new(catalog_facts(catalog), "command", json_string("synthetic"));
 }
 
+static void block(struct model *model, uint32_t thread)
+{
+	uint32_t resource = GIL + 1 + below(model, G_N_ELEMENTS(awaited));
+
+	put_about(model, resource, EVENT_WAIT, thread, model->stacks[below(model, STACKS)]);
+	model->blocked_on[thread] = resource;
+	g_queue_push_tail(&model->blocked, GUINT_TO_POINTER(thread));
+}
+
+static void unblock(struct model *model, uint32_t waker)
+{
+	uint32_t thread = GPOINTER_TO_UINT(g_queue_pop_head(&model->blocked));
+	uint32_t resource = model->blocked_on[thread];
+
+	if (resource_traits(awaited[resource - GIL - 1].kind)->shape == SHAPE_OUTSIDE)
+		waker = 0;
+	else
+		put_about(model, resource, EVENT_WAKE, waker, model->stacks[waker % STACKS]);
+	put_about(model, resource, EVENT_WOKEN, thread, waker);
+	model->blocked_on[thread] = 0;
+}
+
 static void hold(struct model *model, uint32_t holder, bool stalls)
 {
 	uint32_t arrival = 1 + below(model, model->threads);
 
 	model->time += 100 + below(model, 2000);
-	if (arrival != holder && !model->waits[arrival] && model->waiters.length < WAITERS_MAX &&
-	    (stalls || !below(model, 3))) {
+	if (arrival != holder && !model->waits[arrival] && !model->blocked_on[arrival] &&
+	    model->waiters.length < WAITERS_MAX && (stalls || !below(model, 3))) {
 		put(model, EVENT_WAIT, arrival, 0);
 		model->waits[arrival] = true;
 		g_queue_push_tail(&model->waiters, GUINT_TO_POINTER(arrival));
@@ -82,6 +127,8 @@ static void hold(struct model *model, uint32_t holder, bool stalls)
 	if (model->waiters.length && (stalls || !below(model, 3)))
 		put(model, EVENT_HOLD_STACK, holder,
 		    model->stacks[stalls ? STACKS - 1 : below(model, STACKS - 1)]);
+	if (model->blocked.length > MIN(model->threads / 3, BLOCKED_MAX))
+		unblock(model, holder);
 	put(model, EVENT_DROP, holder, stalls);
 	model->time += 100 + below(model, 1500);
 }
@@ -100,6 +147,8 @@ static void play(struct model *model, uint64_t events)
 			put(model, EVENT_TAKE, holder, 0);
 			continue;
 		}
+		if (model->has_states && !below(model, 4))
+			block(model, holder);
 		holder = GPOINTER_TO_UINT(g_queue_pop_head(&model->waiters));
 		model->waits[holder] = false;
 		put(model, EVENT_WAIT_STACK, holder, model->stacks[holder % STACKS]);
@@ -114,8 +163,8 @@ int main(int argc, char **argv)
 	static struct model model;
 	g_autoptr(GError) error = NULL;
 
-	if (argc != 4 || atoi(argv[2]) < 1) {
-		fputs("usage: synthesize EVENTS THREADS OUT\n", stderr);
+	if (argc < 4 || argc > 5 || atoi(argv[2]) < 1) {
+		fputs("usage: synthesize EVENTS THREADS OUT [states]\n", stderr);
 		return 2;
 	}
 	FILE *file = outfile_open(argv[3], true, &error);
@@ -123,6 +172,8 @@ int main(int argc, char **argv)
 		struct catalog *catalog = catalog_create();
 		model.threads = atoi(argv[2]);
 		model.waits = g_new0(bool, model.threads + 1);
+		model.blocked_on = g_new0(uint32_t, model.threads + 1);
+		model.has_states = argc == 5;
 		model.random = g_rand_new_with_seed(1);
 		define(&model, catalog);
 

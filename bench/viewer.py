@@ -65,7 +65,7 @@ def frame_times(browser: Browser) -> list[float]:
 
 def measure(browser: Browser, events: int, threads: int, folder: Path) -> list[object]:
     trace, page = folder / f"{threads}.treadle", folder / f"{threads}.html"
-    synthesize(TREADLE, events, threads, trace)
+    synthesize(TREADLE, events, threads, trace, "states")
     report = seconds([TREADLE, "report", trace])
 
     start = time.perf_counter()

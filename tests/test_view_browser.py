@@ -243,8 +243,8 @@ def test_without_switch_records_cpu_rows_show_where_threads_were_seen(browser):
     assert "sightings only" in browser.each(".label.heading small")
 
 
-def test_a_program_without_python_has_a_page_that_says_so(browser):
+def test_a_program_without_python_has_a_page_that_does_not_speak_of_a_gil(browser):
     record("sleep", "0.02")
     browser.open(page_of("out.treadle"))
-    assert "No GIL was seen" in browser.each("#notes p")[0]
-    assert browser.each("#flames") == ["No thread waited for another."]
+    assert browser.each("#findings p")[0].startswith("No findings about")
+    assert "GIL" not in browser("evaluate", "document.body.innerText")

@@ -14,7 +14,7 @@ import { colours, packed, threadColour } from "#theme";
  * @property {string} colour empty for the colour of each span's thread
  * @property {boolean} [inside] its spans are parts of others, so a thin one may vanish
  * @property {Lane[]} [under] lanes that are drawn over it, and whose time it gives up
- * @property {boolean} [beneath] not even its thin bars show over the other layers
+ * @property {boolean} [beneath] its bars lie under all others
  * @property {string} [ink]
  * @property {(at: number) => string[]} [label] phrases, of which the last go first when there is no room
  *
@@ -107,6 +107,8 @@ function eachShare(frame, band, paint) {
   const columns = Math.min(Math.round(xOf(frame, band.to)), frame.width) - left;
   const from = frame.from + left * frame.pixel;
   const { layers } = band;
+  // Sampled waits can overlap exact spans; the earlier layer keeps the room.
+  const room = new Float32Array(Math.max(columns, 0)).fill(1);
 
   layers.forEach(({ lane }, index) => {
     if (!(shares[index]?.length >= columns)) shares[index] = new Float32Array(frame.width);
@@ -119,7 +121,9 @@ function eachShare(frame, band, paint) {
     for (let x = 0, at = 0; x < columns; x++) {
       let part = own[x];
       for (let other = 0; other < above.length; other++) part -= above[other][x];
+      part = Math.min(part, room[x]);
       if (part < 1e-6) continue;
+      room[x] -= part;
       if (!colour) {
         const start = from + x * frame.pixel;
         at = lane.search(start, at);
@@ -190,14 +194,15 @@ function paintBlended(frame, band, pixels) {
 function drawBars(frame, band) {
   const { context } = frame;
   // Thin bars go last, or their wide neighbours would hide them.
-  for (const last of [false, true])
+  for (const pass of ["beneath", "wide", "thin"])
     for (const { lane, colour, inside, beneath } of band.layers) {
+      if ((pass === "beneath") !== Boolean(beneath)) continue;
       const [first, end] = lane.within(band.from, band.to);
       for (let at = first; at < end; at++) {
         const left = xOf(frame, Math.max(lane.start[at], band.from));
         const right = xOf(frame, Math.min(lane.end[at], band.to));
         const thin = right - left < 1;
-        if ((thin && !beneath) !== last) continue;
+        if (!beneath && thin !== (pass === "thin")) continue;
         const abutting = !inside && lane.start[at + 1] - lane.end[at] < frame.pixel;
         const seam = abutting && right - left > 4 ? 1 : 0;
         context.fillStyle = colour || threadColour(lane.thread[at]);
@@ -235,11 +240,19 @@ export function eachWide(frame, range, lane, width, visit) {
  */
 function drawLabels(frame, band) {
   const { context } = frame;
-  for (const { lane, label, ink } of band.layers) {
+  const labelled = band.layers.filter(({ label }) => label);
+  const upwards = [true, false].flatMap((low) =>
+    labelled.filter(({ beneath = false }) => beneath === low),
+  );
+  for (const [index, { lane, label, ink }] of upwards.entries()) {
     if (!label || band.height < 12) continue;
     context.fillStyle = ink ?? colours["on-pale"];
     eachWide(frame, band, lane, LABEL_WIDTH, (at, left, right) => {
-      if (lane.spans(at) > 1) return;
+      const [start, end] = [lane.start[at], lane.end[at]];
+      const hidden = upwards
+        .slice(index + 1)
+        .some((above) => above.lane.covered(start, end) > (end - start) / 2);
+      if (hidden || lane.spans(at) > 1) return;
       // The text loses whole phrases from its end until it fits.
       const phrases = label(at);
       while (phrases.length && context.measureText(phrases.join(" · ")).width > right - left - 9)

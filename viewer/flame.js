@@ -96,11 +96,15 @@ function draw(root, focus) {
   fill(byId("flames"), ...boxes);
 }
 
+/** Until the user chooses: the waiting that was caused, unless that is slight beside the running. */
+function usualMeasure() {
+  const [caused, suffered, running] = measures;
+  if (caused?.lines.length && caused.total * 10 >= running.total) return caused;
+  return [running, caused, suffered].find((each) => each?.lines.length) ?? caused;
+}
+
 export function drawFlames() {
-  const chosen =
-    measures.find((each) => each.name === state.measure) ??
-    measures.find(({ lines }) => lines.length) ??
-    measures[0];
+  const chosen = measures.find((each) => each.name === state.measure) ?? usualMeasure();
   fill(
     byId("measures"),
     ...measures.map((each) => {

@@ -1,6 +1,6 @@
 /** Time by stack as a tree of boxes. */
 
-import { frameTitle, framesOf, names, siteOf } from "#model";
+import { framesOf, names, siteOf } from "#model";
 
 /**
  * @import {Flames, Frame} from "#model"
@@ -20,8 +20,7 @@ import { frameTitle, framesOf, names, siteOf } from "#model";
  */
 function add(node, path, amount) {
   for (const step of amount > 0 ? path : []) {
-    const named =
-      typeof step === "string" ? { title: step } : { title: frameTitle(step), frame: step };
+    const named = typeof step === "string" ? { title: step } : { title: step.title, frame: step };
     const child = node.children.get(step) ?? {
       ...named,
       parent: node,

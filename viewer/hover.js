@@ -3,8 +3,8 @@
 import { chip, element, name } from "#dom";
 import { count, share } from "#format";
 import { ASLEEP, CUT, REQUESTED, RETAKEN } from "#lane";
-import { frameTitle, looks, names, processOf, shortName, siteOf } from "#model";
-import { threadName, timeOfDay } from "#model";
+import { looks, names, processOf, shortName, siteOf } from "#model";
+import { fullName, timeOfDay } from "#model";
 import { lanesAt, spanAt, spotAt } from "#spot";
 import { state } from "#state";
 import { colours, threadColour } from "#theme";
@@ -36,7 +36,7 @@ const heading = (colour, title, thread) => [
   thread !== undefined &&
     element(
       "small",
-      name(threadName(thread)),
+      name(fullName(thread)),
       processOf(thread) && " in ",
       processOf(thread) && name(processOf(thread)),
     ),
@@ -112,7 +112,7 @@ function describeSpan(spot, span) {
       .../** @type {Pair[]} */ (clock ? [["Time of day", clock]] : []),
     ]),
     remarks.length > 0 && element("p.advice", remarks.join(" ")),
-    site && element("div.site", frameTitle(site), site.source && element("code", site.source)),
+    site && element("div.site", site.title, site.source && element("code", site.source)),
   ];
 }
 

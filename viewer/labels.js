@@ -14,6 +14,7 @@ import { threadColour } from "#theme";
  */
 
 const TALL = 36;
+const ROOM_FOR_WORD = 15;
 
 /**
  * What a thread did, as shares of its life: briefly, in a line, and in full.
@@ -22,12 +23,19 @@ const TALL = 36;
 function figuresOf(subject) {
   const { totals, gil, mainWait = "gil", life: [from, to] = [0, 0] } = subject;
   // These are shares of time, which would mislead beside a picture in ticks.
-  if (state.axis.gil || to <= from) return { brief: "", line: "", full: [] };
+  if (state.axis.gil || to <= from) return { brief: [], line: "", full: [] };
 
   const [worked, waited] = [timeWorking(subject), timeIn(totals, mainWait)];
-  const working = `${looks[gil ? "hold" : "running"].brief} ${share(worked, to - from)}`;
+  const work = looks[gil ? "hold" : "running"];
+  const working = `${work.brief} ${share(worked, to - from)}`;
   const waiting = `${looks[mainWait].brief} ${share(waited, to - from)}`;
-  const chosen = { held: working, longest: OWN.amount(longestWait(subject)), wait: waiting };
+  const showsWait = state.sort === "wait" || (state.sort !== "held" && waited > worked / 4);
+  const { colour, brief } = showsWait ? looks[mainWait] : work;
+  // Beside a long name, the colour must stand for the word.
+  const word =
+    subject.name.length > ROOM_FOR_WORD
+      ? styled(element("i.swatch"), { background: `var(--${colour})` })
+      : `${brief} `;
   const full = [gil ? looks.hold : [], looks.running, waitingLanes().map((lane) => looks[lane])]
     .flat()
     .concat(looks.idle)
@@ -39,7 +47,10 @@ function figuresOf(subject) {
       `Of the wait for a CPU, ${OWN.amount(totals.queued[0])} is known only from counters.`,
     );
   return {
-    brief: chosen[/** @type {"held"} */ (state.sort)] ?? (waited > worked / 4 ? waiting : working),
+    brief:
+      state.sort === "longest"
+        ? [OWN.amount(longestWait(subject))]
+        : [word, share(showsWait ? waited : worked, to - from)],
     line: `${working}${waited ? ` · ${waiting}` : ""} of its life`,
     full: [`Of its life of ${OWN.amount(to - from)}:`, ...full],
   };
@@ -55,7 +66,7 @@ function threadLabel(row, subject) {
   const label = element(
     row.height < TALL ? "div.label.thread" : "div.label.thread.tall",
     element("span", chip(threadColour(thread)), name(row.title)),
-    element("small", row.height < TALL ? brief : line),
+    element("small", ...(row.height < TALL ? brief : [line])),
   );
   const { tid } = names.threads[thread];
   const where = [tid && `thread ${tid}`, isolated(processOf(thread))].filter(Boolean).join(" of ");

@@ -15,6 +15,8 @@ import { colours } from "#theme";
  * @import {Piece} from "#source"
  */
 
+const BUSY_WAITS = WAITS.filter((name) => name !== "idle");
+
 /**
  * Where a row's main band goes.
  * @param {Row} row
@@ -45,7 +47,9 @@ export const stripOf = ({ top, height }) => ({
  */
 export function lanesShown({ type, subject }) {
   if (type !== "thread") return [type === "cpu" ? "running" : "hold"];
-  return subject?.gil ? [...WAITS, "hold", "running"] : [...WAITS, "runnable", "running"];
+  return subject?.gil
+    ? [...BUSY_WAITS, "hold", "idle", "running"]
+    : [...BUSY_WAITS, "runnable", "running", "idle"];
 }
 
 /**
@@ -107,12 +111,14 @@ function sharedLayer({ type, subject }, lanes) {
  * @returns {Layer[]}
  */
 function threadLayers({ subject }, lanes) {
-  const waits = WAITS.map((name) => stateLayer(lanes, name));
+  const waits = BUSY_WAITS.map((name) => stateLayer(lanes, name));
+  const idle = { ...stateLayer(lanes, "idle"), beneath: true };
   if (!subject?.gil)
     return [
       { ...stateLayer(lanes, "running"), under: [lanes.spinning] },
       stateLayer(lanes, "runnable"),
       ...waits,
+      idle,
     ];
   return [
     {
@@ -124,6 +130,7 @@ function threadLayers({ subject }, lanes) {
     { ...stateLayer(lanes, "hold"), under: [lanes.offCpu] },
     { lane: lanes.offCpu, colour: colours["off-cpu"], inside: true },
     ...waits,
+    idle,
   ];
 }
 

@@ -75,15 +75,16 @@
  * @property {Subject[]} rows busiest first
  * @property {Look[]} lanes by their numbers in tiles
  * @property {string[]} notes
+ * @property {string} noFindings
  * @property {Figures | null} figures null while the trace is being read
  *
  * @typedef {object} Frame
+ * @property {string} title
  * @property {string} file
  * @property {string} place
  * @property {string} function
  * @property {string} source
  * @property {boolean} user
- * @property {boolean} native
  *
  * @typedef {object} Resource
  * @property {string} title
@@ -144,18 +145,18 @@ export function framesOf(stack) {
  */
 export const siteOf = (stack) => names.frames[names.stacks[stack]?.[2]];
 
-/**
- * A native frame's place has its function in it already.
- * @param {Frame} frame
- */
-export const frameTitle = ({ function: name, place }) =>
-  place.startsWith(name) && !place.includes(":") ? place : `${name} · ${place}`;
-
 /** @param {number} thread */
 export const threadName = (thread) => names.threads[thread]?.name ?? "an unknown thread";
 
 /** @param {number} thread */
 export const shortName = (thread) => threadRows.get(thread)?.name ?? threadName(thread);
+
+/**
+ * Never shortened, and with the thread's id where its row needs that.
+ * @param {number} thread
+ */
+export const fullName = (thread) =>
+  shortName(thread).startsWith(threadName(thread)) ? shortName(thread) : threadName(thread);
 
 /**
  * The thread's process, where that tells it from others.

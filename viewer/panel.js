@@ -86,7 +86,12 @@ function stallItem(stall) {
  */
 function lineItem([id, amount], total) {
   const frame = names.frames[id];
-  const rest = element("small.cut", `${share(amount, total)} · `, name(frame.function));
+  const rest = element(
+    "small.cut",
+    share(amount, total),
+    frame.title !== frame.place && " · ",
+    frame.title !== frame.place && name(frame.function),
+  );
   return element(
     "div.item",
     element("b", OWN.amount(amount)),
@@ -144,8 +149,7 @@ export function showFindings() {
     byId("findings"),
     element("h2", "Findings"),
     ...(findings ?? []).map(findingCard),
-    !findings?.length &&
-      element("p.advice", findings ? "None." : "They follow once the whole trace is read."),
+    !findings?.length && element("p.advice", model.noFindings),
   );
   // Findings come first, so the panel says at its top that something is missing further down.
   if (model.notes.length)

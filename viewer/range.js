@@ -3,7 +3,7 @@
 import { OWN } from "#axis";
 import { button, byId, chip, element, fill, name, shortList, styled } from "#dom";
 import { counted } from "#format";
-import { looks, model, processOf, threadName, threadRows, timeIn } from "#model";
+import { looks, model, processOf, fullName, threadRows, timeIn } from "#model";
 import { timeWaiting, waitingLanes } from "#model";
 import { showLines, showStalls } from "#panel";
 import { measure } from "#source";
@@ -52,7 +52,7 @@ function threadTable({ thread, totals }, estimated) {
     element(
       "caption",
       chip(threadColour(thread)),
-      name(threadName(thread)),
+      name(fullName(thread)),
       element("small", " ", name(processOf(thread))),
     ),
     ...lanes

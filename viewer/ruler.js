@@ -51,46 +51,56 @@ export function drawRuler(selection) {
   setText("span", `Showing ${state.axis.amount(state.to - state.from)}`);
 }
 
-/** @type {WeakMap<object, {layers: {colour: string, tops: number[]}[], peak: number}>} */
-const overviews = new WeakMap();
+const backdrop = { canvas: document.createElement("canvas"), key: "" };
 
-/** The mean number of threads in each state of waiting and those below it, the highest first. */
-function stackedWaiters() {
-  let overview = overviews.get(model.lanes);
-  if (!overview) {
-    const layers = [];
-    /** @type {number[]} */
-    let tops = [];
-    for (const { colour, waiters } of model.lanes) {
-      if (!waiters) continue;
-      tops = waiters.map((thousandths, at) => thousandths / 1000 + (tops[at] ?? 0));
-      layers.unshift({ colour, tops });
-    }
-    overview = { layers, peak: Math.max(Math.ceil(Math.max(0, ...tops) - 0.001), 1) };
-    overviews.set(model.lanes, overview);
+/**
+ * The mean number of threads in each state of waiting, stacked. It is drawn anew only if need be.
+ * @param {number} width
+ * @param {number} height
+ */
+function waitersPicture(width, height) {
+  const { canvas } = backdrop;
+  const key = `${width} ${devicePixelRatio} ${model.progress} ${colours.page}`;
+  if (key === backdrop.key) return canvas;
+  backdrop.key = key;
+
+  const layers = [];
+  /** @type {number[]} */
+  let tops = [];
+  for (const { colour, waiters } of model.lanes) {
+    if (!waiters) continue;
+    tops = waiters.map((thousandths, at) => thousandths / 1000 + (tops[at] ?? 0));
+    layers.unshift({ colour, tops });
   }
-  return overview;
-}
+  const peak = Math.max(Math.ceil(Math.max(0, ...tops) - 0.001), 1);
+  setText("peak", `0 to ${count(peak)}, from start to end`);
 
-/** The overview is always on the trace's own axis. */
-export function drawOverview() {
-  const { context, width, height } = surface("overview");
-  const { layers, peak } = stackedWaiters();
-  const xOf = (/** @type {number} */ time) =>
-    ((time - model.start) / (model.end - model.start)) * width;
-
+  [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  context.scale(devicePixelRatio, devicePixelRatio);
   context.fillStyle = colours.track;
   context.fillRect(0, 0, width, height);
-  for (const { colour, tops } of layers) {
-    context.fillStyle = colours[colour];
+  for (const layer of layers) {
+    context.fillStyle = colours[layer.colour];
     context.beginPath();
     context.moveTo(0, height);
-    tops.forEach((top, at) =>
+    layer.tops.forEach((top, at) =>
       context.lineTo((at / (tops.length - 1)) * width, height - (top / peak) * (height - 5)),
     );
     context.lineTo(width, height);
     context.fill();
   }
+  return canvas;
+}
+
+/** The overview is always on the trace's own axis. */
+export function drawOverview() {
+  const { context, width, height } = surface("overview");
+  if (!width) return;
+  const xOf = (/** @type {number} */ time) =>
+    ((time - model.start) / (model.end - model.start)) * width;
+
+  context.drawImage(waitersPicture(width, height), 0, 0, width, height);
   context.fillStyle = colours.alarm;
   for (const { start, end } of worstStalls())
     context.fillRect(xOf(start), 0, Math.max(xOf(end) - xOf(start), 2), 3);
@@ -104,5 +114,4 @@ export function drawOverview() {
     context.lineWidth = 2;
     context.strokeRect(left, 1, Math.max(right - left, 1), height - 2);
   }
-  setText("peak", `0 to ${count(peak)}, from start to end`);
 }

@@ -2,8 +2,8 @@
 
 import { OWN } from "#axis";
 import { button, byId, element, fill, name, styled } from "#dom";
-import { frameTitle, framesOf, looks, names, processOf, shortName, siteOf } from "#model";
-import { threadName, timeOfDay } from "#model";
+import { framesOf, looks, names, processOf, shortName, siteOf } from "#model";
+import { fullName, timeOfDay } from "#model";
 import { setWait, state } from "#state";
 
 /**
@@ -51,12 +51,12 @@ function stackLines(stack, took) {
   const site = siteOf(stack);
   if (!site) return [element("div.frame", "Its stack was not recorded.")];
   const frames = framesOf(stack).map((frame) => {
-    const line = element(frame.user ? "div.frame.user.cut" : "div.frame.cut", frameTitle(frame));
+    const line = element(frame.user ? "div.frame.user.cut" : "div.frame.cut", frame.title);
     line.title = `${frame.file}\n${frame.source}`;
     return line;
   });
   return [
-    element("div.site", frameTitle(site), site.source && element("code", site.source)),
+    element("div.site", site.title, site.source && element("code", site.source)),
     took && element("div", "It took what it holds at ", element("b", took.place)),
     frames.length > 1 && element("div.frames", ...frames),
   ];
@@ -74,7 +74,7 @@ function cards({ steps, cycle }) {
       element(
         "div",
         blamed && element("mark", "Culprit"),
-        element("b", name(threadName(step.thread))),
+        element("b", name(fullName(step.thread))),
         " ",
         processOf(step.thread) && element("small", "in ", name(processOf(step.thread)), " "),
         sentence(step, steps[at - 1]?.wait),

@@ -1,4 +1,4 @@
-"""Chromium and `treadle view` as Python objects, for the viewer's tests and its benchmark."""
+"""A browser and `treadle view` as Python objects, for the viewer's tests and its benchmark."""
 
 import contextlib
 import json
@@ -26,9 +26,9 @@ SETTLED = """(async () => {
 class Browser:
     """Calling it calls a method of the page. Any error in the page fails the call."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: str = "chromium", path: str = CHROMIUM) -> None:
         self.driver = subprocess.Popen(
-            ["node", HERE / "driver.js", CHROMIUM],
+            ["node", HERE / "driver.js", kind, path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -80,8 +80,8 @@ def serving(treadle: Path, *words: object, browser: str = "") -> Iterator[tuple[
         assert server.wait(60) == 0, server.stderr.read()
 
 
-def synthesize(treadle: Path, events: int, threads: int, trace: Path) -> Path:
+def synthesize(treadle: Path, events: int, threads: int, trace: Path, *more: str) -> Path:
     """Writes a seeded trace with the generator that was built beside `treadle`."""
     generator = treadle.parent / "bench" / "synthesize"
-    subprocess.run([generator, str(events), str(threads), trace], check=True)
+    subprocess.run([generator, str(events), str(threads), trace, *more], check=True)
     return trace

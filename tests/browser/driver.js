@@ -1,15 +1,28 @@
 /**
- * Lets Python drive Chromium. Each line in is a method of Playwright's page and its arguments,
+ * Lets Python drive Chromium or Firefox. Each line in is a method of Playwright's page and its arguments,
  * as JSON; each line out is the result, with whatever the page has complained of.
  */
 
 import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
-const browser = await chromium.launch({
-  executablePath: process.argv[2],
-  args: ["--disable-background-networking"],
-});
+/** Neither browser may reach beyond the page: the tests' addresses need no name look-up. */
+const launchers = {
+  chromium: (executablePath) =>
+    chromium.launch({ executablePath, args: ["--disable-background-networking"] }),
+  firefox: (executablePath) =>
+    firefox.launch({
+      executablePath,
+      channel: "moz-firefox",
+      firefoxUserPrefs: {
+        "network.dns.disabled": true,
+        "network.proxy.type": 0,
+        "network.trr.mode": 5,
+        "network.captive-portal-service.enabled": false,
+      },
+    }),
+};
+const browser = await launchers[process.argv[2]](process.argv[3]);
 const problems = [];
 let page;
 let origin = "";

@@ -21,7 +21,7 @@ char *describe_object(const struct analysis *analysis, uint32_t resource)
 	if (entry->kind == RESOURCE_BARRIER && g_str_equal(entry->type, RESOURCE_TYPE_STOPPING))
 		return g_strdup("the other threads to stop");
 	if (entry->kind == RESOURCE_GIL || entry->kind == RESOURCE_WORLD ||
-	    (!*entry->name && !*entry->type))
+	    (!*entry->name && (!*entry->type || traits->shape == SHAPE_OUTSIDE)))
 		return g_strdup(traits->noun);
 	if (!*entry->name)
 		return g_strdup_printf("%san unnamed %s", room, entry->type);

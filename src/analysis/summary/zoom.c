@@ -3,6 +3,7 @@
 #include <string.h>
 
 enum {
+	OUTSIDE_DISCOUNT = 32,
 	ROWS_KEPT = 8192,
 	BLOCKS_A_ROW = 16, /* whatever the cell */
 };
@@ -83,7 +84,10 @@ uint64_t zoom_row_activity(const struct zoom_row *row)
 	uint64_t waited = 0, worked = 0;
 
 	for (int kind = 0; kind < LANE_KINDS; kind++) {
-		if (lane_is_waiting(kind))
+		/* A helper that sits in one read all its life is not busy. */
+		if (kind == STATE_IO || kind == STATE_SLEEP)
+			waited += lane_total(&row->lanes[kind]).covered / OUTSIDE_DISCOUNT;
+		else if (lane_is_waiting(kind))
 			waited += lane_total(&row->lanes[kind]).covered;
 		else if (kind == LANE_HOLD || kind == LANE_RUNNING || kind == LANE_CPU_TIME)
 			worked = MAX(worked, lane_total(&row->lanes[kind]).covered);

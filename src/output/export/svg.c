@@ -312,9 +312,6 @@ static void draw_remarks(struct figure *figure)
 			format_count(figure->rows_left_out).text);
 		draw_remark(figure, "note", text);
 	}
-	g_autofree char *no_gil = phrase_no_gil(job->analysis);
-	if (no_gil)
-		draw_remark(figure, "note", no_gil);
 
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	g_strv_builder_addv(builder, (const char **)job->notes);

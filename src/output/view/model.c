@@ -168,13 +168,10 @@ static json_t *notes_json(const struct timeline *timeline)
 {
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	g_auto(GStrv) gaps = phrase_gaps(timeline->analysis, trace_info(timeline->trace));
-	g_autofree char *no_gil = phrase_no_gil(timeline->analysis);
 	json_t *list = json_array();
 
 	g_strv_builder_addv(builder, (const char **)gaps);
 	add_picture_notes(timeline->gathered.zoom, builder);
-	if (no_gil)
-		g_strv_builder_add(builder, no_gil);
 	g_auto(GStrv) notes = g_strv_builder_end(builder);
 	for (char **note = notes; *note; note++)
 		json_array_append_new(list, printable_json(*note));
@@ -199,6 +196,14 @@ static json_t *wall_clock_json(const struct catalog *catalog)
 	return list;
 }
 
+static json_t *all_clear_json(const struct timeline *timeline)
+{
+	g_autofree char *text =
+		timeline->loaded ? phrase_all_clear(timeline->analysis, trace_info(timeline->trace))
+				 : g_strdup("They follow once the whole trace is read.");
+	return printable_json(text);
+}
+
 json_t *model_json(const struct timeline *timeline, struct names *names)
 {
 	const struct zoom *zoom = timeline->gathered.zoom;
@@ -206,16 +211,16 @@ json_t *model_json(const struct timeline *timeline, struct names *names)
 	g_autofree char *command = command_text(zoom->catalog);
 
 	return json_pack(
-		"{so so sI sI sI sI ss sf so so so so so so so so}", "title",
+		"{so so sI sI sI sI ss sf so so so so so so so so so}", "title",
 		printable_json(timeline->title), "command", printable_json(command),
 		NUMBER("start", info->start), NUMBER("end", info->end),
 		NUMBER("events", info->events), NUMBER("threadsDropped", zoom->threads_dropped),
 		"unit", axis_name(axis_of_trace(timeline->trace)), "progress",
-		timeline_progress(timeline), "wallClock", wall_clock_json(zoom->catalog),
-		"tickMaps", tick_maps_json(timeline, names), "cpus", cpus_json(zoom->catalog),
-		"usedCpus", used_cpus_json(zoom), "rows", rows_json(timeline, names), "lanes",
-		lanes_json(zoom), "notes", timeline->loaded ? notes_json(timeline) : json_array(),
-		"figures",
+		timeline_progress(timeline), "noFindings", all_clear_json(timeline), "wallClock",
+		wall_clock_json(zoom->catalog), "tickMaps", tick_maps_json(timeline, names), "cpus",
+		cpus_json(zoom->catalog), "usedCpus", used_cpus_json(zoom), "rows",
+		rows_json(timeline, names), "lanes", lanes_json(zoom), "notes",
+		timeline->loaded ? notes_json(timeline) : json_array(), "figures",
 		timeline->loaded ? figures_json(timeline->analysis, &timeline->gathered, names)
 				 : json_null());
 }

@@ -63,11 +63,12 @@ uint32_t names_frame(struct names *names, uint32_t id)
 
 	if (is_new(names, TABLE_FRAME, id))
 		put(names, TABLE_FRAME, id,
-		    json_pack("{so so so so sb sb}", "file", printable_json(frame->file), "place",
+		    json_pack("{so so so so so sb}", "title",
+		              take_json(frame_title(names->catalog, id)), "file",
+		              printable_json(frame->file), "place",
 		              take_json(catalog_place(names->catalog, id)), "function",
 		              printable_json(frame->function), "source",
-		              printable_json(frame->source), "user", frame->flags & FRAME_USER,
-		              "native", frame->flags & FRAME_NATIVE));
+		              printable_json(frame->source), "user", frame->flags & FRAME_USER));
 	return id;
 }
 

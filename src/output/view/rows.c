@@ -5,9 +5,10 @@
 #include "output/view/wording.h"
 
 enum {
-	/* Of each kind in each process. A lock also needs waiters for this part of the time. */
+	/* Of each kind in each process. A lock needs a finding, or waiters for this part of the
+	 * time. */
 	RESOURCE_ROWS = 6,
-	CONTENDED_PART = 200,
+	CONTENDED_PART = 50,
 };
 
 struct main_wait row_main_wait(const struct zoom_row *row)
@@ -45,15 +46,26 @@ static bool describe_thread(struct shown_row *shown, const struct analysis *anal
 	return true;
 }
 
-static bool describe_resource(struct shown_row *shown, const struct zoom *zoom)
+static bool has_finding(const struct analysis *analysis, uint32_t resource)
+{
+	for (guint i = 0; i < analysis->findings->len; i++)
+		if (g_array_index(analysis->findings, struct finding, i).resource == resource)
+			return true;
+	return false;
+}
+
+static bool describe_resource(struct shown_row *shown, const struct zoom *zoom,
+                              const struct analysis *analysis)
 {
 	const struct resource_entry *entry = catalog_resource(zoom->catalog, shown->row->key.id);
 
 	shown->process = entry->process;
 	if (entry->kind == RESOURCE_GIL)
 		return is_gil_in_use(zoom->catalog, shown->row->key.id);
-	if (resource_traits(entry->kind)->shape != SHAPE_HELD && entry->kind != RESOURCE_MARK)
-		return shown->activity > (zoom->window.to - zoom->window.from) / CONTENDED_PART;
+	if (resource_traits(entry->kind)->state == STATE_LOCK ||
+	    resource_traits(entry->kind)->shape == SHAPE_SIGNALLED)
+		return shown->activity > (zoom->window.to - zoom->window.from) / CONTENDED_PART ||
+		       (shown->activity && has_finding(analysis, shown->row->key.id));
 	return shown->activity;
 }
 
@@ -85,8 +97,12 @@ static void keep_busiest_resources(GArray *rows, const struct catalog *catalog)
 
 static char *full_name(const struct catalog *catalog, struct row_key key)
 {
-	return key.type == ROW_THREAD ? g_strdup(catalog_thread_name(catalog, key.id))
-	                              : resource_title(catalog, key.id);
+	if (key.type == ROW_THREAD)
+		return g_strdup(catalog_thread_name(catalog, key.id));
+
+	const char *name = catalog_resource(catalog, key.id)->name;
+	g_autofree char *title = resource_title(catalog, key.id);
+	return g_strdup(*name && strlen(title) > ROW_NAME_COLUMNS ? name : title);
 }
 
 /* Threads of one process that have one name get their ids after it. */
@@ -129,7 +145,7 @@ GArray *rows_to_show(const struct zoom *zoom, const struct analysis *analysis, b
 		const struct zoom_row *row = zoom->rows->pdata[i];
 		struct shown_row shown = { .row = row, .activity = zoom_row_activity(row) };
 		if ((row->key.type == ROW_THREAD && describe_thread(&shown, analysis, finished)) ||
-		    (row->key.type == ROW_RESOURCE && describe_resource(&shown, zoom)))
+		    (row->key.type == ROW_RESOURCE && describe_resource(&shown, zoom, analysis)))
 			g_array_append_val(rows, shown);
 	}
 	g_array_sort(rows, by_activity);

@@ -48,6 +48,16 @@ char *resource_title(const struct catalog *catalog, uint32_t resource)
 	return g_string_free(title, FALSE);
 }
 
+char *frame_title(const struct catalog *catalog, uint32_t frame)
+{
+	const struct frame_entry *entry = catalog_frame(catalog, frame);
+	g_autofree char *place = catalog_place(catalog, frame);
+
+	if (!*entry->function || (entry->flags & FRAME_NATIVE && !entry->line))
+		return g_steal_pointer(&place);
+	return g_strconcat(entry->function, " · ", place, NULL);
+}
+
 char *gil_description(const struct analysis *analysis, uint32_t gil)
 {
 	const char *python = catalog_resource(analysis->catalog, gil)->python;

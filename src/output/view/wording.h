@@ -15,6 +15,8 @@ const struct lane_look *lane_look(int kind);
 
 /* What heads a resource's row: "GIL", "Lock 'cache_lock'", "asyncio loop". The caller frees it. */
 char *resource_title(const struct catalog *catalog, uint32_t resource);
+/* "export · app.py:9", or for a native frame with no line "malloc in libc.so.6". Likewise. */
+char *frame_title(const struct catalog *catalog, uint32_t frame);
 /* "Python 3.12.1, switch interval 5 ms". The caller frees it. */
 char *gil_description(const struct analysis *analysis, uint32_t gil);
 /* "gunicorn 812", or "Threads" when no process is known. The caller frees it. */
