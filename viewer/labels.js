@@ -21,14 +21,14 @@ const ROOM_FOR_WORD = 15;
  * @param {Subject} subject
  */
 function figuresOf(subject) {
-  const { totals, gil, mainWait = "gil", life: [from, to] = [0, 0] } = subject;
+  const { totals, gil, mainWait = "gil", lived = 0 } = subject;
   // These are shares of time, which would mislead beside a picture in ticks.
-  if (state.axis.gil || to <= from) return { brief: [], line: "", full: [] };
+  if (state.axis.gil || !lived) return { brief: [], line: "", full: [] };
 
   const [worked, waited] = [timeWorking(subject), timeIn(totals, mainWait)];
   const work = looks[gil ? "hold" : "running"];
-  const working = `${work.brief} ${share(worked, to - from)}`;
-  const waiting = `${looks[mainWait].brief} ${share(waited, to - from)}`;
+  const working = `${work.brief} ${share(worked, lived)}`;
+  const waiting = `${looks[mainWait].brief} ${share(waited, lived)}`;
   const showsWait = state.sort === "wait" || (state.sort !== "held" && waited > worked / 4);
   const { colour, brief } = showsWait ? looks[mainWait] : work;
   // Beside a long name, the colour must stand for the word.
@@ -41,7 +41,7 @@ function figuresOf(subject) {
     .concat(looks.idle)
     .map((look) => ({ ...look, time: timeIn(totals, look.name) }))
     .filter(({ time }) => time)
-    .map(({ title, time }) => `${title}: ${OWN.amount(time)}, ${share(time, to - from)}`);
+    .map(({ title, time }) => `${title}: ${OWN.amount(time)}, ${share(time, lived)}`);
   if (totals.queued)
     full.push(
       `Of the wait for a CPU, ${OWN.amount(totals.queued[0])} is known only from counters.`,
@@ -50,9 +50,9 @@ function figuresOf(subject) {
     brief:
       state.sort === "longest"
         ? [OWN.amount(longestWait(subject))]
-        : [word, share(showsWait ? waited : worked, to - from)],
+        : [word, share(showsWait ? waited : worked, lived)],
     line: `${working}${waited ? ` · ${waiting}` : ""} of its life`,
-    full: [`Of its life of ${OWN.amount(to - from)}:`, ...full],
+    full: [`Of its life of ${OWN.amount(lived)}:`, ...full],
   };
 }
 

@@ -48,6 +48,7 @@
  * @property {number} [remarkable] the shortest wait worth a mark
  * @property {LaneName} [mainWait]
  * @property {[from: number, to: number]} [life]
+ * @property {number} [lived] less than that where brief threads share a row
  *
  * @typedef {object} Look
  * @property {LaneName} name

@@ -187,23 +187,21 @@ static void draw_thread_figures(const struct figure *figure, const struct shown_
                                 double baseline)
 {
 	const struct lane *lanes = shown->row->lanes;
-	struct window life =
-		axis_is_native(figure->job->axis) ? shown->life : figure->drawing.window;
+	struct window window = figure->drawing.window;
+	uint64_t life = axis_is_native(figure->job->axis) ? shown->lived : window.to - window.from;
 	uint64_t worked = shown->gil ? lane_total(&lanes[LANE_HOLD]).covered
 	                             : lane_total(&lanes[LANE_RUNNING]).covered +
 	                                       lane_total(&lanes[LANE_CPU_TIME]).covered;
 	struct main_wait wait = row_main_wait(shown->row);
-	g_autofree char *waited =
-		g_strdup_printf("%s %s", lane_look(wait.lane)->brief,
-	                        format_share(wait.total.covered, life.to - life.from).text);
+	g_autofree char *waited = g_strdup_printf("%s %s", lane_look(wait.lane)->brief,
+	                                          format_share(wait.total.covered, life).text);
 
-	draw_figures(
-		figure, baseline, "figure",
-		(const char *[]){ format_share(worked, life.to - life.from).text,
-	                          wait.total.covered ? waited : "-",
-	                          wait.total.longest
-	                                  ? axis_amount(figure->job->axis, wait.total.longest).text
-	                                  : "-" });
+	draw_figures(figure, baseline, "figure",
+	             (const char *[]){
+			     format_share(worked, life).text, wait.total.covered ? waited : "-",
+			     wait.total.longest
+				     ? axis_amount(figure->job->axis, wait.total.longest).text
+				     : "-" });
 }
 
 static void draw_rows(struct figure *figure)

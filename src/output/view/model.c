@@ -32,7 +32,7 @@ static json_t *row_json(const struct shown_row *shown, const struct analysis *an
 
 	if (key.type == ROW_THREAD) {
 		json_object_update_new(
-			row, json_pack("{sI sI sI ss s[II]}",
+			row, json_pack("{sI sI sI sI ss s[II]}", NUMBER("lived", shown->lived),
 		                       NUMBER("thread", names_thread(names, key.id)),
 		                       NUMBER("gil", shown->gil),
 		                       NUMBER("remarkable", remarkable_wait(analysis, shown->gil)),

@@ -41,8 +41,10 @@ static bool describe_thread(struct shown_row *shown, const struct analysis *anal
 		&g_array_index(analysis->threads, struct thread_figures, id);
 	shown->process = catalog_thread(analysis->catalog, id)->process;
 	shown->gil = is_gil_in_use(analysis->catalog, figures->gil) ? figures->gil : 0;
-	if (finished)
+	if (finished) {
 		shown->life = (struct window){ figures->start, figures->end };
+		shown->lived = thread_life(figures);
+	}
 	return true;
 }
 

@@ -13,6 +13,7 @@ struct shown_row {
 	uint32_t process;
 	uint32_t gil;       /* of a thread that needs one to run Python */
 	struct window life; /* of a thread; empty until the analysis is finished */
+	uint64_t lived;     /* less than that where brief threads share an id */
 	uint64_t activity;
 	char *name; /* printable, short, and unlike the others of its process */
 };
