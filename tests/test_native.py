@@ -167,6 +167,14 @@ def test_cpp_names_are_demangled_and_its_headers_are_not_the_site():
     assert "std::mutex::lock" in [each["function"] for each in wait["at"]["stack"]]
 
 
+def test_short_waits_in_a_crowd_do_not_read_as_long_ones():
+    with scene("crowd") as program:
+        result = attached(program.pid, "1s")
+    waits = [each for each in result["waits"] if each["object"] == "turn_locks"]
+    # A look at each of 400 threads takes longer than this.
+    assert sum(x["wait_ns"] for x in waits) / sum(x["count"] for x in waits) < 150e6
+
+
 def spinning(result):
     return [each for each in result["threads"] if each["time"]["spinning_ns"]]
 

@@ -10,6 +10,7 @@ sources += files(
   'kernel/owned_futexes.c',
   'kernel/perf.c',
   'kernel/running.c',
+  'kernel/sampled_thread.c',
   'kernel/sampler.c',
   'kernel/stack_sampler.c',
   'kernel/settings.c',

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define CROWD 400
 #define NOINLINE __attribute__((noinline))
 
 static pthread_mutex_t first_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -110,6 +111,18 @@ static void *keep_yielding(void *unused)
 	return unused;
 }
 
+/* Each pair shares a lock, and neither ever holds it for long. */
+static void *take_turns(void *lock)
+{
+	while (always) {
+		pthread_mutex_lock(lock);
+		usleep(10000);
+		pthread_mutex_unlock(lock);
+		usleep(5000);
+	}
+	return lock;
+}
+
 #ifdef _OPENMP
 static void *leave_a_team_waiting(void *unused)
 {
@@ -136,6 +149,11 @@ int main(int argc, char **argv)
 		start("right", take_both, &second_lock);
 	} else if (!strcmp(scene, "idle")) {
 		start("worker", wait_for_work, NULL);
+	} else if (!strcmp(scene, "crowd")) {
+		static pthread_mutex_t turn_locks[CROWD / 2];
+
+		for (int i = 0; i < CROWD; i++)
+			start("member", take_turns, &turn_locks[i / 2]);
 	} else if (!strcmp(scene, "yield")) {
 		start("spinner", keep_yielding, NULL);
 	}

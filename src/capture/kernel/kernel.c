@@ -9,9 +9,10 @@
 #include "capture/kernel/switches.h"
 #include "capture/kernel/unprobed.h"
 
-/* The sampler takes one part in this many of a core. */
+/* The sampler takes one part in this many: of all CPUs but at most a tenth of one, or of one. */
 enum {
-	SHARE_IN_DETAIL = 50,
+	SHARE_IN_DETAIL = 200,
+	SHARE_IN_DETAIL_MIN = 10,
 	SHARE_IN_BACKGROUND = 300,
 };
 
@@ -28,6 +29,7 @@ struct kernel {
 	int program; /* our child, if we started it */
 	int refusal;
 	bool wants_native;
+	unsigned share_in_detail;
 	bool finished;
 	guint handed; /* of the gathered events */
 };
@@ -81,6 +83,8 @@ struct kernel *kernel_create(struct task_ids *task_ids, const struct kernel_opti
 	kernel->unprobed = unprobed_create(&kernel->tasks);
 	if ((options->switches || options->native) && !(kernel->refusal = perf_refusal()))
 		kernel->perf = perf_create(options->epoch);
+	kernel->share_in_detail =
+		MAX(SHARE_IN_DETAIL / MAX(g_get_num_processors(), 2), SHARE_IN_DETAIL_MIN);
 	kernel->stacks = native_stacks_create(task_ids_catalog(task_ids));
 	kernel->sampler =
 		sampler_create(&kernel->tasks, kernel->perf, kernel->stacks, &options->python);
@@ -174,6 +178,7 @@ void kernel_poll(struct kernel *kernel, uint64_t now, bool last)
 	g_array_remove_range(kernel->tasks.events, 0, kernel->handed);
 	kernel->handed = 0;
 	kernel->finished = last;
+	sampler_catch_up(kernel->sampler, now);
 	note_shared_stop(kernel, now);
 	if (kernel->perf)
 		switches_poll(&kernel->switches, now, last);
@@ -199,7 +204,7 @@ void kernel_set_pace(struct kernel *kernel, uint64_t poll_period, uint64_t sampl
 	kernel->wants_native = native;
 	machine_load_set_pace(&kernel->load, sample_period);
 	sampler_set_pace(kernel->sampler, poll_period,
-	                 native ? SHARE_IN_DETAIL : SHARE_IN_BACKGROUND);
+	                 native ? kernel->share_in_detail : SHARE_IN_BACKGROUND);
 }
 
 void kernel_attached(struct kernel *kernel, int pid)

@@ -83,6 +83,12 @@ static void release(struct owned_futexes *table, struct owned_futex *futex, uint
 	futex->owned = false;
 }
 
+void owned_futex_repeat(struct owned_futexes *table, const struct owned_futex *futex, uint64_t now)
+{
+	if (futex->owned)
+		tasks_emit_about(table->tasks, EVENT_OWNER, futex->owner, futex->resource, now, 0);
+}
+
 void owned_futex_seen(struct owned_futexes *table, struct owned_futex *futex, int owner,
                       uint64_t now)
 {
@@ -92,10 +98,10 @@ void owned_futex_seen(struct owned_futexes *table, struct owned_futex *futex, in
 	futex->seen_at = now;
 	if (!thread && owner != OWNER_GONE) {
 		release(table, futex, now);
-	} else if (!futex->owned || futex->owner != thread) {
-		tasks_emit_about(table->tasks, EVENT_OWNER, thread, futex->resource, now, 0);
+	} else {
 		futex->owned = true;
 		futex->owner = thread;
+		owned_futex_repeat(table, futex, now);
 	}
 }
 

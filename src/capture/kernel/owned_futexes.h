@@ -23,6 +23,8 @@ uint32_t owned_futex_resource(const struct owned_futex *futex);
 /* `owner` is as in struct blocked_call. */
 void owned_futex_seen(struct owned_futexes *table, struct owned_futex *futex, int owner,
                       uint64_t now);
+/* Says again who was last seen to own it, which the end of any wait puts in doubt. */
+void owned_futex_repeat(struct owned_futexes *table, const struct owned_futex *futex, uint64_t now);
 
 /* Ends those that have long had no waiter. */
 void owned_futexes_retire(struct owned_futexes *table, uint64_t now);

@@ -7,11 +7,11 @@
 #include "capture/kernel/stack_sampler.h"
 #include "capture/native/runtimes.h"
 
-#define PERIOD (200 * NS_PER_US)
 #define PATIENCE (100 * NS_PER_MS)
 
 enum {
-	THREADS_MAX = 64
+	THREADS_MAX = 64,
+	PAUSE_US = 500,
 };
 
 static bool take(struct native_stacks *stacks, struct stack_sampler *sampler,
@@ -38,11 +38,11 @@ void running_threads_sample(struct native_stacks *stacks, GArray *threads)
 	unsigned left = 0;
 
 	for (unsigned i = 0; i < count; i++)
-		left += !!(samplers[i] = stack_sampler_create(all[i].tid, PERIOD));
+		left += !!(samplers[i] = stack_sampler_create(all[i].tid));
 	for (uint64_t deadline = monotonic_ns() + PATIENCE; left;) {
 		bool late = monotonic_ns() > deadline;
 
-		g_usleep(2 * PERIOD / NS_PER_US);
+		g_usleep(PAUSE_US);
 		for (unsigned i = 0; i < count; i++) {
 			if (samplers[i] && (take(stacks, samplers[i], &all[i]) || late)) {
 				g_clear_pointer(&samplers[i], stack_sampler_destroy);

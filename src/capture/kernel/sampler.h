@@ -26,6 +26,8 @@ void sampler_destroy(struct sampler *sampler);
 
 /* `period` is the time between polls. It may take one part in `share` of a core. */
 void sampler_set_pace(struct sampler *sampler, uint64_t period, unsigned share);
+/* Before a poll's other events: if treadle was held up, ends the waits that ended meanwhile. */
+void sampler_catch_up(struct sampler *sampler, uint64_t now);
 void sampler_poll(struct sampler *sampler, uint64_t now);
 /* A probe has just entered the process, and takes over the waits of its Python threads. */
 void sampler_attached(struct sampler *sampler, int pid);

@@ -6,7 +6,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "capture/kernel/perf.h"
+
+/* The timer costs up to 2.5 us a switch. This keeps that to 0.5% of the thread's time. */
+#define REST_A_SWITCH (500 * NS_PER_US)
+#define LONGEST_REST (2 * NS_PER_S)
+/* At the start and between rests. Most of its ticks may fall in the kernel, and give no sample. */
+#define BURST_PERIOD (300 * NS_PER_US)
 
 #ifdef __x86_64__
 #define REGISTERS (1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP)
@@ -34,6 +41,7 @@ struct sample {
 struct stack_sampler {
 	int fd, tid;
 	bool on;
+	uint64_t period, rest_until;
 	struct perf_event_mmap_page *page;
 	struct sample sample;
 };
@@ -43,11 +51,11 @@ static size_t mapped_bytes(void)
 	return (size_t)(RING_PAGES + 1) * getpagesize();
 }
 
-struct stack_sampler *stack_sampler_create(int tid, uint64_t period)
+struct stack_sampler *stack_sampler_create(int tid)
 {
 	struct perf_event_attr attributes = {
 		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = period,
+		.sample_period = BURST_PERIOD,
 		.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
 		.sample_regs_user = REGISTERS,
 		.sample_stack_user = STACK_BYTES,
@@ -62,7 +70,9 @@ struct stack_sampler *stack_sampler_create(int tid, uint64_t period)
 		return NULL;
 	}
 	struct stack_sampler *sampler = g_new(struct stack_sampler, 1);
-	*sampler = (struct stack_sampler){ .fd = fd, .tid = tid, .on = true, .page = page };
+	*sampler = (struct stack_sampler){
+		.fd = fd, .tid = tid, .on = true, .period = BURST_PERIOD, .page = page
+	};
 	return sampler;
 }
 
@@ -74,8 +84,19 @@ void stack_sampler_destroy(struct stack_sampler *sampler)
 }
 
 /* PERF_EVENT_IOC_REFRESH would stop it after one sample, but hangs some releases of Linux 6.17. */
-void stack_sampler_switch(struct stack_sampler *sampler, bool on)
+void stack_sampler_pace(struct stack_sampler *sampler, uint64_t period, uint64_t switches,
+                        uint64_t from, uint64_t now)
 {
+	uint64_t rest = MIN(switches * REST_A_SWITCH, LONGEST_REST);
+
+	if (sampler->on)
+		sampler->rest_until = from + rest;
+
+	bool affordable = rest <= now - from, on = affordable || now >= sampler->rest_until;
+	period = affordable ? period : BURST_PERIOD;
+	if (sampler->period != period)
+		ioctl(sampler->fd, PERF_EVENT_IOC_PERIOD, &period);
+	sampler->period = period;
 	if (sampler->on != on)
 		ioctl(sampler->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 	sampler->on = on;

@@ -203,6 +203,10 @@ static const char *readable(struct library *library, const char *symbol)
 	g_autofree char *plain = rust_demangle(bare, 0) ?: cplus_demangle_v3(bare, 0);
 	char *name = plain ?: bare;
 
+	/* The compiler numbers a function's static variables, as in "lock.0". */
+	char *dot = plain ? NULL : strchr(name, '.');
+	if (dot && g_ascii_isdigit(dot[1]))
+		*dot = '\0';
 	name[strnlen(name, NAME_BYTES_MAX)] = '\0';
 	return g_string_chunk_insert_const(library->strings, name);
 }

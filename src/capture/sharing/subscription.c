@@ -178,6 +178,14 @@ static uint64_t our_value(const struct subscription *subscription, const struct 
 	           event_traits[event->kind].value == VALUE_CPU ? UINT16_MAX : NUMBER_MAX);
 }
 
+static void keep_stack(struct subscription *subscription, uint32_t thread, uint32_t stack)
+{
+	uint32_t *kept = id_array_at(subscription->stacks, uint32_t, thread);
+
+	catalog_pin_stack(subscription->catalog, *kept, false);
+	catalog_pin_stack(subscription->catalog, *kept = stack, true);
+}
+
 /* False for an event that names what was never defined. */
 static bool translate(struct subscription *subscription, struct event *event, uint64_t end)
 {
@@ -193,7 +201,7 @@ static bool translate(struct subscription *subscription, struct event *event, ui
 	if (!event->thread != !theirs.thread || !event->resource != !theirs.resource)
 		return false;
 	if (event_value_table(event->kind) == TABLE_STACK && event->value)
-		*id_array_at(subscription->stacks, uint32_t, event->thread) = event->value;
+		keep_stack(subscription, event->thread, event->value);
 	if (event->kind == EVENT_THREAD_END)
 		g_array_append_vals(
 			subscription->ended,
@@ -332,7 +340,7 @@ void subscription_forget(struct subscription *subscription, uint64_t before)
 		if (*id == ended->id)
 			*id = 0;
 		if (ended->table == TABLE_THREAD)
-			*id_array_at(subscription->stacks, uint32_t, ended->id) = 0;
+			keep_stack(subscription, ended->id, 0);
 		catalog_release(subscription->catalog, ended->table, ended->id);
 	}
 	g_array_remove_range(subscription->ended, 0, count);
