@@ -137,8 +137,7 @@ static bool try_members(struct attach *attach, int64_t now, int skipped)
 
 static bool may_become_python(int pid)
 {
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
-	g_autofree char *program = g_file_read_link(link, NULL);
+	g_autofree char *program = procfs_link(pid, "exe");
 	g_autofree char *python = program ? unprobed_python_name(program) : NULL;
 	return python || g_regex_match_simple("/((ba|da|z)?sh|env)$", program ?: "", 0, 0);
 }

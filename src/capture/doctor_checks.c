@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include "linux/cgroup.h"
 #include "linux/fatal_calls.h"
 #include "linux/procfs.h"
+#include "linux/remote_memory.h"
 #include "process/attach/refusal.h"
 #include "process/attach/remote_call.h"
 #include "process/preload.h"
@@ -126,11 +126,8 @@ static const char *ptrace_remedy(void)
 static bool can_read_memory(int pid)
 {
 	char byte;
-	struct iovec local = { &byte, 1 }, remote = { NULL, 1 };
 
-	return UNLESS_FATAL(process_vm_readv, process_vm_readv(pid, &local, 1, &remote, 1, 0)) ==
-	               1 ||
-	       errno == EFAULT;
+	return remote_read(pid, 0, &byte, 1) || errno == EFAULT;
 }
 
 static void check_stacks(GArray *checks, int child)
@@ -250,13 +247,11 @@ void doctor_checks_program(GArray *checks, const char *path)
 bool doctor_checks_process(GArray *checks, int pid, GError **error)
 {
 	g_autoptr(GError) refusal = NULL;
-	char status[4096];
-	uint64_t tracer = 0;
+	int64_t tracer = procfs_status(pid, "TracerPid", 10);
 
-	if (!procfs_read(status, sizeof(status), "/proc/%d/status", pid))
+	if (tracer < 0)
 		return error_set(error, "there is no process %d\nFind its id with ps or pgrep.",
 		                 pid);
-	procfs_field(status, "TracerPid", &tracer);
 	enum injection found = injector_examine(pid, &refusal);
 	if (found == INJECTION_DONE && tracer)
 		refusal_explain(pid, pid, EPERM, &refusal);

@@ -33,12 +33,6 @@ struct file_view {
 	GArray *rights; /* each set that was seen */
 };
 
-static char *process_link(int id, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", id, name);
-	return g_file_read_link(path, NULL);
-}
-
 /* `lent`: it acts for another user than the one who started it. */
 static bool rights_read(int id, struct rights *rights, bool *lent)
 {
@@ -60,8 +54,8 @@ static bool rights_read(int id, struct rights *rights, bool *lent)
 		g_array_append_val(rights->groups, each);
 	}
 	/* Capabilities held in another user namespace are worth nothing in this one. */
-	g_autofree char *theirs = process_link(id, "ns/user");
-	g_autofree char *ours = process_link(getpid(), "ns/user");
+	g_autofree char *theirs = procfs_link(id, "ns/user");
+	g_autofree char *ours = procfs_link(getpid(), "ns/user");
 	rights->capabilities = g_strcmp0(theirs, ours) ? 0 : g_ascii_strtoull(effective, NULL, 16);
 	return true;
 }
@@ -116,18 +110,6 @@ static bool rights_switch(const struct rights *from, const struct rights *to)
 	       (uid_t)setfsuid(-1) == to->user;
 }
 
-/* Whether its last exec raised its rights, as that of a set-user-ID file does. */
-static bool was_raised(int pid)
-{
-	size_t size = 0;
-	g_autofree Elf64_auxv_t *vector = (void *)procfs_file(pid, "auxv", &size);
-	for (size_t i = 0; i < size / sizeof(*vector); i++) {
-		if (vector[i].a_type == AT_SECURE)
-			return vector[i].a_un.a_val;
-	}
-	return false;
-}
-
 /* Takes over the rights. */
 static void require(struct file_view *view, struct rights *rights)
 {
@@ -152,8 +134,8 @@ void file_view_refresh(struct file_view *view)
 
 	if (rights_read(view->pid, &rights, &lent))
 		require(view, &rights);
-	/* What it could read before that exec may never have been seen. */
-	if (lent || was_raised(view->pid))
+	/* An exec raised its rights, and those from before may never have been seen. */
+	if (lent || procfs_auxv(view->pid, AT_SECURE))
 		require(view, &(struct rights){ NOBODY, NOBODY,
 		                                g_array_new(false, false, sizeof(gid_t)), 0 });
 	if (root >= 0 && view->root >= 0)
@@ -165,7 +147,7 @@ void file_view_refresh(struct file_view *view)
 /* The kernel writes both links from our root. */
 static char *folder_within_root(int pid)
 {
-	g_autofree char *root = process_link(pid, "root"), *folder = process_link(pid, "cwd");
+	g_autofree char *root = procfs_link(pid, "root"), *folder = procfs_link(pid, "cwd");
 	if (!root || !folder || !g_str_has_prefix(folder, root))
 		return NULL;
 	return g_strconcat("/", folder + strlen(root), NULL);

@@ -1,11 +1,14 @@
 #include "linux/procfs.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
+
+#include "base/array.h"
 
 /* The kernel's PF_EXITING. */
 #define TASK_EXITING 4
@@ -36,6 +39,25 @@ char *procfs_file(int pid, const char *name, size_t *size)
 
 	g_file_get_contents(path, &contents, size, NULL);
 	return contents;
+}
+
+char *procfs_link(int pid, const char *name)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+
+	return g_file_read_link(path, NULL);
+}
+
+uint64_t procfs_auxv(int pid, uint64_t type)
+{
+	size_t size = 0;
+	g_autofree Elf64_auxv_t *vector = (void *)procfs_file(pid, "auxv", &size);
+
+	for (size_t i = 0; i < size / sizeof(*vector); i++) {
+		if (vector[i].a_type == type)
+			return vector[i].a_un.a_val;
+	}
+	return 0;
 }
 
 bool procfs_field(const char *text, const char *key, uint64_t *value)
@@ -241,4 +263,22 @@ bool mapping_is_libc(const struct mapping *mapping)
 
 	return g_str_has_prefix(name, "/libc.so") || g_str_has_prefix(name, "/libc-2.") ||
 	       g_str_has_prefix(name, "/libpthread");
+}
+
+GArray *procfs_cpu_ticks(void)
+{
+	GArray *all = id_array_new(struct cpu_ticks);
+	g_autofree char *text = NULL;
+
+	g_file_get_contents("/proc/stat", &text, NULL, NULL);
+	for (char *at = text; at && (at = strstr(at, "\ncpu"));) {
+		uint64_t cpu = strtoull(at + strlen("\ncpu"), &at, 10);
+		if (cpu > UINT16_MAX)
+			break;
+		struct cpu_ticks *ticks = id_array_at(all, struct cpu_ticks, cpu);
+		ticks->known = true;
+		for (int column = 0; column < CPU_COLUMNS; column++)
+			ticks->of[column] = strtoll(at, &at, 10);
+	}
+	return all;
 }

@@ -11,6 +11,11 @@ G_GNUC_PRINTF(3, 4) bool procfs_read(char *text, size_t size, const char *path, 
 /* The whole of /proc/PID/NAME, or NULL. `size` may be NULL. The caller frees it. */
 char *procfs_file(int pid, const char *name, size_t *size);
 
+/* Where the link /proc/PID/NAME leads, or NULL. The caller frees it. */
+char *procfs_link(int pid, const char *name);
+/* The value of an AT_ entry that the kernel gave the program, or 0. */
+uint64_t procfs_auxv(int pid, uint64_t type);
+
 /* The number after `key` at the start of a line, as in "key 12" or "key : 12". */
 bool procfs_field(const char *text, const char *key, uint64_t *value);
 
@@ -70,3 +75,24 @@ GArray *procfs_maps(int pid);
 const struct mapping *mapping_at(const GArray *maps, uint64_t address);
 /* Whether it is of glibc's libc or libpthread. */
 bool mapping_is_libc(const struct mapping *mapping);
+
+/* The columns of a "cpuN" line in /proc/stat. A guest's time is part of the first two already. */
+enum cpu_column {
+	CPU_USER,
+	CPU_NICE,
+	CPU_SYSTEM,
+	CPU_IDLE,
+	CPU_IOWAIT,
+	CPU_IRQ,
+	CPU_SOFTIRQ,
+	CPU_STEAL,
+	CPU_COLUMNS,
+};
+
+struct cpu_ticks {
+	bool known; /* it is online */
+	int64_t of[CPU_COLUMNS];
+};
+
+/* An array of struct cpu_ticks, by CPU. */
+GArray *procfs_cpu_ticks(void);

@@ -8,20 +8,17 @@
 
 bool binding_status_check_process(int pid, GError **error)
 {
-	char status[1024];
-	uint64_t leader;
+	int leader = (int)procfs_status(pid, "Tgid", 10);
 	struct task_stat stat;
 
-	if (!procfs_read(status, sizeof(status), "/proc/%d/status", pid) ||
-	    !procfs_field(status, "Tgid", &leader) || !procfs_stat(pid, pid, &stat) ||
-	    (stat.ending && stat.threads <= 1))
+	if (leader < 0 || !procfs_stat(pid, pid, &stat) || (stat.ending && stat.threads <= 1))
 		return error_set(error,
 		                 "there is no process %d, or it has ended\n"
 		                 "Find its id with ps or pgrep.",
 		                 pid);
-	return (int)leader == pid ||
+	return leader == pid ||
 	       error_set(error, "%d is a thread, not a process\nGive its process's id: -p %d.", pid,
-	                 (int)leader);
+	                 leader);
 }
 
 static GHashTable *read_all_times(int pid)

@@ -1,6 +1,5 @@
 #include "capture/kernel/machine_load.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -27,24 +26,19 @@ void machine_load_poll(struct machine_load *load, struct tasks *tasks, uint64_t 
 	if (load->unused && now < load->read_at + (last ? SHORTEST : load->period))
 		return;
 
-	g_autofree char *text = NULL;
+	g_autoptr(GArray) cpus = procfs_cpu_ticks();
 	double ticks = (double)(now - load->read_at) * sysconf(_SC_CLK_TCK) / NS_PER_S;
 
-	g_file_get_contents("/proc/stat", &text, NULL, NULL);
 	load->unused = load->unused ?: id_array_new(uint64_t);
 	load->read_at = now;
-	for (const char *line = text; line && (line = strstr(line + 1, "\ncpu"));) {
-		unsigned long long idle, io, stolen;
-		unsigned cpu;
+	for (guint cpu = 0; cpu < cpus->len; cpu++) {
+		const struct cpu_ticks *counts = &g_array_index(cpus, struct cpu_ticks, cpu);
+		uint64_t *before = id_array_at(load->unused, uint64_t, cpu);
+		uint64_t unused =
+			counts->of[CPU_IDLE] + counts->of[CPU_IOWAIT] + counts->of[CPU_STEAL];
 
-		if (sscanf(line, "\ncpu%u %*u %*u %*u %llu %llu %*u %*u %llu", &cpu, &idle, &io,
-		           &stolen) != 4)
-			continue;
-
-		uint64_t *before = id_array_at(load->unused, uint64_t, cpu),
-			 unused = idle + io + stolen;
 		/* A sandbox may show nothing but zeros. */
-		if (*before)
+		if (*before && counts->known)
 			tasks_emit(tasks, EVENT_CPU_LOAD, 0, now,
 			           load_value(cpu,
 			                      1 - MIN((unused - MIN(unused, *before)) / ticks, 1)));

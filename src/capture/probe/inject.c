@@ -132,8 +132,7 @@ static void make_socket(struct remote_thread *thread, const struct remote_proces
 
 static char *network_of(int pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/ns/net", pid);
-	return g_file_read_link(path, NULL) ?: g_strdup("");
+	return procfs_link(pid, "ns/net") ?: g_strdup("");
 }
 
 static bool reach_network(struct injector *injector, struct visit *visit, GError **error)

@@ -110,10 +110,7 @@ void publisher_destroy(struct publisher *publisher)
 
 static bool shares_namespace(int pid, const char *kind)
 {
-	g_autofree char *their_path = g_strdup_printf("/proc/%d/ns/%s", pid, kind);
-	g_autofree char *our_path = g_strdup_printf("/proc/self/ns/%s", kind);
-	g_autofree char *theirs = g_file_read_link(their_path, NULL);
-	g_autofree char *ours = g_file_read_link(our_path, NULL);
+	g_autofree char *theirs = procfs_link(pid, kind), *ours = procfs_link(getpid(), kind);
 
 	/* A peer with more rights than ours may not be looked at. */
 	return !theirs || !g_strcmp0(theirs, ours);
@@ -130,8 +127,8 @@ static const char *refusal(const struct ucred *peer)
 	bool equal = peer->uid == geteuid() && theirs >= 0 && !(ours & ~theirs);
 	bool above = !peer->uid && theirs >= 0 && theirs >> CAP_SYS_PTRACE & 1;
 
-	if (!peer->pid || !shares_namespace(peer->pid, "user") ||
-	    !shares_namespace(peer->pid, "pid"))
+	if (!peer->pid || !shares_namespace(peer->pid, "ns/user") ||
+	    !shares_namespace(peer->pid, "ns/pid"))
 		return "it runs in another container";
 	return equal || above ? NULL : "it runs as another user, or with more rights";
 }

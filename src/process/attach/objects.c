@@ -75,15 +75,8 @@ static uint64_t read_dynamic(struct object *object, GPtrArray *needs)
 /* The loader's `struct r_debug`, by way of the program's own headers. */
 static uint64_t find_debug(const struct remote_process *process)
 {
-	size_t size = 0;
-	g_autofree Elf64_auxv_t *vector = (void *)procfs_file(process->pid, "auxv", &size);
-	uint64_t headers = 0, count = 0;
-	for (size_t i = 0; i < size / sizeof(*vector); i++) {
-		if (vector[i].a_type == AT_PHDR)
-			headers = vector[i].a_un.a_val;
-		if (vector[i].a_type == AT_PHNUM)
-			count = MIN(vector[i].a_un.a_val, ENTRIES_MAX);
-	}
+	uint64_t headers = procfs_auxv(process->pid, AT_PHDR);
+	uint64_t count = MIN(procfs_auxv(process->pid, AT_PHNUM), ENTRIES_MAX);
 	/* The loader, when it is run as the program, has no PT_PHDR and no DT_DEBUG. */
 	struct object program = { .process = process, .bias = headers - sizeof(Elf64_Ehdr) };
 	Elf64_Phdr header;
