@@ -268,6 +268,15 @@ def test_openmp_s_binding_is_named():
     assert "OMP_PROC_BIND=true made OpenMP bind them" in finding(result, "cpu-overlap")["text"]
 
 
+@pytest.mark.perf
+@pytest.mark.two_cpus
+def test_an_openmp_team_that_spins_is_found_and_its_remedy_works():
+    team = [compiled("cpu_team", "-fopenmp"), 2, 500, 1, 0.01]
+    spinning = record("env", "OMP_WAIT_POLICY=active", *team)
+    assert "spinning in OpenMP" in finding(spinning, "busy-wait")["text"]
+    assert "busy-wait" not in kinds(record("env", "OMP_WAIT_POLICY=passive", *team))
+
+
 def test_too_large_a_pool_is_named_with_its_setting(source):
     wrapper = [*URGENT, *ONE_CPU, *source.get("wrapper", ())]
     starved = finding(

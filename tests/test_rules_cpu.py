@@ -288,12 +288,22 @@ def test_a_busy_wait_names_the_setting_that_stops_it(runtime, advice):
     assert advice in result["advice"] and "1.60 s" in result["text"] and "40%" in result["text"]
 
 
-def test_a_busy_wait_takes_250_ms_and_a_fifth_of_the_cpu_time():
+def test_a_busy_wait_takes_150_ms_of_one_thread_and_a_fifth_of_the_cpu_time():
     assert kinds(scripted_report(busy("a", 1, 0), spins("a", 400, "BEAM"))) == ["busy-wait"]
     assert kinds(scripted_report(busy("a", 1, 0), spins("a", 390, "BEAM"))) == []
-    assert kinds(scripted_report(busy("a", 1, 0, end=250), spins("a", 240, "BEAM"))) == []
+    for ms, expected in (150, ["busy-wait"]), (140, []):
+        team = [
+            busy(f"t{n}", 1, 0, "0-63", end=250) + "\n" + spins(f"t{n}", ms, "OpenBLAS")
+            for n in range(8)
+        ]
+        assert kinds(scripted_report(team)) == expected
     at_the_start = busy("a", 1, 0, end=400), spins("a", 400, "BEAM"), "end 10s"
     assert kinds(scripted_report(*at_the_start)) == []
+
+
+def test_erlang_s_yields_get_erlang_s_remedy():
+    result = scripted_report("process beam.smp", busy("a", 1, 0), spins("a", 900, "sched_yield"))
+    assert "+sbwt none" in only(result, "busy-wait")["advice"]
 
 
 def test_time_in_the_run_queue_is_not_spinning():

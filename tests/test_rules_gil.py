@@ -183,7 +183,7 @@ def test_saturation_takes_two_fifths_of_the_time_and_more_than_one_busy_thread()
 def test_a_quiet_start_does_not_hide_saturation():
     result = scripted_report(INTERVAL, turns(120, start=30_000))
     assert result["findings"][0]["text"].startswith("For 600 ms, threads wanted more Python time")
-    assert kinds(scripted_report(INTERVAL, turns(60, start=30_000))) == []
+    assert kinds(scripted_report(INTERVAL, turns(58, start=30_000))) == []
 
 
 def test_saturation_names_the_busiest_line_though_its_holds_are_long():

@@ -2,8 +2,8 @@
 #include "analysis/rules/cpu_groups.h"
 #include "analysis/rules/wording.h"
 
-/* Most runtimes spin for a moment as they start. */
-#define SPINNING (250 * NS_PER_MS)
+/* Each thread of a pool may spin for a moment as it starts, so one has to spin for longer. */
+#define SPINNING (150 * NS_PER_MS)
 
 static const struct runtime {
 	const char *type; /* of its RESOURCE_SPIN */
@@ -112,11 +112,17 @@ static void destroy(void *state)
 static void on_blocked(struct analysis *analysis, void *state, const struct span *span)
 {
 	const struct resource_entry *resource = catalog_resource(analysis->catalog, span->resource);
-	uint32_t runtime = 0;
 
 	if (resource->kind != RESOURCE_SPIN)
 		return;
-	while (*runtimes[runtime].type && !g_str_equal(runtimes[runtime].type, resource->type))
+
+	/* Whatever yields in Erlang's virtual machine is one of its schedulers. */
+	const char *type =
+		g_str_equal(catalog_process(analysis->catalog, resource->process)->name, "beam.smp")
+			? "BEAM"
+			: resource->type;
+	uint32_t runtime = 0;
+	while (*runtimes[runtime].type && !g_str_equal(runtimes[runtime].type, type))
 		runtime++;
 
 	struct spinner *spinner = sums_at(state, SUM_KEY(span->thread, runtime));
@@ -184,8 +190,8 @@ static void find_busy_waits(struct analysis *analysis, void *state)
 	     runtime++) {
 		struct spinning spinning = sum_spinning(analysis, state, runtime);
 
-		if (spinning.ns >= MAX(SPINNING, (analysis->end - analysis->start) / 20) &&
-		    spinning.ns >= spinning.cpu_ns / 5)
+		if (spinning.most_ns >= SPINNING &&
+		    spinning.ns >= MAX(spinning.cpu_ns / 5, (analysis->end - analysis->start) / 20))
 			report_busy_wait(analysis, &runtimes[runtime], &spinning,
 			                 find_lone_worker(analysis, state, runtime, &spinning));
 	}

@@ -30,7 +30,7 @@ struct queuers {
 	unsigned python_threads;
 	uint64_t queued_ns, native_ns; /* the latter by threads that run no Python */
 	uint32_t example;              /* of the pool of like names that queued most */
-	unsigned pool_size;
+	unsigned pool_size;            /* 0 when that pool did not do most of the queueing */
 };
 
 struct pool {
@@ -103,7 +103,7 @@ static struct queuers count_queuers(struct analysis *analysis, const struct crow
 	const struct pool *top = sums_top(pools);
 	queuers.processes = MAX(sums_size(processes), 1);
 	queuers.example = top ? top->example : 0;
-	queuers.pool_size = top ? top->sum.count : 0;
+	queuers.pool_size = top && top->sum.total > queuers.queued_ns * 2 / 3 ? top->sum.count : 0;
 	return queuers;
 }
 
@@ -145,7 +145,11 @@ static char *explain_own_threads(struct analysis *analysis, const struct crowd *
 		                       "allow the program more CPUs. Each job then ends sooner.",
 		                       crowd->width, crowd->width > 1 ? "es" : "");
 	}
-	g_string_append_printf(text, "mostly %u named %s, in ", queuers.pool_size, pool);
+	if (queuers.pool_size > 1)
+		g_string_append_printf(text, "mostly %u named %s, in ", queuers.pool_size, pool);
+	else
+		g_string_append_printf(text, "%s and others, in ",
+		                       catalog_thread_name(analysis->catalog, queuers.example));
 	if (queuers.processes > 1)
 		g_string_append_printf(text, "%u processes such as ", queuers.processes);
 	g_string_append(text, process);

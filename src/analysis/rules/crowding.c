@@ -12,7 +12,7 @@
 /* Shorter contention says nothing. */
 #define STRETCH_MIN (100 * NS_PER_MS)
 /* This much crowding is worth a finding however long the program lives. */
-#define CROWDED_TIME (500 * NS_PER_MS)
+#define CROWDED_TIME (300 * NS_PER_MS)
 
 enum {
 	STORM_WAKES = 1000,

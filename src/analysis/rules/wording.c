@@ -6,7 +6,8 @@ char *describe_site(const struct analysis *analysis, uint32_t stack)
 	const struct frame_entry *frame = catalog_frame(analysis->catalog, site);
 	g_autofree char *place = catalog_place(analysis->catalog, site);
 
-	if (!site)
+	/* A native frame with no line is placed by its function. */
+	if (!site || (frame->flags & FRAME_NATIVE && !frame->line))
 		return g_steal_pointer(&place);
 	return g_strdup_printf("%s in %s%s%s%s", place, frame->function, *frame->source ? " (" : "",
 	                       frame->source, *frame->source ? ")" : "");
