@@ -1,8 +1,10 @@
 """The rules about CPUs, on scripted events: each just fires, and just misses."""
 
+import re
+
 import pytest
-from scripted import kinds, scripted_report
-from support import finding, thread_named
+from scripted import kinds, scripted_report, scripted_trace
+from support import finding, report, thread_named, treadle
 
 MS = 10**6
 INTERVAL = "0 - interval gil 5000"
@@ -317,3 +319,31 @@ def test_spinning_behind_one_busy_thread_is_an_imbalance():
     wait = only(result, "busy-wait")
     assert (wait["thread"], wait["site"]["line"]) == ("a", 7)
     assert "unbalanced" in wait["text"] and "schedule(dynamic)" in wait["advice"]
+
+
+# Switch records pause while `holder` is pre-empted, and never say that it ran again.
+PAUSED_RECORDS = """
+    0 holder run - 0
+    50 holder preempt
+    50 - switches_lost
+    400 - flush
+"""
+
+
+@pytest.mark.parametrize("window", [(), ("--from", "600ms", "--to", "1s")])
+def test_a_window_after_a_pause_of_switch_records_has_the_same_cause(window):
+    hold = (
+        "700..900 holder holds gil app.py:3\n700..900 waiter waits gil\n900..900 waiter holds gil"
+    )
+    result = scripted_report(
+        INTERVAL, PAUSED_RECORDS, hold, busy("holder", 0.01, 0), options=window
+    )
+    assert "blocking call" in only(result, "long-hold")["text"]
+
+
+def test_a_thread_that_is_busy_in_a_pause_of_switch_records_is_drawn_running():
+    trace = scripted_trace(PAUSED_RECORDS, busy("holder", 0.9, 0.1))
+    time = thread_named(report(trace), "holder")["time"]
+    assert (time["running_ns"], time["runnable_ns"]) == (1800 * MS, 200 * MS)
+    text = treadle("report", trace, env={"LC_ALL": "C"}).stdout
+    assert re.search(r"holder +\|#{60}\|", text), text

@@ -37,6 +37,7 @@ struct catalog {
 	uint32_t oldest;           /* on the clock of the stacks */
 	json_t *facts;
 	uint32_t undefined;
+	bool never_reuses;
 };
 
 static const struct row blank = { .strings = { "", "", "" } };
@@ -212,10 +213,22 @@ void catalog_replace(struct catalog *catalog, enum catalog_table table, uint32_t
 
 void catalog_release(struct catalog *catalog, enum catalog_table table, uint32_t id)
 {
-	if (id && id < catalog_size(catalog, table)) {
-		set_row(&catalog->tables[table], id, blank);
-		g_array_append_val(catalog->tables[table].released, id);
+	struct table *t = &catalog->tables[table];
+
+	if (!id || id >= t->rows->len)
+		return;
+	if (!catalog->never_reuses) {
+		set_row(t, id, blank);
+		g_array_append_val(t->released, id);
+	} else if (id < t->encoded && !t->changed->len) {
+		row_clear(&g_array_index(t->rows, struct row, id));
+		g_array_index(t->rows, struct row, id) = blank;
 	}
+}
+
+void catalog_never_reuse(struct catalog *catalog)
+{
+	catalog->never_reuses = true;
 }
 
 void catalog_swap_table(struct catalog *a, struct catalog *b, enum catalog_table table)
@@ -343,11 +356,16 @@ void catalog_encode(struct catalog *catalog, bool all, GByteArray *out)
 			uint32_t id = g_array_index(t->changed, uint32_t, i);
 			encode_row(table, id, &rows[id], out);
 		}
-		for (uint32_t id = all ? 1 : t->encoded; id < t->rows->len; id++)
+		for (uint32_t id = all ? 1 : t->encoded; id < t->rows->len; id++) {
+			bool freed = catalog->never_reuses && table <= TABLE_THREAD &&
+			             !rows[id].numbers[0];
 			/* An event may name a native frame by itself. */
-			if (table != TABLE_FRAME || !frames || frames[id] ||
-			    catalog_frame(catalog, id)->flags & FRAME_NATIVE)
+			bool unused = table == TABLE_FRAME && frames && !frames[id] &&
+			              !(catalog_frame(catalog, id)->flags & FRAME_NATIVE);
+
+			if (!freed && !unused)
 				encode_row(table, id, &rows[id], out);
+		}
 		g_array_set_size(t->changed, 0);
 		t->encoded = t->rows->len;
 	}

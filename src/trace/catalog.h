@@ -97,6 +97,11 @@ void catalog_replace(struct catalog *catalog, enum catalog_table table, uint32_t
                      const void *entry);
 /* Lets catalog_add() reuse the id of a process, GIL or thread that no kept event names. */
 void catalog_release(struct catalog *catalog, enum catalog_table table, uint32_t id);
+/*
+ * For a catalog that goes to a file bit by bit, where an id never stands for two things: from now
+ * on catalog_release() only frees the memory of an entry that has been encoded.
+ */
+void catalog_never_reuse(struct catalog *catalog);
 void catalog_swap_table(struct catalog *a, struct catalog *b, enum catalog_table table);
 
 /*

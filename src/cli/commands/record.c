@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include "base/outfile.h"
@@ -12,6 +13,8 @@
 
 /* At most this much is missing from the trace of a recorder that is killed. */
 #define FLUSH_PERIOD (500 * NS_PER_MS)
+/* No source of events names a thread this long after its end. */
+#define FORGET_AFTER (10 * NS_PER_S)
 
 static char *output, *duration_text;
 static gboolean force, ticks;
@@ -52,8 +55,13 @@ static void take_events(void *context, const struct event *events, size_t count)
 
 	encoder_add(recording->encoder, events, count);
 	/* It grows with each thread, and only a reader of the finished trace can fold them. */
-	if (catalog_size(recording->catalog, TABLE_THREAD) > FOLD_ABOVE_THREADS)
+	if (recording->analysis &&
+	    catalog_size(recording->catalog, TABLE_THREAD) > FOLD_ABOVE_THREADS) {
 		g_clear_pointer(&recording->analysis, analysis_destroy);
+		malloc_trim(0);
+		/* Tables by thread id then grow in place, and leave no holes behind. */
+		mallopt(M_MMAP_THRESHOLD, 128 * 1024);
+	}
 	if (recording->analysis)
 		analysis_feed(recording->analysis, events, count);
 }
@@ -95,6 +103,10 @@ static uint64_t record(struct target *target, struct recording *recording, uint6
 		if ((!flushed || now - flushed >= FLUSH_PERIOD) &&
 		    !flush(recording, flushed = now, error))
 			break;
+		/* What has ended is in the file by now, and only the summary would name it again.
+		 */
+		if (flushed == now && !recording->analysis && now > FORGET_AFTER)
+			session_forget(target_session(target), now - FORGET_AFTER);
 	}
 	uint64_t end = target_stop(target);
 	flush(recording, end, error);
@@ -129,6 +141,7 @@ static int record_to(struct target *target, FILE *file, const char *path, uint64
 	struct recording recording = { .path = path, .catalog = catalog_create() };
 	g_autoptr(GError) error = NULL;
 
+	catalog_never_reuse(recording.catalog);
 	recording.writer = writer_create(file, path, recording.catalog);
 	recording.encoder = encoder_create(writer_add, recording.writer);
 	recording.analysis = analysis_create(recording.catalog,
