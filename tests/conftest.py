@@ -25,6 +25,7 @@ EXPECTED_SKIPS = {
     r"^cannot make |namespaces (cannot be created|are not allowed) here|mounted nosuid": True,
     # The hardware and the kernel.
     r"needs two CPUs|only one CPU": len(os.sched_getaffinity(0)) < 2,
+    r"too large to follow": os.cpu_count() > 8,
     r"^this kernel |needs AVX|made for an x86-64 host|erl cannot read this machine": True,
     # Other people's data, which is not part of the project.
     r"^the saved .* are not here|is not beside the project": True,

@@ -1,8 +1,12 @@
-/* usage: make_threads COUNT   Starts and joins threads, and prints the median time for one. */
+/*
+ * usage: make_threads COUNT [PAUSE_US]
+ * Starts and joins threads, and prints the median time for one.
+ */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 static double now_us(void)
 {
@@ -36,6 +40,8 @@ int main(int argc, char **argv)
 		    pthread_join(thread, NULL))
 			return 1;
 		times[i] = now_us() - start;
+		if (argc > 2)
+			usleep(atoi(argv[2]));
 	}
 	qsort(times, count, sizeof(times[0]), compare);
 	printf("{\"us\": %f}\n", times[count / 2]);

@@ -26,6 +26,20 @@ def test_ten_thousand_threads():
     treadle("report", "out.treadle", wrapper=CAPPED)
 
 
+def test_the_recorder_stays_small_beside_a_million_ended_threads():
+    program = script("""
+        import threading
+        for _ in range(1_000_000):
+            thread = threading.Thread(target=int)
+            thread.start()
+            thread.join()
+    """)
+    peak = ["/usr/bin/time", "-o", "peak", "-f", "%M"]
+    treadle("record", "-o", "t", "--", *PYTHON, program, wrapper=peak, timeout=1800)
+    assert int(Path("peak").read_text()) < 100_000
+    assert "1,000,0" in treadle("report", "t", timeout=600).stdout
+
+
 def test_five_hundred_processes():
     program = script("""
         import os, signal

@@ -19,8 +19,8 @@ enum {
 	RING_PAGES = 32,
 	MIN_RING_PAGES = 4,
 	DESCRIPTORS_MAX = 16384,
-	/* Each CPU adds about 1% to the cost of starting a thread that inherits events. */
-	INHERITING_CPUS_MAX = 16,
+	/* Each CPU adds about a microsecond to starting a thread that inherits events. */
+	INHERITING_CPUS_MAX = 8,
 	/* So many threads may have a ring of half the usual size; the rest get the smallest. */
 	ROOMY_RINGS = 64,
 	/* Not a divisor of any usual interval, so that samples do not fall in step with one. */

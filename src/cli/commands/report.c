@@ -28,6 +28,15 @@ static const struct usage usage = {
 	.options = { options, window_options },
 };
 
+static bool has_gil_in_use(const struct catalog *catalog)
+{
+	for (uint32_t id = 1; id < catalog_size(catalog, TABLE_RESOURCE); id++)
+		if (catalog_is_gil(catalog, id) &&
+		    !(catalog_resource(catalog, id)->flags & GIL_OFF))
+			return true;
+	return false;
+}
+
 int command_report(int argc, char **argv)
 {
 	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
@@ -44,12 +53,20 @@ int command_report(int argc, char **argv)
 		trace_catalog(trace),
 		(struct window){ MAX(window.from, info->start), MIN(window.to, info->end) });
 	struct offload *drawing = offload_create(zoom_add_spans, zoom);
-	g_autoptr(analysis_t) analysis =
-		analyse_trace(trace, &(struct analysis_options){ .window = window,
-	                                                         .threads = pattern,
-	                                                         .spans = json ? NULL : offload_add,
-	                                                         .context = drawing,
-	                                                         .progress = cli_progress });
+	struct analysis_options choice = { .window = window,
+		                           .threads = pattern,
+		                           .progress = cli_progress };
+
+	/* A timeline of CPUs needs the counters too, where switch records paused. */
+	if (!json && !has_gil_in_use(trace_catalog(trace))) {
+		choice.spans = zoom_add_spans;
+		choice.events = zoom_add_events;
+		choice.context = zoom;
+	} else if (!json) {
+		choice.spans = offload_add;
+		choice.context = drawing;
+	}
+	g_autoptr(analysis_t) analysis = analyse_trace(trace, &choice);
 	offload_finish(drawing);
 	if (json) {
 		g_autoptr(json_t) report = report_json(analysis, info);

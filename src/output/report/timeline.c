@@ -54,6 +54,10 @@ static void print_timeline_row(const struct report *report, const struct zoom *z
 	add_shares(report, zoom_find(zoom, ROW_THREAD, id), gil ? LANE_HOLD : LANE_RUNNING, held);
 	add_shares(report, zoom_find(zoom, ROW_THREAD, id), gil ? LANE_GIL : LANE_RUNNABLE,
 	           waiting);
+	if (!gil) {
+		add_shares(report, zoom_find(zoom, ROW_THREAD, id), LANE_CPU_TIME, held);
+		add_shares(report, zoom_find(zoom, ROW_THREAD, id), LANE_QUEUED, waiting);
+	}
 	add_shares(report, zoom_find(zoom, ROW_RESOURCE, gil), LANE_GAP, lost);
 	add_shares(report, zoom_find(zoom, ROW_TRACE, 0), LANE_GAP, lost);
 	fprintf(report->terminal->out, "  %s%*s|", name, (int)(NAME_COLUMNS - text_width(name)),
