@@ -188,6 +188,15 @@ def test_yielding_is_spinning():
 
 
 @pytest.mark.perf
+def test_a_started_program_has_no_frames_of_the_probe():
+    program = compiled("native_waits", *BUILDS["optimised"])
+    waits = record("sh", "-c", f"sleep 0.5 | {program} yield")["waits"]
+    files = {frame["file"] for each in waits for frame in each["at"]["stack"]}
+    assert str(SOURCE) in files
+    assert not [each for each in files if "libtreadle" in each or "/preload/" in each]
+
+
+@pytest.mark.perf
 @pytest.mark.two_cpus
 def test_an_openmp_barrier_is_spinning(monkeypatch):
     monkeypatch.setenv("GOMP_SPINCOUNT", "infinite")

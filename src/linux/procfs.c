@@ -265,6 +265,11 @@ bool mapping_is_libc(const struct mapping *mapping)
 	       g_str_has_prefix(name, "/libpthread");
 }
 
+bool mapping_is_treadles(const struct mapping *mapping)
+{
+	return g_str_has_prefix(strrchr(mapping->path, '/') ?: "", "/libtreadle-");
+}
+
 GArray *procfs_cpu_ticks(void)
 {
 	GArray *all = id_array_new(struct cpu_ticks);

@@ -75,6 +75,8 @@ GArray *procfs_maps(int pid);
 const struct mapping *mapping_at(const GArray *maps, uint64_t address);
 /* Whether it is of glibc's libc or libpthread. */
 bool mapping_is_libc(const struct mapping *mapping);
+/* Whether it is of a library that treadle preloaded. */
+bool mapping_is_treadles(const struct mapping *mapping);
 
 /* The columns of a "cpuN" line in /proc/stat. A guest's time is part of the first two already. */
 enum cpu_column {

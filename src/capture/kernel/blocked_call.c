@@ -124,6 +124,9 @@ static long original_call(int pid, int tid, const struct task_syscall *syscall)
 {
 	char function[128];
 
+	/* A 32-bit program numbers its calls differently. */
+	if (!((syscall->stack_pointer | syscall->program_counter) >> 32))
+		return -1;
 	if (syscall->number != SYS_restart_syscall)
 		return syscall->number;
 	if (!procfs_read(function, sizeof(function), "/proc/%d/task/%d/wchan", pid, tid))

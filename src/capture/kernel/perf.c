@@ -49,7 +49,7 @@ int perf_open_event(struct perf_event_attr attr, int tid, int cpu)
 {
 	attr.size = sizeof(attr);
 	attr.type = PERF_TYPE_SOFTWARE;
-	attr.exclude_kernel = attr.exclude_hv = 1;
+	attr.exclude_hv = 1;
 	attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
 	attr.sample_id_all = attr.use_clockid = 1;
 	attr.clockid = CLOCK_MONOTONIC;
@@ -63,6 +63,7 @@ static int open_switches(int tid, int cpu)
 {
 	struct perf_event_attr attr = {
 		.config = PERF_COUNT_SW_DUMMY,
+		.exclude_kernel = 1,
 		.context_switch = 1,
 		.inherit = cpu >= 0,
 		.sample_type = cpu >= 0 ? 0 : PERF_SAMPLE_CPU,
@@ -305,6 +306,7 @@ bool perf_sample(struct perf *perf, int tid)
 {
 	struct perf_event_attr attr = {
 		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.exclude_kernel = 1,
 		.sample_period = SAMPLE_PERIOD_NS,
 		.sample_type = PERF_SAMPLE_IP,
 	};

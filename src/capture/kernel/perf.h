@@ -26,7 +26,7 @@ struct perf_record {
 
 struct perf_event_attr;
 
-/* Opens a software event in user space, whose records have a thread's id and the time; or -1. */
+/* Opens a software event, whose records have a thread's id and the time; or -1. */
 int perf_open_event(struct perf_event_attr attr, int tid, int cpu);
 
 /* 0 when this process may use perf_event_open, else the errno. It never waits. */

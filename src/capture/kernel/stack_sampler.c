@@ -1,6 +1,7 @@
 #include "capture/kernel/stack_sampler.h"
 
 #include <asm/perf_regs.h>
+#include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -12,7 +13,7 @@
 /* The timer costs up to 2.5 us a switch. This keeps that to 0.5% of the thread's time. */
 #define REST_A_SWITCH (500 * NS_PER_US)
 #define LONGEST_REST (2 * NS_PER_S)
-/* At the start and between rests. Most of its ticks may fall in the kernel, and give no sample. */
+/* At the start and between rests. */
 #define BURST_PERIOD (300 * NS_PER_US)
 
 #ifdef __x86_64__
@@ -61,6 +62,12 @@ struct stack_sampler *stack_sampler_create(int tid)
 		.sample_stack_user = STACK_BYTES,
 	};
 	int fd = perf_open_event(attributes, tid, -1);
+
+	/* For a user who may not sample the kernel, a tick in a system call gives nothing. */
+	if (fd < 0 && errno == EACCES) {
+		attributes.exclude_kernel = 1;
+		fd = perf_open_event(attributes, tid, -1);
+	}
 	if (fd < 0)
 		return NULL;
 

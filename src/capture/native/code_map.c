@@ -92,7 +92,7 @@ bool code_map_refresh(struct code_map *map)
 static struct code_address locate(struct code_map *map, const struct mapping *mapping,
                                   uint64_t address)
 {
-	if (*mapping->path != '/')
+	if (*mapping->path != '/' && strcmp(mapping->path, "[vdso]") != 0)
 		return (struct code_address){ .address = address, .mapping = mapping };
 
 	g_autofree char *key = g_strdup_printf("%x %" PRIx64 " %s", mapping->device, mapping->inode,

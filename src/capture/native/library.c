@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libiberty/demangle.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "capture/native/elf_file.h"
+#include "linux/fatal_calls.h"
 #include "linux/file_view.h"
 
 enum {
@@ -49,6 +51,17 @@ static int open_for(int pid, const char *path)
 	return fd;
 }
 
+/* The kernel's own library is the same in every process, so ours stands for it. */
+static int open_vdso(void)
+{
+	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+	int fd = header ? UNLESS_FATAL(memfd_create, memfd_create("vdso", MFD_CLOEXEC)) : -1;
+
+	if (fd >= 0)
+		(void)!write(fd, header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
+	return fd;
+}
+
 /* An upgrade may have put another file under that name. /proc may still have the old one. */
 static int open_mapped(int pid, const struct mapping *mapping)
 {
@@ -81,7 +94,8 @@ struct library *library_create(int pid, const struct mapping *mapping)
 	library->wants_lines = !mapping_is_libc(mapping);
 	library->places = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 	library->strings = g_string_chunk_new(4096);
-	elf_file_init(&library->file, open_mapped(pid, mapping));
+	elf_file_init(&library->file,
+	              *mapping->path == '/' ? open_mapped(pid, mapping) : open_vdso());
 
 	const uint8_t *id;
 	ssize_t size = library->file.elf

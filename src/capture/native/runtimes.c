@@ -12,12 +12,13 @@ static const char *function_of(const struct code_address *code)
 	return code->library ? library_symbol(code->library, code->in_library) : "";
 }
 
-/* How many of the innermost frames are the C library's. */
+/* How many of the innermost frames are the C library's, or those of hooks around it. */
 static unsigned libc_frames(const struct native_trace *trace)
 {
 	unsigned count = 0;
 
-	while (count < trace->count && mapping_is_libc(trace->frames[count].mapping))
+	while (count < trace->count && (mapping_is_libc(trace->frames[count].mapping) ||
+	                                mapping_is_treadles(trace->frames[count].mapping)))
 		count++;
 	return count;
 }
@@ -57,8 +58,7 @@ static const char *pool_runtime(const struct code_address *code)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
-		if (code->library &&
-		    g_str_has_prefix(strrchr(code->mapping->path, '/'), runtimes[i][0]))
+		if (g_str_has_prefix(strrchr(code->mapping->path, '/') ?: "", runtimes[i][0]))
 			return runtimes[i][1];
 	}
 	return NULL;
@@ -85,9 +85,11 @@ const char *runtime_spinning(const struct native_trace *trace, int tid)
 
 	if (runtime)
 		return is_in_waiting_loop(tid, innermost->address) ? runtime : NULL;
-	if (!libc_frames(trace) || !g_str_has_suffix(function_of(innermost), "sched_yield"))
+
+	unsigned count = libc_frames(trace);
+	if (!count || !g_str_has_suffix(function_of(&trace->frames[count - 1]), "sched_yield"))
 		return NULL;
-	return (trace->count > 1 ? pool_runtime(innermost + 1) : NULL) ?: "sched_yield";
+	return (count < trace->count ? pool_runtime(&trace->frames[count]) : NULL) ?: "sched_yield";
 }
 
 static bool is_interpreter(const struct code_address *code)
@@ -109,8 +111,7 @@ struct python_boundary runtime_python_boundary(const struct native_trace *trace)
 		if ((boundary.found = is_interpreter(code)))
 			break;
 		/* An attached probe is in no file. */
-		boundary.hooked |=
-			!*code->mapping->path || strstr(code->mapping->path, "/libtreadle-");
+		boundary.hooked |= !*code->mapping->path || mapping_is_treadles(code->mapping);
 	}
 	boundary.direct = boundary.frames == libc_frames(trace);
 	return boundary;

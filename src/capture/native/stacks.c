@@ -66,10 +66,10 @@ static bool is_users_own(const char *library, const struct code_place *place)
 	static const char *const system_folders[] = { "/usr/lib/", "/usr/lib64/", "/lib/",
 		                                      "/lib64/", NULL };
 	static const char *const runtimes[] = {
-		"/site-packages/", "/dist-packages/", "/lib-dynload/", "/libc.so",     "/libc-2",
-		"/libm.so",        "/libpthread",     "/ld-linux",     "/ld-musl",     "/libstdc++",
-		"/libc++",         "/libgcc_s",       "/libgomp",      "/libomp",      "/libiomp",
-		"/libopenblas",    "/libffi",         "/libpython",    "/libtreadle-", NULL,
+		"/site-packages/", "/dist-packages/", "/lib-dynload/", "/libc.so", "/libc-2",
+		"/libm.so",        "/libpthread",     "/ld-linux",     "/ld-musl", "/libstdc++",
+		"/libc++",         "/libgcc_s",       "/libgomp",      "/libomp",  "/libiomp",
+		"/libopenblas",    "/libffi",         "/libpython",    "[vdso]",   NULL,
 	};
 	static const char *const their_sources[] = { "/usr/include/", "/include/c++/", "/usr/lib/",
 		                                     "/rustc/",       "/.cargo/",      "/go/src/",
@@ -149,6 +149,9 @@ uint32_t native_stack(struct native_stacks *stacks, unsigned count, uint32_t cal
 	while (count--) {
 		const struct code_address *code = &stacks->trace.frames[count];
 
+		/* The program would not have these frames without treadle. */
+		if (mapping_is_treadles(code->mapping))
+			continue;
 		stack = code->library ? push_places(stacks, stack, code, caller)
 		                      : push_generated(stacks, stack, code);
 	}
