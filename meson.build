@@ -53,6 +53,7 @@ core_dep = declare_dependency(link_with: core, include_directories: includes, de
 
 treadle = executable('treadle', command_sources, dependencies: core_dep, install: true)
 
+subdir('python')
 subdir('packaging')
 
 if get_option('tests')

@@ -1,4 +1,4 @@
-"""The Debian package: the command, its guests, the library, the manual and completions."""
+"""The Debian package: the command, the libraries, the Python module, the manual and completions."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ DESCRIPTION = """\
  treadle records who holds CPython's interpreter lock and when the kernel runs
  each thread, and names the line that made the others wait. It can also hand the
  lock over fairly, and bind threads to CPUs in the orders of Erlang's +sbt."""
+REMOVE_COMPILED = "#!/bin/sh\nrm -rf /usr/lib/python3/dist-packages/treadle/__pycache__\n"
 
 
 def dependencies(folder: Path, prefix: Path) -> str:
@@ -49,6 +50,9 @@ def build_deb(directory: str) -> str:
         (root / "DEBIAN").mkdir()
         (root / "DEBIAN/control").write_text("".join(f"{k}: {v}\n" for k, v in control.items()))
         (root / "DEBIAN/triggers").write_text("activate-noawait ldconfig\n")
+        # Python leaves compiled files beside the module, which dpkg would not know to remove.
+        (root / "DEBIAN/prerm").write_text(REMOVE_COMPILED)
+        (root / "DEBIAN/prerm").chmod(0o755)
         output("chmod", "-R", "u=rwX,go=rX", root)
         output("dpkg-deb", "--root-owner-group", "--build", root, Path(directory, name))
     return name

@@ -1,4 +1,4 @@
-"""A PEP 517 backend for a wheel that holds no Python: the command, its guests and its libraries.
+"""A PEP 517 backend for one wheel for every Python: the module, the command and their libraries.
 
 The command is installed as it is, since a Python script in front of it would double the time that
 `treadle record` adds to a program's start.
@@ -90,6 +90,10 @@ def build_wheel(
         sources = {f"{NAME}.data/scripts/treadle": command}
         for path in files(prefix / "lib" / "treadle") + files(prefix / "share"):
             sources[f"{NAME}.data/data/{path.relative_to(prefix)}"] = path
+        packages = prefix / "lib" / "python3" / "dist-packages"
+        for path in files(packages / "treadle"):
+            sources[str(path.relative_to(packages))] = path
+        sources[f"{NAME}.dist-info/entry_points.txt"] = next(packages.glob("*/entry_points.txt"))
         for path in bundled:
             sources[f"{NAME}.data/data/{BUNDLED}/{path.name}"] = path
         for name, path in licences(bundled).items():

@@ -19,6 +19,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "treadl
 
 VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
 PYTHON = ["/usr/bin/python3"]
+MODULE = {**os.environ, "PYTHONPATH": str(BUILD / "python")}  # an environment that finds it
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # Other work on the machine then takes little of the CPUs. Only root may ask for that.
 URGENT = ["nice", "-n", "-20"] if os.geteuid() == 0 else []

@@ -26,7 +26,8 @@ EXPORTS = {
         recvfrom recvmsg write writev pwrite send sendto sendmsg sendfile fsync fdatasync flock
         connect accept accept4 poll ppoll select pselect epoll_wait epoll_pwait nanosleep
         clock_nanosleep usleep sleep pause sigwait sigwaitinfo sigtimedwait system wait waitpid
-        wait4 waitid getaddrinfo getnameinfo gethostbyname_r gethostbyaddr_r""",
+        wait4 waitid getaddrinfo getnameinfo gethostbyname_r gethostbyaddr_r
+        treadle_probe_mark""",
     "bind": """__asan_default_options execl execle execlp execv execve execvp execvpe fexecve popen
         posix_spawn posix_spawnp prctl pthread_create pthread_setname_np system thrd_create""",
 }

@@ -102,6 +102,15 @@ int treadle_bind_thread_to_set(pid_t tid, const int *cpus, int count);
 /* Gives it the mask that the thread which made the topology had at that time. */
 int treadle_unbind_thread(const struct treadle_topology *topology, pid_t tid);
 
+/* A piece of work for the report to time. It stays at one address from its beginning to its end. */
+struct treadle_span {
+	int recorded; /* private */
+};
+
+/* The name is UTF-8, and is copied. While nobody records, both calls return at once. */
+void treadle_span_begin(struct treadle_span *span, const char *name);
+void treadle_span_end(struct treadle_span *span);
+
 #ifdef __cplusplus
 }
 #endif

@@ -159,6 +159,16 @@ static void on_time(void *context, uint32_t thread, const struct thread_time *ga
 	thread_time_add(&THREAD_FIGURES(thread)->time, gain);
 }
 
+static void on_work(void *context, const struct work *work)
+{
+	struct analysis *analysis = context;
+
+	if (!analysis_counts_thread(analysis, work->thread))
+		return;
+	work_figures_add(&analysis->work, work);
+	rules_work(&analysis->state->rules, analysis, work);
+}
+
 struct analysis *analysis_create(const struct catalog *catalog,
                                  const struct analysis_options *options)
 {
@@ -182,9 +192,10 @@ struct analysis *analysis_create(const struct catalog *catalog,
 		.gaps = g_array_new(FALSE, FALSE, sizeof(struct span)),
 	};
 	analysis->tracker = tracker_create(
-		catalog,
-		&(struct tracker_options){ options->window, on_spans, on_time,
-	                                   state->pattern ? counts_thread : NULL, analysis });
+		catalog, &(struct tracker_options){ options->window, on_spans, on_time,
+	                                            state->pattern ? counts_thread : NULL, analysis,
+	                                            on_work, options->chosen_marks });
+	work_figures_init(&analysis->work);
 	waits_create(analysis);
 	pauses_create(analysis);
 	last_states_create(analysis);
@@ -211,6 +222,7 @@ void analysis_destroy(struct analysis *analysis)
 		g_free(g_array_index(analysis->findings, struct finding, i).text);
 		g_free(g_array_index(analysis->findings, struct finding, i).advice);
 	}
+	work_figures_deinit(&analysis->work);
 	waits_destroy(analysis);
 	pauses_destroy(analysis);
 	last_states_destroy(analysis);

@@ -15,6 +15,7 @@ struct analysis_options {
 	void (*progress)(double fraction);
 	event_sink
 		*events; /* if set, gets those inside the window, after the spans that they end */
+	GHashTable *chosen_marks; /* as in tracker_options */
 };
 
 struct analysis *analysis_create(const struct catalog *catalog,

@@ -8,6 +8,7 @@
 #include "analysis/spans.h"
 #include "analysis/sums.h"
 #include "analysis/thread_time.h"
+#include "analysis/work_figures.h"
 #include "base/array.h"
 #include "trace/catalog.h"
 
@@ -141,6 +142,7 @@ struct analysis {
 	GPtrArray *waits;   /* of wait_row, largest first */
 	GPtrArray *running; /* of line_row, largest first */
 	GArray *findings;   /* of finding, most serious first */
+	struct work_figures work;
 	/* The finer totals that rules may ask about, through blame.h and cpu.h. */
 	struct blame_state *blame_state;
 	struct cpu_state *cpu_state;

@@ -15,16 +15,26 @@ struct histogram {
 	uint64_t *buckets; /* allocated at the first value: most threads of a large program idle */
 };
 
-static inline void histogram_add(struct histogram *histogram, uint64_t ns)
+static inline int histogram_bucket(uint64_t ns)
 {
 	int shift = 63 - __builtin_clzll(ns | HISTOGRAM_STEPS) - HISTOGRAM_STEP_BITS;
 
+	return (int)MIN(shift * HISTOGRAM_STEPS + (ns >> shift), HISTOGRAM_BUCKETS - 1);
+}
+
+static inline void histogram_add_many(struct histogram *histogram, uint64_t ns, uint64_t count)
+{
 	if (G_UNLIKELY(!histogram->buckets))
 		histogram->buckets = g_new0(uint64_t, HISTOGRAM_BUCKETS);
-	histogram->count++;
-	histogram->sum += ns;
+	histogram->count += count;
+	histogram->sum += ns * count;
 	histogram->max = MAX(histogram->max, ns);
-	histogram->buckets[MIN(shift * HISTOGRAM_STEPS + (ns >> shift), HISTOGRAM_BUCKETS - 1)]++;
+	histogram->buckets[histogram_bucket(ns)] += count;
+}
+
+static inline void histogram_add(struct histogram *histogram, uint64_t ns)
+{
+	histogram_add_many(histogram, ns, 1);
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from);

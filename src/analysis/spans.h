@@ -32,6 +32,7 @@ enum span_kind {
 	 * weight: their number.
 	 */
 	SPAN_DEADLOCK,
+	SPAN_MARK, /* one that the program marked, named by `resource`; these overlap freely */
 	SPAN_KINDS,
 };
 

@@ -7,6 +7,7 @@
 #include "analysis/spans.h"
 #include "analysis/thread_time.h"
 #include "analysis/tracker/history.h"
+#include "analysis/work.h"
 #include "trace/catalog.h"
 #include "trace/event.h"
 
@@ -19,6 +20,9 @@ struct tracker_options {
 	/* Only the waits of threads that pass are counted and given out. */
 	bool (*passes)(void *context, uint32_t thread);
 	void *context;
+	work_sink *work; /* gets each turn of a loop and each marked span, in no exact order */
+	/* If set, the values of the only marked spans to give out, and to count waits inside. */
+	GHashTable *chosen_marks;
 };
 
 struct tracker;
@@ -38,6 +42,8 @@ void tracker_finish(struct tracker *tracker, uint64_t end);
  * the tracker's own sink, once.
  */
 void tracker_peek(struct tracker *tracker, uint64_t now, span_sink *sink, void *context);
+/* Likewise the open turns of loops, once they have lasted some milliseconds. */
+void tracker_peek_turns(struct tracker *tracker, uint64_t now, work_sink *sink, void *context);
 void tracker_give_times(struct tracker *tracker, uint64_t now);
 /* A thread's time inside the window so far. All zero once the thread has ended. */
 struct thread_time tracker_time(struct tracker *tracker, uint32_t thread, uint64_t now);

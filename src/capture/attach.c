@@ -94,7 +94,7 @@ static void find_descendants(struct attach *attach)
 				procfs_children(pid, g_array_index(threads, int, i));
 			for (unsigned each = 0; each < children->len; each++) {
 				int child = g_array_index(children, int, each);
-				if (add_member(attach, child))
+				if (child != getpid() && add_member(attach, child))
 					parents = g_list_insert(parents, GINT_TO_POINTER(child), 1);
 			}
 		}

@@ -243,8 +243,7 @@ static void check_alive(struct gil_source *ring, uint64_t now, bool always)
 /* The stack at a drop shows where a hold ended, which need not be where it spent its time. */
 static void sample_holder(struct session *session, struct ring_reader *reader, uint64_t now)
 {
-	if (!reader->gil || !reader->held || !reader->holder || !reader->waiters ||
-	    ring_reader_has_news(reader, true))
+	if (!reader->gil || !reader->held || !reader->holder || ring_reader_has_news(reader, true))
 		return;
 
 	int collecting = 0;
@@ -253,6 +252,16 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 	    (errno == EPERM || errno == ENOSYS)) {
 		json_object_set_new(catalog_facts(session->catalog), "samples_refused",
 		                    json_true());
+		return;
+	}
+	bool was_collecting = reader->seen_collecting;
+	reader->seen_collecting = collecting;
+	/* A collection matters even when no other thread waits for it. */
+	if (!reader->waiters) {
+		struct event event = { now, collecting != 0, reader->holder, reader->gil,
+			               EVENT_COLLECTING };
+		if (collecting || was_collecting)
+			python_observer_pass(session->observer, &event, 1);
 		return;
 	}
 	uint32_t stack = session_stack(session, reader->holder);

@@ -3,17 +3,24 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "analysis/chosen_marks.h"
 #include "cli/cli.h"
 #include "output/text/phrases.h"
 #include "trace/thread_filter.h"
 #include "trace/wall_clock.h"
 
-static char *from_text, *to_text;
+static char *from_text, *to_text, *span_pattern;
 
 const GOptionEntry window_options[] = {
 	{ "from", 0, 0, G_OPTION_ARG_FILENAME, &from_text, "Leave out what came before this time",
 	  "T" },
 	{ "to", 0, 0, G_OPTION_ARG_FILENAME, &to_text, "Leave out what came after this time", "T" },
+	{ 0 },
+};
+
+const GOptionEntry span_options[] = {
+	{ "span", 0, 0, G_OPTION_ARG_FILENAME, &span_pattern,
+	  "Count only the waits inside these spans", "NAME" },
 	{ 0 },
 };
 
@@ -94,6 +101,18 @@ struct window cli_window(const struct trace *trace)
 			"--from is not before --to\n"
 			"Each is a time of day, or counts from the start of the recording.");
 	return window;
+}
+
+bool cli_choose_spans(struct trace *trace, const char *path, struct window *window,
+                      GHashTable **chosen, GError **error)
+{
+	*chosen = span_pattern ? choose_marks(trace, span_pattern, window) : NULL;
+	return !*chosen || g_hash_table_size(*chosen) ||
+	       error_set(error,
+	                 "no span in %s%s is named '%s'\n"
+	                 "A pattern matches the whole name, with * and ?; 'treadle report --all' "
+	                 "lists the names.",
+	                 from_text || to_text ? "that part of " : "", path, span_pattern);
 }
 
 bool cli_check_threads(const struct trace *trace, const char *path, const char *pattern,

@@ -25,6 +25,8 @@ sources += files(
   'report/text.c',
   'report/timeline.c',
   'text/json_parts.c',
+  'report/work.c',
+  'report/work_json.c',
   'text/phrases.c',
   'text/terminal.c',
   'top/draw.c',

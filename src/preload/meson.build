@@ -25,9 +25,11 @@ probe_sources = files(
   'waits/calls.c',
   'waits/lanes.c',
   'waits/names.c',
+  'waits/marks.c',
   'waits/semaphores.c',
   'waits/spins.c',
   'waits/stacks.c',
+  'waits/turns.c',
 )
 
 # libc.h says why no C library is linked. An old glibc keeps dlsym and threads in these two.

@@ -1,5 +1,6 @@
 sources += files(
   'cpython/awaited.c',
+  'cpython/backlog.c',
   'cpython/describe.c',
   'cpython/holds.c',
   'cpython/layouts.c',

@@ -20,7 +20,7 @@ sources += libtreadle_sources + files(
 )
 
 libtreadle = library(
-  'treadle', libtreadle_sources,
+  'treadle', libtreadle_sources, 'span.c',
   include_directories: includes,
   dependencies: dependency('hwloc'),
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libtreadle.sym',

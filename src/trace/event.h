@@ -11,7 +11,7 @@
 enum event_kind {
 	/* A thread and a resource. Only those of SHAPE_HELD are taken and dropped. */
 	EVENT_TAKE = 1,        /* ends its wait, if any. value: for a GIL, see take_value() */
-	EVENT_DROP = 2,        /* value: 1 when a waiter had asked for it */
+	EVENT_DROP = 2,        /* value: 1 when a waiter had asked for it; or turns_value() */
 	EVENT_WAIT = 3,        /* starts to wait; value: its stack, if that is known yet */
 	EVENT_RETRY = 4,       /* woke in vain, and waits on; value: how many more times it did */
 	EVENT_REQUEST = 5,     /* waited a whole interval, asks the holder to drop, and waits on */
@@ -41,9 +41,15 @@ enum event_kind {
 	 */
 	EVENT_GIL_ON = 21,
 
-	/* A thread and a RESOURCE_MARK. value: tells apart the spans that are open at once. */
+	/* A thread and a RESOURCE_MARK. value: pairs an end with its beginning; see mark_value().
+	 */
 	EVENT_MARK_BEGIN = 24,
-	EVENT_MARK_END = 25,
+	EVENT_MARK_END = 25, /* its resource is the span's name; with none, the real end was lost */
+	EVENT_MARK_OPEN = 28, /* began earlier */
+
+	/* A thread that runs a RESOURCE_LOOP. */
+	EVENT_TASK = 26, /* value: the task that a sample found it in; see task_number() */
+	EVENT_LATE = 27, /* value: since when something has waited for its long turn */
 
 	/* A thread alone, from the kernel's switch records. */
 	EVENT_RUN = 32,     /* value: the CPU */
@@ -146,4 +152,44 @@ static inline uint16_t load_cpu(uint64_t value)
 static inline double load_busy(uint64_t value)
 {
 	return (double)(value % 10000) / 1000;
+}
+
+/* In nanoseconds: only a loop's turns that last so long are looked into. */
+#define LONG_TURN UINT64_C(20000000)
+
+/* The value of a loop's EVENT_DROP: how many turns the hold stands for, or that it was none. */
+enum {
+	LOOP_STOPPED = 1
+};
+
+static inline uint64_t turns_value(uint32_t turns)
+{
+	return (uint64_t)(turns - 1) << 1;
+}
+
+static inline uint32_t turns_in(uint64_t value)
+{
+	return (value >> 1 & INT32_MAX) + 1;
+}
+
+/* Tells apart a thread's tasks, by the addresses of their contexts. */
+static inline uint32_t task_number(uint64_t address)
+{
+	return address >> 4 & INT32_MAX;
+}
+
+/* `in_task`: the span is in a task of asyncio or trio, not in a thread or a greenlet. */
+static inline uint64_t mark_value(uint32_t serial, uint32_t task, bool in_task)
+{
+	return (uint64_t)(serial & INT32_MAX) << 32 | task << 1 | in_task;
+}
+
+static inline uint64_t mark_task(uint64_t value)
+{
+	return value >> 1 & INT32_MAX;
+}
+
+static inline bool mark_is_in_task(uint64_t value)
+{
+	return value & 1;
 }

@@ -48,10 +48,17 @@ static void now_table_remove(struct now_table *table, uint32_t id)
 	g_ptr_array_remove_index_fast(table->live, entry->index);
 }
 
+guint hash_mark_value(gconstpointer value)
+{
+	return GPOINTER_TO_SIZE(value) ^ GPOINTER_TO_SIZE(value) >> 32;
+}
+
 void state_init(struct state *state, size_t thread_size, size_t resource_size, void *context)
 {
 	now_table_init(&state->threads, MAX(thread_size, sizeof(struct thread_now)));
 	now_table_init(&state->resources, MAX(resource_size, sizeof(struct resource_now)));
+	state->marks = g_hash_table_new_full(hash_mark_value, NULL, NULL, g_free);
+	state->mark_size = sizeof(struct mark_now);
 	state->context = context;
 }
 
@@ -59,6 +66,46 @@ void state_deinit(struct state *state)
 {
 	now_table_deinit(&state->threads);
 	now_table_deinit(&state->resources);
+	g_hash_table_unref(state->marks);
+}
+
+static void begin_mark(struct state *state, const struct event *event,
+                       const struct state_observer *observer)
+{
+	void *key = GSIZE_TO_POINTER(event->value);
+
+	if (!event->thread || g_hash_table_size(state->marks) == STATE_MARKS_MAX ||
+	    g_hash_table_contains(state->marks, key))
+		return;
+	struct mark_now *mark = g_malloc0(state->mark_size);
+	*mark = (struct mark_now){ event->value, event->time, event->thread, event->resource };
+	g_hash_table_insert(state->marks, key, mark);
+	state_thread(state, event->thread)->mark_count++;
+	OBSERVE(mark_begins, mark, event);
+}
+
+/* The caller then takes it out of the table. */
+static void end_mark(struct state *state, struct mark_now *mark, const struct event *cause,
+                     const struct state_observer *observer)
+{
+	OBSERVE(mark_ends, mark, cause);
+	state_thread(state, mark->thread)->mark_count--;
+}
+
+/* Those of one thread, or of all for 0. */
+static void end_marks(struct state *state, uint32_t thread, const struct event *cause,
+                      const struct state_observer *observer)
+{
+	GHashTableIter each;
+	struct mark_now *mark;
+
+	for (g_hash_table_iter_init(&each, state->marks);
+	     g_hash_table_iter_next(&each, NULL, (void **)&mark);) {
+		if (thread && mark->thread != thread)
+			continue;
+		end_mark(state, mark, cause, observer);
+		g_hash_table_iter_remove(&each);
+	}
 }
 
 static void end_cpu_state(struct state *state, struct thread_now *thread, const struct event *cause,
@@ -73,6 +120,8 @@ static void end_cpu_state(struct state *state, struct thread_now *thread, const 
 static void end_thread(struct state *state, struct thread_now *thread, const struct event *cause,
                        const struct state_observer *observer)
 {
+	if (thread->mark_count)
+		end_marks(state, thread->id, cause, observer);
 	while (thread->hold_count) {
 		struct resource_now *resource = state_resource(state, thread->holds[0]);
 
@@ -125,6 +174,7 @@ static void end_all(struct state *state, const struct event *cause,
 {
 	GPtrArray *resources = state->resources.live, *threads = state->threads.live;
 
+	end_marks(state, 0, cause, observer);
 	/* Nothing is freed until every wait has ended, since waits are explained by each other. */
 	for (guint i = 0; i < resources->len; i++)
 		end_hold_and_waits(state, resources->pdata[i], cause, observer);
@@ -205,8 +255,18 @@ void state_apply_rare(struct state *state, const struct event *event,
 {
 	struct thread_now *thread = now_table_find(&state->threads, event->thread);
 	struct open_wait *wait;
+	struct mark_now *mark;
 
 	switch (event->kind) {
+	case EVENT_MARK_BEGIN:
+	case EVENT_MARK_OPEN:
+		begin_mark(state, event, observer);
+		break;
+	case EVENT_MARK_END:
+		if ((mark = g_hash_table_lookup(state->marks, GSIZE_TO_POINTER(event->value))))
+			end_mark(state, mark, event, observer);
+		g_hash_table_remove(state->marks, GSIZE_TO_POINTER(event->value));
+		break;
 	case EVENT_WAITING:
 	case EVENT_SPIN:
 		if (event->thread && event->resource)
@@ -322,4 +382,10 @@ void state_restate(const struct state *state, uint64_t now, event_sink *sink, vo
 		restate_thread(state->threads.live->pdata[i], now, sink, context);
 	for (guint i = 0; i < state->resources.live->len; i++)
 		restate_resource(state->resources.live->pdata[i], now, sink, context);
+
+	GHashTableIter each;
+	const struct mark_now *mark;
+	for (g_hash_table_iter_init(&each, state->marks);
+	     g_hash_table_iter_next(&each, NULL, (void **)&mark);)
+		RESTATE(EVENT_MARK_OPEN, mark->thread, mark->resource, mark->value);
 }

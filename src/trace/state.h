@@ -16,6 +16,7 @@ enum {
 	/* For each thread. One more pushes out the oldest. */
 	STATE_HOLDS_MAX = 4,
 	STATE_WAITS_MAX = 4,
+	STATE_MARKS_MAX = 1 << 17, /* in all; further ones are ignored */
 };
 
 struct open_wait {
@@ -35,6 +36,7 @@ struct thread_now {
 	uint16_t cpu;
 	uint32_t affinity;
 	uint64_t cpu_since;
+	uint32_t mark_count;
 	uint32_t holds[STATE_HOLDS_MAX];
 	struct open_wait waits[STATE_WAITS_MAX]; /* outermost first */
 };
@@ -50,6 +52,11 @@ struct resource_now {
 	uint64_t gap_start, interval, ticks;
 };
 
+struct mark_now {
+	uint64_t value, start;
+	uint32_t thread, resource;
+};
+
 /* Entries by id, which exist only from their first change to their end. */
 struct now_table {
 	void **by_id;
@@ -60,7 +67,9 @@ struct now_table {
 
 struct state {
 	struct now_table threads, resources;
-	void *context; /* for the observer */
+	GHashTable *marks; /* the open spans, by value */
+	size_t mark_size;  /* may be raised after state_init() */
+	void *context;     /* for the observer */
 };
 
 /*
@@ -87,6 +96,8 @@ struct state_observer {
 	void (*thread_ends)(void *context, struct thread_now *thread, const struct event *cause);
 	void (*resource_ends)(void *context, struct resource_now *resource,
 	                      const struct event *cause);
+	void (*mark_begins)(void *context, struct mark_now *mark, const struct event *cause);
+	void (*mark_ends)(void *context, struct mark_now *mark, const struct event *cause);
 };
 
 void state_init(struct state *state, size_t thread_size, size_t resource_size, void *context);
@@ -94,6 +105,9 @@ void state_deinit(struct state *state);
 
 /* Gives the events from which a reader that joins at `now` comes to the same state. */
 void state_restate(const struct state *state, uint64_t now, event_sink *sink, void *context);
+
+/* For a table whose keys are the values of marks. */
+guint hash_mark_value(gconstpointer value);
 
 void *now_table_add(struct now_table *table, uint32_t id);
 

@@ -16,7 +16,8 @@
 	each(nanosleep) each(clock_nanosleep) each(usleep) each(sleep)                             \
 	each(pause) each(sigwait) each(sigwaitinfo) each(sigtimedwait)                             \
 	each(sched_yield) each(system) each(wait) each(waitpid) each(wait4) each(waitid)                             \
-	each(getaddrinfo) each(getnameinfo) each(gethostbyname_r) each(gethostbyaddr_r)
+	each(getaddrinfo) each(getnameinfo) each(gethostbyname_r) each(gethostbyaddr_r) \
+	each(treadle_probe_mark)
 
 /* The probe for musl has none of these, and an old glibc lacks the first. */
 #define GLIBC_HOOKS(each)                                                                          \

@@ -6,6 +6,8 @@
 #pragma once
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -39,6 +41,7 @@
 	CALL(getsockname, -1)                                                                      \
 	CALL(getpeername, -1)                                                                      \
 	CALL(getsockopt, -1, SOL_SOCKET, SO_TYPE)                                                  \
+	CALL(getsockopt, -1, IPPROTO_TCP, TCP_INFO)                                                \
 	CALL(getpid, 0)                                                                            \
 	CALL(gettid, 0)
 

@@ -46,6 +46,20 @@ enum wait_record_kind {
 	/* address: a semaphore that somebody waits for; number: 1 while the collector runs */
 	WAIT_POST = 32,
 	WAIT_NAME, /* number: a thread that has just been started; text: its name */
+	/*
+	 * text: its name, if it has a new one; address: the span; object: the thread's task;
+	 * lock: where the thread keeps that; number: as `in_task` in wire/mark.h
+	 */
+	WAIT_MARK_BEGIN,
+	WAIT_MARK_END,
+	/*
+	 * A call of epoll_wait(). number: its time-out; address: its caller; object: how many calls
+	 * since the last record have none
+	 */
+	WAIT_TURN_END,
+	WAIT_NEXT_TURN, /* likewise, for one that returns at once and gets no further record */
+	/* Its return. number: the result; object: how many ms a ready socket's data has waited */
+	WAIT_TURN_BEGIN,
 
 	/* Definitions, which come before any thread uses them. */
 	WAIT_STACK_BEGIN = 64, /* number: 1 when outer frames are left out */
@@ -120,6 +134,11 @@ struct wait_lane {
 	uint32_t last_block, writing;
 	uint32_t sleeps; /* the kernel's count of them, when it was last asked */
 	struct lane_spin spin;
+	struct lane_turns {
+		uint64_t recorded_at;
+		int32_t fd;
+		uint16_t unrecorded, looks_left; /* see preload/waits/turns.c */
+	} turns;
 };
 
 /* Each writer has cache lines of its own. NOLINTNEXTLINE(*.Padding) */

@@ -33,6 +33,9 @@ struct rule_family {
 	void (*event)(struct analysis *analysis, void *state, const struct event *event,
 	              bool inside);
 
+	/* Each turn of a loop and each marked span. */
+	void (*work)(struct analysis *analysis, void *state, const struct work *work);
+
 	/* The accounts of a GIL's longer holds. */
 	void (*account)(struct analysis *analysis, void *state, const struct hold_account *account);
 

@@ -92,8 +92,7 @@ static void report_gc_pauses(struct analysis *analysis, const struct offence *pa
 			format_duration(MIN(pauses->worst.collect_ns, pauses->worst.hold.weight))
 				.text,
 			catalog_thread_name(analysis->catalog, pauses->worst.hold.thread), where),
-		"A full collection visits every live container. Call gc.freeze() once start-up "
-		"has built its data, raise gc.set_threshold(), or keep fewer small objects.");
+		COLLECTOR_ADVICE);
 }
 
 static void *create(void)

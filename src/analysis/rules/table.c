@@ -15,6 +15,8 @@
 	ROW(crowding_rules) \
 	ROW(hang_rules) \
 	ROW(lock_rules) \
+	ROW(lone_collector_rules) \
+	ROW(loop_stall_rules) \
 	/* end of the table */
 /* clang-format on */
 
@@ -67,6 +69,13 @@ void rules_event(struct rules *rules, struct analysis *analysis, const struct ev
 	for (size_t i = 0; i < G_N_ELEMENTS(families); i++)
 		if (families[i]->event_kinds & KIND_BIT(event->kind % EVENT_KINDS))
 			families[i]->event(analysis, rules->states[i], event, inside);
+}
+
+void rules_work(struct rules *rules, struct analysis *analysis, const struct work *work)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(families); i++)
+		if (families[i]->work)
+			families[i]->work(analysis, rules->states[i], work);
 }
 
 void rules_account(struct rules *rules, struct analysis *analysis,

@@ -25,6 +25,7 @@ static inline bool rules_want_event(const struct rules *rules, const struct even
 void rules_span(struct rules *rules, struct analysis *analysis, const struct span *span);
 void rules_event(struct rules *rules, struct analysis *analysis, const struct event *event,
                  bool inside);
+void rules_work(struct rules *rules, struct analysis *analysis, const struct work *work);
 void rules_account(struct rules *rules, struct analysis *analysis,
                    const struct hold_account *account);
 /* Fills in the analysis's findings. */

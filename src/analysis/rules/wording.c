@@ -65,6 +65,37 @@ static char *describe_activity(const struct analysis *analysis, enum thread_stat
 	return g_strdup_printf("%s at %s", describe_state(state), site);
 }
 
+char *describe_work_cause(const struct analysis *analysis, const struct work *work,
+                          const struct cause *cause)
+{
+	const struct catalog *catalog = analysis->catalog;
+	g_autofree char *site = describe_site(analysis, cause->stack);
+	g_autofree char *object = describe_object(analysis, cause->resource);
+	g_autofree char *last =
+		describe_activity(analysis, cause->culprit_state, cause->culprit_stack);
+	GString *text = g_string_new(NULL);
+
+	if (catalog_resource(catalog, cause->resource)->kind == RESOURCE_LOOP)
+		g_string_printf(text, "behind another task, which %s", last);
+	else if (cause->state == STATE_SLEEP)
+		g_string_assign(text, "sleeping");
+	else if (cause->resource)
+		g_string_printf(text, "waiting for %s", object);
+	else if (cause->state == STATE_SIGNAL)
+		g_string_assign(text, "awaiting");
+	else if (cause->state == STATE_RUNNABLE)
+		g_string_assign(text, "waiting for a CPU");
+	else
+		g_string_assign(text,
+		                work_is_collecting(work) ? "collecting garbage" : "computing");
+	if (cause->stack)
+		g_string_append_printf(text, " at %s", site);
+	if (cause->culprit && cause->culprit != work->thread)
+		g_string_append_printf(text, ", while %s %s",
+		                       catalog_thread_name(catalog, cause->culprit), last);
+	return g_string_free(text, FALSE);
+}
+
 char *describe_chain(const struct analysis *analysis, const struct span *span)
 {
 	g_autofree char *own =

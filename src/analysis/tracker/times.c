@@ -1,5 +1,7 @@
 #include "analysis/tracker/times.h"
 
+#include "analysis/tracker/tasks.h"
+
 /* STATE_COUNT when only the kernel's counters can tell. */
 static enum thread_state state_on_cpu(const struct thread_track *thread)
 {
@@ -86,8 +88,9 @@ void times_sample(struct tracker *tracker, struct thread_track *thread, const st
 
 	uint64_t busy = thread->busy_since_sample, end = inside(tracker, event->time);
 	thread->busy_since_sample = 0;
-	if (busy && (!tracker->options.passes ||
-	             tracker->options.passes(tracker->options.context, event->thread)))
+	if (busy && tasks_is_chosen(tracker, thread) &&
+	    (!tracker->options.passes ||
+	     tracker->options.passes(tracker->options.context, event->thread)))
 		emit_span(tracker, (struct span){ .start = end - MIN(end, busy),
 		                                  .end = end,
 		                                  .weight = busy,

@@ -3,6 +3,7 @@
 #include "analysis/tracker/deadlocks.h"
 #include "analysis/tracker/gil.h"
 #include "analysis/tracker/pools.h"
+#include "analysis/tracker/tasks.h"
 #include "analysis/tracker/times.h"
 #include "base/array.h"
 
@@ -46,6 +47,8 @@ INLINE void hold_begins(void *tracker, struct resource_now *entry, struct thread
 		gil_hold_begins(tracker, resource, TRACK(thread, holder), previous_holder, cause);
 	else
 		chains_run_ends(tracker, TRACK(thread, holder), 0);
+	if (G_UNLIKELY(resource->kind == RESOURCE_LOOP))
+		tasks_turn_begins(tracker, TRACK(thread, holder));
 }
 
 static void holder_found(void *tracker, struct resource_now *entry, struct thread_now *holder,
@@ -62,6 +65,10 @@ INLINE void hold_ends(void *tracker, struct resource_now *entry, struct thread_n
 		gil_hold_ends(tracker, TRACK(resource, entry), TRACK(thread, holder), cause);
 	else
 		blocked_turn_ends(tracker, TRACK(resource, entry), TRACK(thread, holder), cause);
+	if (G_UNLIKELY(TRACK(resource, entry)->kind == RESOURCE_LOOP)) {
+		gil_collection_ends(tracker, TRACK(resource, entry));
+		tasks_turn_ends(tracker, TRACK(resource, entry), TRACK(thread, holder), cause);
+	}
 }
 
 INLINE void wait_begins(void *context, struct resource_now *entry, struct thread_now *thread,
@@ -70,8 +77,9 @@ INLINE void wait_begins(void *context, struct resource_now *entry, struct thread
 	struct tracker *tracker = context;
 	struct resource_track *resource = classified(tracker, entry);
 
-	if (tracker->options.passes &&
-	    !tracker->options.passes(tracker->options.context, thread->id))
+	if (!tasks_is_chosen(tracker, TRACK(thread, thread)) ||
+	    (tracker->options.passes &&
+	     !tracker->options.passes(tracker->options.context, thread->id)))
 		wait->flags |= WAIT_UNCOUNTED;
 	if (resource->is_gil)
 		gil_wait_begins(tracker, resource, TRACK(thread, thread), wait);
@@ -122,6 +130,7 @@ static void gap_ends(void *tracker, struct resource_now *resource, const struct 
 static void thread_ends(void *tracker, struct thread_now *thread, const struct event *cause)
 {
 	gil_thread_ends(tracker, TRACK(thread, thread));
+	tasks_thread_ends(tracker, TRACK(thread, thread));
 	times_give(tracker, TRACK(thread, thread), cause->time);
 	chains_thread_ends(tracker, TRACK(thread, thread));
 }
@@ -142,8 +151,9 @@ static void resource_ends(void *context, struct resource_now *entry, const struc
 }
 
 static const struct state_observer observer = {
-	hold_begins,    holder_found,   hold_ends, wait_begins, wait_ends,
-	thread_changes, cpu_state_ends, gap_ends,  thread_ends, resource_ends,
+	hold_begins, holder_found,   hold_ends,         wait_begins,
+	wait_ends,   thread_changes, cpu_state_ends,    gap_ends,
+	thread_ends, resource_ends,  tasks_mark_begins, tasks_mark_ends,
 };
 
 struct tracker *tracker_create(const struct catalog *catalog, const struct tracker_options *options)
@@ -155,6 +165,7 @@ struct tracker *tracker_create(const struct catalog *catalog, const struct track
 	tracker->gil_totals = id_array_new(struct gil_totals);
 	state_init(&tracker->state, sizeof(struct thread_track), sizeof(struct resource_track),
 	           tracker);
+	tracker->state.mark_size = sizeof(struct mark_track);
 	return tracker;
 }
 
@@ -163,8 +174,10 @@ void tracker_destroy(struct tracker *tracker)
 	GPtrArray *threads = tracker->state.threads.live,
 		  *resources = tracker->state.resources.live;
 
-	for (guint i = 0; i < threads->len; i++)
+	for (guint i = 0; i < threads->len; i++) {
 		history_deinit(&TRACK(thread, threads->pdata[i])->history);
+		tasks_thread_deinit(threads->pdata[i]);
+	}
 	for (guint i = 0; i < resources->len; i++)
 		history_deinit(&TRACK(resource, resources->pdata[i])->history);
 	for (int i = 0; i < ENDED_KEPT; i++)
@@ -188,7 +201,17 @@ static void note_break(struct tracker *tracker, const struct event *event)
 static void look_at_rare(struct tracker *tracker, const struct event *event)
 {
 	switch (event->kind) {
+	case EVENT_TASK:
+	case EVENT_LATE:
+		tasks_event(tracker, event);
+		break;
 	case EVENT_COLLECTING:
+		/* A loop is sampled for this in case its GIL is off. */
+		if (!resource_of(tracker, event)->is_gil &&
+		    tracker_open_hold(tracker, event->thread, event->time))
+			break;
+		if (event->value)
+			tasks_collecting(tracker, resource_of(tracker, event));
 		gil_collecting(tracker, resource_of(tracker, event), event->value);
 		break;
 	case EVENT_WAKE:

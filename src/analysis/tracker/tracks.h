@@ -38,6 +38,10 @@ struct thread_track {
 	uint32_t sampled_stack;   /* its latest sample since its last wait */
 	uint32_t held_stack;      /* likewise from the GIL's probe */
 
+	/* tasks.c */
+	struct thread_tasks *tasks; /* NULL until it runs a loop or marks a span */
+	uint32_t chosen_marks;
+
 	/* pools.c */
 	uint32_t woke, wakes, woke_stack; /* the resource that it last woke others on */
 	uint32_t waited_on;

@@ -1,6 +1,7 @@
 #include "capture/kernel/counters.h"
 
 #include <time.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "capture/kernel/settings.h"
@@ -156,7 +157,9 @@ static void find_children(struct counters *counters, const struct task *task, ui
 	for (guint i = 0; i < children->len; i++) {
 		int pid = g_array_index(children, int, i);
 
-		counters_find(counters, pid, pid, now);
+		/* A program may start its own recorder. */
+		if (pid != getpid())
+			counters_find(counters, pid, pid, now);
 	}
 }
 

@@ -18,6 +18,7 @@ struct ring_reader {
 
 	uint64_t tail, base;
 	bool held, requested, in_gap;
+	bool seen_collecting; /* at the latest sample */
 	bool ending, broken;
 	uint32_t holder, waiters;
 	uint32_t sampled; /* the latest sample of this hold, or since it was asked to drop */

@@ -3,7 +3,9 @@
 #include "base/units.h"
 #include "capture/probe/call_resources.h"
 #include "capture/probe/lane_reader.h"
+#include "capture/probe/loop_reader.h"
 #include "capture/probe/world.h"
+#include "wire/ring.h"
 
 /* A lock or queue that nobody has waited for in this long has probably been freed. */
 #define RETIRE_AFTER (30 * NS_PER_S)
@@ -14,6 +16,7 @@ struct source {
 	struct mapped_ring file;
 	struct world world;
 	uint64_t lost;
+	uint64_t whole_from; /* on the probes' clock: records before this may be missing */
 	bool ended;
 };
 
@@ -39,6 +42,8 @@ struct thread_wait {
 struct wait_reader {
 	struct ring_context *context;
 	struct call_resources *calls;
+	struct mark_reader *marks;
+	struct loop_reader *loops;
 	GPtrArray *sources;
 	GArray *items;  /* between steps, those that were too late for the last one */
 	GArray *events; /* of this step */
@@ -82,12 +87,16 @@ struct wait_reader *wait_reader_create(struct ring_context *context)
 		.semaphores = g_hash_table_new_full(hash_semaphore, semaphores_equal, g_free, NULL),
 		.waits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 	};
+	reader->marks = mark_reader_create(context, reader->events);
+	reader->loops = loop_reader_create(context, reader->marks, reader->events);
 	return reader;
 }
 
 void wait_reader_destroy(struct wait_reader *reader)
 {
 	call_resources_destroy(reader->calls);
+	loop_reader_destroy(reader->loops);
+	mark_reader_destroy(reader->marks);
 	g_ptr_array_unref(reader->sources);
 	g_array_unref(reader->items);
 	g_array_unref(reader->events);
@@ -226,6 +235,7 @@ static void begin_wait(struct wait_reader *reader, const struct wait_item *item,
 	}
 	g_hash_table_insert(reader->waits, GUINT_TO_POINTER(item->thread),
 	                    g_memdup2(&wait, sizeof(wait)));
+	loop_reader_see_wait(reader->loops, item->thread, wait.stack, time);
 
 	struct event event = { time, wait.stack, item->thread, wait.resource,
 		               wait.spins ? EVENT_SPIN : EVENT_WAIT };
@@ -306,6 +316,23 @@ static void end_source(struct wait_reader *reader, const struct lane_reader *sou
 	retire(reader, source->writer.pid, 0, time);
 }
 
+static void follow_work(struct wait_reader *reader, const struct wait_item *item, uint64_t time)
+{
+	switch (item->record.kind) {
+	case WAIT_MARK_BEGIN:
+	case WAIT_MARK_END:
+		mark_reader_add(reader->marks, item, time);
+		break;
+	case WAIT_TURN_END:
+	case WAIT_NEXT_TURN:
+	case WAIT_TURN_BEGIN:
+		loop_reader_add(reader->loops, item, time);
+		break;
+	default:
+		break;
+	}
+}
+
 static void translate(struct wait_reader *reader, const struct wait_item *item)
 {
 	uint64_t time = clock_convert(&reader->context->clock, item->time);
@@ -325,8 +352,12 @@ static void translate(struct wait_reader *reader, const struct wait_item *item)
 			post(reader, item, time);
 		else if (item->record.kind == WAIT_NAME)
 			name_thread(reader, item, time);
+		else if (item->time >= ((const struct source *)item->from)->whole_from)
+			follow_work(reader, item, time);
 		break;
 	case ITEM_RING_END:
+		mark_reader_forget(reader->marks, item->from, false, time);
+		loop_reader_forget(reader->loops, item->from, false, time);
 		end_source(reader, item->from, time);
 		break;
 	}
@@ -346,6 +377,10 @@ static void report_losses(struct wait_reader *reader, struct source *source)
 		               .resource = catalog_intern(context->catalog, TABLE_RESOURCE, &entry),
 		               .kind = EVENT_LOST };
 	emit(reader, event);
+	/* A beginning might otherwise be paired with some later span's end. */
+	source->whole_from = ring_clock(context->clock.cycles);
+	mark_reader_forget(reader->marks, &source->lanes, true, event.time);
+	loop_reader_forget(reader->loops, &source->lanes, true, event.time);
 	if (source->lanes.broken) {
 		catalog_note(context->catalog,
 		             "Process %d overwrote the probe's memory, so its later waits are "
@@ -423,6 +458,7 @@ void wait_reader_step(struct wait_reader *reader, bool last)
 	}
 	g_array_remove_range(items, 0, due);
 	drop_ended_sources(reader);
+	loop_reader_step(reader->loops);
 
 	if (last) {
 		retire(reader, 0, UINT64_MAX, clock->to);

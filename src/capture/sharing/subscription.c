@@ -172,8 +172,12 @@ static uint64_t our_value(const struct subscription *subscription, const struct 
 
 	if (table)
 		return our_id(subscription, table, event->value);
-	if (event->kind == EVENT_HOLDING || event->kind == EVENT_WAITING)
+	if (event->kind == EVENT_HOLDING || event->kind == EVENT_WAITING ||
+	    event->kind == EVENT_LATE)
 		return our_time(subscription, event->value);
+	if (event->kind == EVENT_MARK_BEGIN || event->kind == EVENT_MARK_END ||
+	    event->kind == EVENT_MARK_OPEN)
+		return event->value;
 	return MIN(event->value,
 	           event_traits[event->kind].value == VALUE_CPU ? UINT16_MAX : NUMBER_MAX);
 }

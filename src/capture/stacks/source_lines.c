@@ -1,6 +1,7 @@
 #include "capture/stacks/source_lines.h"
 
 #include <glib.h>
+#include <jansson.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,6 +21,7 @@ enum {
 
 struct source_lines {
 	GHashTable *views; /* by pid */
+	json_t *given;     /* lists of lines by file name, for code that is in no file */
 	/* New frames come in bursts, and opening a file takes dozens of system calls. */
 	struct kept_file {
 		int pid;
@@ -33,6 +35,8 @@ struct source_lines *source_lines_create(void)
 	struct source_lines *source_lines = g_new0(struct source_lines, 1);
 	source_lines->views =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)file_view_destroy);
+	const char *given = g_getenv("TREADLE_SOURCES");
+	source_lines->given = given ? json_load_file(given, 0, NULL) : NULL;
 	return source_lines;
 }
 
@@ -48,6 +52,7 @@ void source_lines_destroy(struct source_lines *source_lines)
 	for (int i = 0; i < FILES_KEPT; i++)
 		kept_file_clear(&source_lines->kept[i]);
 	g_hash_table_unref(source_lines->views);
+	json_decref(source_lines->given);
 	g_free(source_lines);
 }
 
@@ -125,6 +130,9 @@ static char *read_file(struct source_lines *source_lines, int pid, const char *f
 
 char *source_lines_get(struct source_lines *source_lines, int pid, const char *file, uint32_t line)
 {
+	json_t *given = json_array_get(json_object_get(source_lines->given, file), line - 1);
+	if (json_is_string(given))
+		return pick_line(json_string_value(given), 1);
 	if (!line || !*file || *file == '<')
 		return NULL;
 	struct kept_file *kept = &source_lines->kept[(g_str_hash(file) + pid) % FILES_KEPT];

@@ -101,7 +101,8 @@ static bool is_users_own(struct stacks *stacks, int pid, const struct cpy_place 
 		return !g_str_has_prefix(file, "<frozen ") &&
 		       !g_str_has_prefix(place->function, "__");
 	return !strstr(file, "/site-packages/") && !strstr(file, "/dist-packages/") &&
-	       !in_standard_library(file) && !is_launcher(stacks, pid, place);
+	       !strstr(file, "/python/treadle/") && !in_standard_library(file) &&
+	       !is_launcher(stacks, pid, place);
 }
 
 uint32_t stacks_frame(struct stacks *stacks, int pid, const struct cpy_place *place)

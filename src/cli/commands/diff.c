@@ -32,7 +32,7 @@ static const struct usage usage = {
 	.summary = "Compares two traces, second for second: waiting, blame and findings.",
 	.examples = "  treadle diff stock.treadle fair.treadle\n"
 		    "  treadle diff --fail-on-regression main.treadle new.treadle",
-	.options = { options },
+	.options = { options, span_options },
 };
 
 static double read_tolerance(void)
@@ -100,9 +100,15 @@ static bool check_sides(const struct diff_output *output, GError **error)
 	return true;
 }
 
-static struct analysis *analyse(struct trace *trace)
+static struct analysis *analyse(struct trace *trace, const char *path, GError **error)
 {
-	return analyse_trace(trace, &(struct analysis_options){ .window = WINDOW_ALL,
+	struct window window = WINDOW_ALL;
+	g_autoptr(GHashTable) spans = NULL;
+
+	if (!cli_choose_spans(trace, path, &window, &spans, error))
+		return NULL;
+	return analyse_trace(trace, &(struct analysis_options){ .window = window,
+	                                                        .chosen_marks = spans,
 	                                                        .threads = chosen.threads,
 	                                                        .progress = cli_progress });
 }
@@ -122,8 +128,10 @@ int command_diff(int argc, char **argv)
 	if (!second)
 		return cli_fail(error);
 
-	g_autoptr(analysis_t) before = analyse(first);
-	g_autoptr(analysis_t) after = analyse(second);
+	g_autoptr(analysis_t) before = analyse(first, files[BEFORE], &error);
+	g_autoptr(analysis_t) after = before ? analyse(second, files[AFTER], &error) : NULL;
+	if (!after)
+		return cli_fail(error);
 	g_autoptr(diff_t) diff = diff_create(before, after);
 	struct verdict verdict = diff_judge(diff, tolerance);
 	struct diff_output output = { .diff = diff,

@@ -57,7 +57,7 @@ static const struct usage usage = {
 		    "  treadle export --format perfetto -o app.pftrace app.treadle\n"
 		    "  treadle export --format pprof -o waits.pb.gz app.treadle\n"
 		    "  treadle export --format jsonl -o - app.treadle | jq .",
-	.options = { options, window_options },
+	.options = { options, span_options, window_options },
 };
 
 static bool is_chosen(const struct format *format)
@@ -215,8 +215,13 @@ static bool export(const struct format *format, const char *path, GError **error
 	if (!choose_axis(format, path, &job, error))
 		return false;
 
+	struct window window = cli_window(trace);
+	g_autoptr(GHashTable) spans = NULL;
+	if (!cli_choose_spans(trace, path, &window, &spans, error))
+		return false;
 	g_autoptr(analysis_t) analysis =
-		analyse_trace(trace, &(struct analysis_options){ .window = cli_window(trace),
+		analyse_trace(trace, &(struct analysis_options){ .window = window,
+	                                                         .chosen_marks = spans,
 	                                                         .threads = chosen.threads,
 	                                                         .progress = cli_progress });
 	g_auto(GStrv) gaps = phrase_gaps(analysis, trace_info(trace));

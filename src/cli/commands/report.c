@@ -25,7 +25,7 @@ static const struct usage usage = {
 	.examples = "  treadle report app.treadle\n"
 		    "  treadle report --thread 'handler*' --stacks app.treadle\n"
 		    "  treadle report --json --from 2s --to 2.5s app.treadle",
-	.options = { options, window_options },
+	.options = { options, span_options, window_options },
 };
 
 static bool has_gil_in_use(const struct catalog *catalog)
@@ -49,12 +49,16 @@ int command_report(int argc, char **argv)
 
 	const struct trace_info *info = trace_info(trace);
 	struct window window = cli_window(trace);
+	g_autoptr(GHashTable) spans = NULL;
+	if (!cli_choose_spans(trace, path, &window, &spans, &error))
+		return cli_fail(error);
 	g_autoptr(zoom_t) zoom = report_zoom_create(
 		trace_catalog(trace),
 		(struct window){ MAX(window.from, info->start), MIN(window.to, info->end) });
 	struct offload *drawing = offload_create(zoom_add_spans, zoom);
 	struct analysis_options choice = { .window = window,
 		                           .threads = pattern,
+		                           .chosen_marks = spans,
 		                           .progress = cli_progress };
 
 	/* A timeline of CPUs needs the counters too, where switch records paused. */

@@ -305,6 +305,8 @@ json_t *report_json(const struct analysis *analysis, const struct trace_info *in
 	set(report, "running", rows_json(c.catalog, analysis->running, running_json));
 	set(report, "pauses", list(&c, pauses_longest(analysis), pause_json));
 	set(report, "at_end", info->ticks_only ? json_null() : dump_threads_json(analysis));
+	set(report, "loops", loops_json(analysis));
+	set(report, "spans", spans_json(analysis));
 	json_object_update_missing(report, catalog_facts(c.catalog));
 	return report;
 }

@@ -40,6 +40,8 @@ static inline char *thread_label(const struct report *report, uint32_t id)
 	return report->many_processes ? g_strdup_printf("%s/%u", name, pid) : g_strdup(name);
 }
 
+extern const char *const report_state_titles[STATE_COUNT];
+
 static inline const char *plural(uint64_t count)
 {
 	return count == 1 ? "" : "s";
@@ -65,6 +67,8 @@ void report_threads(const struct report *report, const char *heading, const char
 const struct stall *report_longest_stall(const struct report *report);
 
 /* The sections. Each prints nothing when it has nothing to say. */
+void report_loops(const struct report *report);
+void report_spans(const struct report *report);
 void report_time(const struct report *report);
 void report_waits(const struct report *report);
 void report_gil_waits(const struct report *report);

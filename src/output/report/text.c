@@ -118,6 +118,8 @@ void report_text(const struct terminal *terminal, const struct analysis *analysi
 	/* After a hang the last picture is the evidence, and otherwise an appendix. */
 	if (hung)
 		print_last_states(&report);
+	report_spans(&report);
+	report_loops(&report);
 	report_time(&report);
 	report_waits(&report);
 	if (analysis_has_gil(analysis))

@@ -11,7 +11,7 @@ enum {
 	LINES_SHOWN = 6,
 };
 
-static const char *const state_titles[STATE_COUNT] = {
+const char *const report_state_titles[STATE_COUNT] = {
 	"run", "spin", "no CPU", "GIL", "lock", "stop", "signal", "I/O", "sleep", "unknown",
 };
 
@@ -50,7 +50,7 @@ void report_time(const struct report *report)
 	if (report->info->ticks_only || !rows)
 		return;
 	for (int i = 0; i < count; i++)
-		cells[2 + i] = state_titles[states[i]];
+		cells[2 + i] = report_state_titles[states[i]];
 	cells[2 + count] = "(idle)";
 
 	struct terminal_table *table = terminal_table_create(cells);

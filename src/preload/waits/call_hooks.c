@@ -17,6 +17,7 @@
 
 #include "preload/common/libc.h"
 #include "preload/waits/calls.h"
+#include "preload/waits/turns.h"
 
 /* glibc's header says, wrongly, that poll() only writes to its array. */
 #ifndef __clang__
@@ -43,6 +44,18 @@
 	           call_begin(WAIT_DESCRIPTOR, WAIT_OUTPUT, fd), result < 0)
 #define BLOCKING(kind, type, name, parameters, arguments, gave_up)                                 \
 	TIMED_HOOK(type, name, parameters, arguments, call_begin_blocking(kind, -1, NULL), gave_up)
+
+#define EPOLL(name, parameters, arguments)                                                         \
+	HOOK int name parameters                                                                   \
+	{                                                                                          \
+		bool followed = turn_ends(fd, timeout, (uintptr_t)__builtin_return_address(0));    \
+		struct call call = begin_epoll(timeout);                                           \
+		int ready = REAL(name) arguments;                                                  \
+		call_end(&call, ready <= 0);                                                       \
+		if (followed)                                                                      \
+			turn_begins(events, ready);                                                \
+		return ready;                                                                      \
+	}
 
 static struct call untimed(void)
 {
@@ -148,11 +161,10 @@ TIMED_HOOK(int, pselect,
             const sigset_t *mask),
            (count, in, out, odd, timeout, mask), begin_select(count, is_zero(timeout)),
            result < 0 || (count && !result))
-TIMED_HOOK(int, epoll_wait, (int fd, struct epoll_event *events, int max, int timeout),
-           (fd, events, max, timeout), begin_epoll(timeout), result <= 0)
-TIMED_HOOK(int, epoll_pwait,
-           (int fd, struct epoll_event *events, int max, int timeout, const sigset_t *mask),
-           (fd, events, max, timeout, mask), begin_epoll(timeout), result <= 0)
+EPOLL(epoll_wait, (int fd, struct epoll_event *events, int max, int timeout),
+      (fd, events, max, timeout))
+EPOLL(epoll_pwait, (int fd, struct epoll_event *events, int max, int timeout, const sigset_t *mask),
+      (fd, events, max, timeout, mask))
 
 BLOCKING(WAIT_SLEEP, int, nanosleep, (const struct timespec *time, struct timespec *left),
          (time, left), result)

@@ -139,13 +139,13 @@ static struct wait_lane *claim_lane(struct wait_ring *ring, int tid)
 	return NULL;
 }
 
-struct wait_lane *lane_find(struct wait_ring *ring, int tid)
+struct wait_lane *lane_find(struct wait_ring *ring, int tid, bool any_thread)
 {
 	KEEP_ERRNO;
 	uintptr_t state = lanes_own_state();
 	struct wait_lane *lane = NULL;
 
-	if (!state || has_stopped(ring))
+	if ((!state && !any_thread) || has_stopped(ring))
 		return NULL;
 	for (unsigned i = lanes_begun(ring); !lane && i--;)
 		lane = ring->lanes[i].tid == tid ? &ring->lanes[i] : NULL;

@@ -57,7 +57,8 @@ static inline struct wait_ring *lanes_ring(void)
 /* The calling thread's Python state, or 0 if it has none or CPython may be freeing it. */
 uintptr_t lanes_own_state(void);
 
-struct wait_lane *lane_find(struct wait_ring *ring, int tid);
+/* Gives a thread its lane, if it runs Python or `any_thread` is set. */
+struct wait_lane *lane_find(struct wait_ring *ring, int tid, bool any_thread);
 
 /* The thread's lane if it is where it was last found; else NULL. */
 static inline struct wait_lane *lane_hinted(struct wait_ring *ring, int tid)
@@ -76,7 +77,7 @@ static inline struct wait_lane *lane_of_caller(void)
 	if (!ring)
 		return NULL;
 	int tid = thread_id(pthread_self());
-	return lane_hinted(ring, tid) ?: lane_find(ring, tid);
+	return lane_hinted(ring, tid) ?: lane_find(ring, tid, false);
 }
 
 /* Shows the recorder that the thread is in this wait. */

@@ -1,0 +1,102 @@
+"""Makes each HTTP request a span, named by its method and its route, as in "GET /items/{id}".
+
+The name never comes from the path, the query or a header, which hold ids and secrets.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Awaitable, Callable, Iterable, Iterator, MutableMapping, Optional
+
+from ._marks import is_recording, span
+
+__all__ = ["ASGIMiddleware", "WSGIMiddleware"]
+
+# An ASGI scope or a WSGI environment.
+Request = MutableMapping[str, Any]
+RouteFinder = Callable[[Request], Optional[str]]
+
+_METHODS = frozenset("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE".split())
+
+
+def _name(method: object, route: str | None) -> str:
+    return f"{method if method in _METHODS else 'HTTP'} {route or '(no route)'}"
+
+
+def _asgi_route(scope: Request) -> str | None:
+    """Older versions of Starlette tell only the endpoint."""
+    path: str | None = getattr(scope.get("route"), "path", None)
+    return path or getattr(scope.get("endpoint"), "__qualname__", None)
+
+
+def _wsgi_route(environ: Request) -> str | None:
+    return getattr(getattr(environ.get("werkzeug.request"), "url_rule", None), "rule", None)
+
+
+class ASGIMiddleware:
+    """Knows the routes of FastAPI and Starlette. For others, `route` finds one from the scope."""
+
+    def __init__(self, app: Callable[..., Awaitable[None]], route: RouteFinder = _asgi_route):
+        self.app = app
+        self.route = route
+
+    async def __call__(self, scope: Request, receive: Any, send: Any) -> None:
+        if scope["type"] != "http" or not is_recording():
+            return await self.app(scope, receive, send)
+        request = span(_name(scope.get("method"), "(unfinished)")).__enter__()
+        try:
+            await self.app(scope, receive, send)
+        finally:
+            request.end_as(_name(scope.get("method"), self.route(scope)))
+
+
+class WSGIMiddleware:
+    """Knows the routes of Flask. For others, `route` finds one from the environment."""
+
+    def __init__(self, app: Callable[..., Iterable[bytes]], route: RouteFinder = _wsgi_route):
+        self.app = app
+        self.route = route
+
+    def __call__(self, environ: Request, start_response: Callable[..., Any]) -> Iterable[bytes]:
+        if not is_recording():
+            return self.app(environ, start_response)
+        method, route = environ.get("REQUEST_METHOD"), None
+
+        # Flask forgets the request before it returns.
+        def start(*args: Any, **kwargs: Any) -> Any:
+            nonlocal route
+            route = self.route(environ)
+            return start_response(*args, **kwargs)
+
+        def end() -> None:
+            request.end_as(_name(method, route))
+
+        request = span(_name(method, "(unfinished)")).__enter__()
+        try:
+            body = self.app(environ, start)
+        except BaseException:
+            end()
+            raise
+        # A server asks a list for its length and sends a file itself, so these stay as they are.
+        files = environ.get("wsgi.file_wrapper")
+        if hasattr(body, "__len__") or hasattr(body, "filelike") or type(body) is files:
+            end()
+            return body
+        return _Body(body, end)
+
+
+class _Body:
+    """A response that is made while it is sent."""
+
+    def __init__(self, body: Iterable[bytes], end: Callable[[], None]):
+        self.body = body
+        self.end = end
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.body)
+
+    def close(self) -> None:
+        try:
+            if hasattr(self.body, "close"):
+                self.body.close()
+        finally:
+            self.end()

@@ -1,0 +1,178 @@
+"""Marked spans in real programs. test_spans_model.py has how their time is divided."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from attach_support import recording, running
+from background import line_with
+from support import BUILD, MODULE, PYTHON, PYTHONS, ROOT, compiled, record, report, script, treadle
+
+
+def by_name(result):
+    return {each["name"]: each for each in result["spans"]}
+
+
+def test_the_one_request_in_ten_thousand_that_met_a_lock():
+    program = """
+        import threading, time, treadle
+        cache_lock, held = threading.Lock(), threading.Event()
+
+        def refresh():
+            with cache_lock:
+                held.set()
+                time.sleep(0.3)  # culprit
+
+        @treadle.span("request")
+        def request():
+            with cache_lock:  # waits
+                pass
+
+        for number in range(10_000):
+            if number == 7000:
+                threading.Thread(target=refresh, name="refresher").start()
+                held.wait()
+                print(time.time())
+            request()
+    """
+    result = record(*PYTHON, script(program), env=MODULE)
+    (spans,) = result["spans"]
+    slowest = spans["slowest"][0]
+    assert (spans["count"], slowest["object"]) == (10_000, "cache_lock")
+    assert slowest["site"]["line"] == line_with("app.py", "waits")
+    assert slowest["culprit"]["line"] == line_with("app.py", "culprit")
+    assert slowest["time"]["lock_ns"] > slowest["duration_ns"] / 2
+    assert spans["percentiles"]["p50_ns"] < 1e6 and slowest["median_cause_ns"] == 0
+
+    text = " ".join(treadle("report", "out.treadle").stdout.split())
+    assert "while refresher was sleeping at app.py:7" in text.split("What the slowest")[1]
+
+
+@pytest.mark.parametrize("version", sorted(PYTHONS))
+def test_a_task_is_not_charged_with_another_tasks_time(version):
+    program = """
+        import asyncio, time, treadle
+        shared = treadle.span("innocent")
+
+        async def innocent(done):
+            with shared:
+                await done.wait()
+
+        async def guilty(done):
+            with treadle.span("guilty"):
+                await asyncio.sleep(0.01)
+                time.sleep(0.15)  # blocks
+                done.set()
+                await asyncio.sleep(0)
+
+        async def main():
+            done = asyncio.Event()
+            await asyncio.gather(innocent(done), guilty(done), innocent(done))
+
+        with treadle.span("outer"):
+            asyncio.run(main())
+    """
+    spans = by_name(record(PYTHONS[version][0], script(program), env=MODULE))
+    assert spans["guilty"]["time"]["sleep_ns"] >= 150e6 <= spans["outer"]["time"]["sleep_ns"]
+    assert (spans["innocent"]["count"], spans["innocent"]["time"]["sleep_ns"]) == (2, 0)
+    assert spans["innocent"]["time"]["signal_ns"] >= 2 * 150e6
+    assert spans["innocent"]["slowest"][0]["culprit"]["line"] == line_with("app.py", "blocks")
+
+
+def test_nor_is_a_greenlet():
+    program = """
+        import gevent, time, treadle
+
+        def work(name, pause, block):
+            with treadle.span(name):
+                gevent.sleep(pause)
+                time.sleep(block)
+
+        innocent = gevent.spawn(work, "innocent", 0.2, 0)
+        gevent.joinall([innocent, gevent.spawn(work, "guilty", 0.01, 0.15)])
+    """
+    spans = by_name(record(*PYTHON, script(program), env=MODULE))
+    assert spans["innocent"]["time"]["sleep_ns"] < 50e6 < spans["guilty"]["time"]["sleep_ns"]
+
+
+def test_names_are_bounded_and_stay_text():
+    program = r"""
+        import treadle
+        for name in "é" * 500, "\x1b[2Jclear\n", "lone \ud800", "", *map(str, range(5000)):
+            with treadle.span(name):
+                pass
+    """
+    spans = by_name(record(*PYTHON, script(program), env=MODULE))
+    assert {"é" * 100, "\x1b[2Jclear\n", r"lone \ud800", ""} < set(spans)
+    assert (len(spans), spans["(other names)"]["count"]) == (4097, 5004 - 4096)
+    assert "\x1b" not in treadle("report", "--all", "out.treadle").stdout
+
+
+def test_spans_start_when_a_recorder_attaches():
+    program = """
+        import sys, treadle
+        with treadle.span("older than the recording"):
+            print("ready", flush=True)
+            input()
+        while input():
+            with treadle.span("work"):
+                print(treadle.is_recording(), flush=True)
+    """
+    with running("env", f"PYTHONPATH={BUILD / 'python'}", *PYTHON, script(program)) as child:
+
+        def ask(line="go\n"):
+            child.stdin.write(line)
+            child.stdin.flush()
+            return child.stdout.readline().strip()
+
+        with recording(child.pid, "out.treadle"):
+            assert (ask("\ngo\n"), ask(), ask()) == ("True",) * 3
+        assert ask() == "False"
+        child.stdin.write("\n")
+    assert [(each["name"], each["count"]) for each in report("out.treadle")["spans"]] == [
+        ("work", 3)
+    ]
+
+
+def test_a_c_program_marks_spans():
+    folder = BUILD / "src/topology"
+    flags = f"-I{ROOT / 'include'}", f"-L{folder}", f"-Wl,-rpath,{folder}", "-ltreadle"
+    program = compiled("spans", *flags)
+    subprocess.run([program], check=True)
+    (spans,) = record(program)["spans"]
+    assert (spans["name"], spans["count"]) == ("compact", 6)
+    assert spans["time"]["sleep_ns"] >= 6 * 5e6
+
+
+def test_wsgi_requests_are_named_by_route_alone():
+    program = """
+        import time, flask
+        from treadle.middleware import WSGIMiddleware
+        app = flask.Flask("app")
+        app.wsgi_app = WSGIMiddleware(app.wsgi_app)
+
+        @app.get("/users/<name>")
+        def user(name):
+            return (time.sleep(0.02) or word for word in ("slow ", name))
+
+        client = app.test_client()
+        for method, path in ("GET", "/users/secret?key=secret"), ("SECRET", "/secret"):
+            with client.open(path, method=method, headers={"Cookie": "secret"}) as response:
+                print(response.status_code, response.data[:11])
+    """
+    result = record(*PYTHON, script(program), env=MODULE)
+    assert result["stdout"].startswith("200 b'slow secret'\n404")
+    assert set(by_name(result)) == {"GET /users/<name>", "HTTP (no route)"}
+    assert by_name(result)["GET /users/<name>"]["time"]["sleep_ns"] >= 40e6
+
+
+def test_pytest_makes_each_test_a_span():
+    script(
+        "import time\ndef test_quick(): pass\ndef test_slow(): time.sleep(0.05)\n", "test_app.py"
+    )
+    command = *PYTHON, "-m", "pytest", "-q", "--treadle"
+    output = subprocess.check_output(command, env=MODULE, text=True, timeout=60)
+    assert f"treadle report {Path('trace.treadle').resolve()}" in output
+    spans = by_name(report("trace.treadle"))
+    assert set(spans) == {"test_app.py::test_quick", "test_app.py::test_slow"}
+    assert spans["test_app.py::test_slow"]["time"]["sleep_ns"] >= 50e6
