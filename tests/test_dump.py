@@ -176,6 +176,55 @@ def test_a_running_thread_shows_its_line_and_the_gil():
     assert (thread["name"], thread["state"], thread["holds_gil"]) == ("MainThread", "running", True)
 
 
+TASKS = """
+    import asyncio, sys
+    async def fetch(jobs):
+        await jobs.get()  # queue
+    async def serve(jobs):
+        await fetch(jobs)  # outer
+    async def rows():
+        yield 1
+        await asyncio.sleep(1000)  # generator
+    async def stream():
+        async for _ in rows(): pass
+    async def follow(awaitable):
+        await awaitable
+    async def main():
+        jobs, start = asyncio.Queue(), asyncio.create_task
+        tasks = [start(serve(jobs)) for _ in range(6)]
+        tasks += [start(stream(), name="stream"), start(asyncio.sleep(0), name="finished")]
+        tasks.append(start(follow(tasks[-2]), name="follower"))
+        tasks.append(start(follow(asyncio.gather(*tasks[:2])), name="gatherer"))
+        await asyncio.sleep(0.01)
+        tasks.append(start(stream(), name="next"))
+        print("ready", flush=True)
+        sys.stdin.read()
+    asyncio.run(main())
+"""
+
+
+def test_asyncio_tasks_and_what_each_awaits(python):
+    app = script(TASKS)
+    with started(python[0], app) as pid:
+        come_to_rest(pid)
+        tasks = {task["name"]: task for task in dump(pid)["tasks"]}
+        text = treadle("dump", "-p", pid).stdout
+
+    assert {name: (task["state"], task["awaits"]) for name, task in tasks.items()} == {
+        "Task-1": ("running", None),
+        **{f"Task-{number}": ("waiting", "get()") for number in range(2, 8)},
+        "stream": ("waiting", "sleep()"),
+        "follower": ("waiting", "stream"),
+        "gatherer": ("waiting", "gather()"),
+        "next": ("ready", None),
+    }
+    lines = [frame["line"] for frame in tasks["Task-2"]["stack"][1:]]
+    assert lines == [line_with(app, "queue"), line_with(app, "outer")]
+    assert tasks["stream"]["site"]["line"] == line_with(app, "generator")
+    assert "6 tasks: Task-2, Task-3" in text
+    assert "awaiting the task stream" in text
+
+
 def test_a_missing_process_is_an_error():
     with Job("true") as job:
         job.finish()

@@ -178,7 +178,7 @@ def test_a_gil_that_was_turned_on_before_the_attach(free, importer):
 
 
 WORLD = """
-    resource world world type=world
+    resource world world
     resource stopping barrier type=stop-the-world
     stack asks "app.py:12:tidy:{source}"
     stack work app.py:7:work
@@ -231,7 +231,7 @@ def test_brief_pauses_count_only_when_they_add_up():
 
 def test_a_collection_that_no_line_asked_for():
     found = finding(paused(pause(100, 1, 30), source="rows.append({})"), "world-stopped")
-    assert "set_threshold" in found["advice"]
+    assert "gc.disable()" in found["advice"]
 
 
 def test_the_line_to_change_is_the_one_that_was_slow_to_stop():

@@ -43,6 +43,7 @@ sources += files(
   'sharing/publisher.c',
   'sharing/subscription.c',
   'sighting.c',
+  'stacks/async_tasks.c',
   'stacks/owners.c',
   'stacks/python_process.c',
   'stacks/source_lines.c',

@@ -7,6 +7,7 @@
 #include "capture/kernel/running.h"
 #include "capture/native/runtimes.h"
 #include "capture/sighting.h"
+#include "capture/stacks/async_tasks.h"
 #include "capture/stacks/owners.h"
 #include "process/attach/refusal.h"
 #include "runtimes/cpython/layout.h"
@@ -332,7 +333,7 @@ static GArray *list_events(const struct picture *picture)
 	return events;
 }
 
-GArray *picture_take(struct catalog *catalog, int pid, GError **error)
+GArray *picture_take(struct catalog *catalog, int pid, GArray *tasks, GError **error)
 {
 	struct stacks *stacks = stacks_create(catalog);
 	struct picture picture = {
@@ -353,6 +354,8 @@ GArray *picture_take(struct catalog *catalog, int pid, GError **error)
 		find_owners(&picture);
 		sample_native_threads(&picture);
 		events = list_events(&picture);
+		for (guint i = 0; i < picture.pythons->len; i++)
+			async_tasks_find(&picture.context, picture.pythons->pdata[i], tasks);
 	}
 
 	g_array_unref(picture.owners);

@@ -8,8 +8,11 @@
 #include "trace/catalog.h"
 #include "trace/event.h"
 
-/* An array of struct event; NULL when the process may not be read. */
-GArray *picture_take(struct catalog *catalog, int pid, GError **error);
+/*
+ * An array of struct event; NULL when the process may not be read. asyncio's tasks go in `tasks`,
+ * from async_tasks_new().
+ */
+GArray *picture_take(struct catalog *catalog, int pid, GArray *tasks, GError **error);
 
 /* Of `resources` (uint32_t), keeps those of which no waiter runs in the next second. */
 void picture_keep_still(const struct catalog *catalog, const GArray *events, GArray *resources);

@@ -28,6 +28,7 @@ enum {
 struct observed_thread {
 	struct thread_now now;
 	uint8_t misses, listings;
+	uint64_t last_waited;
 	/* A wait from before the attach, whose end no hook will see. */
 	uint32_t old_wait;
 	bool old_is_pythons, has_run;
@@ -169,6 +170,7 @@ static void on_wait_end(void *context, struct resource_now *resource, struct thr
 	struct observed_thread *thread = (struct observed_thread *)now;
 
 	thread->misses = 0;
+	thread->last_waited = cause->time;
 	if (G_LIKELY(wait->resource != thread->old_wait))
 		return;
 	if (thread->old_is_pythons)
@@ -373,11 +375,20 @@ static bool may_be_running(struct python_observer *observer, const struct observ
 	       *state_of(observer, thread->now.id);
 }
 
-static void sample(struct python_observer *observer, struct observed_thread *thread, uint64_t now)
+/* One that was running at the step's end and had not waited for a step is not asked again. */
+static bool is_running(const struct python_observer *observer, const struct observed_thread *thread,
+                       uint64_t now)
 {
 	int tid = (int)catalog_thread(observer->shared->catalog, thread->now.id)->tid;
+	bool had_cpu = thread->now.cpu_state == EVENT_RUN || thread->now.cpu_state == EVENT_PREEMPT;
 	struct task_stat stat;
 
+	return (had_cpu && now - thread->last_waited > observer->period) ||
+	       (procfs_stat(tid, tid, &stat) && stat.state == 'R');
+}
+
+static void sample(struct python_observer *observer, struct observed_thread *thread, uint64_t now)
+{
 	errno = 0;
 	uint32_t stack = python_observer_stack(observer, thread->now.id);
 	if (!stack && (errno == EPERM || errno == ENOSYS))
@@ -385,7 +396,7 @@ static void sample(struct python_observer *observer, struct observed_thread *thr
 			observer->shared->catalog,
 			"The program's memory may not be read, so running time has no lines, locks "
 			"have no names, and a deadlock is not seen. Allow process_vm_readv.");
-	if (!stack || !procfs_stat(tid, tid, &stat) || stat.state != 'R') {
+	if (!stack || !is_running(observer, thread, now)) {
 		thread->misses++;
 		return;
 	}

@@ -2,6 +2,7 @@ sources += files(
   'diff/json.c',
   'diff/text.c',
   'dump/json.c',
+  'dump/tasks.c',
   'dump/text.c',
   'export/drawing.c',
   'export/gil_log.c',

@@ -8,6 +8,7 @@ sources += files(
   'cpython/names.c',
   'cpython/objects.c',
   'cpython/runtime.c',
+  'cpython/tasks.c',
   'cpython/variables.c',
   'cpython/walk.c',
 )

@@ -114,6 +114,30 @@ static void frames(const struct cpy_layout *layout)
 #endif
 }
 
+static void coroutines(const struct cpy_layout *layout)
+{
+#if MINOR <= 9
+	FIELD(frame_top, PyFrameObject, f_stacktop);
+#elif MINOR == 10
+	FIELD(frame_top, PyFrameObject, f_stackdepth);
+#elif MINOR <= 13
+	FIELD(frame_top, _PyInterpreterFrame, stacktop);
+#else
+	FIELD(frame_top, _PyInterpreterFrame, stackpointer);
+	FIELD(state_tasks, _PyThreadStateImpl, asyncio_tasks_head);
+#endif
+#if MINOR <= 10
+	FIELD(generator_frame, PyCoroObject, cr_frame);
+#else
+	FIELD(generator_frame, PyCoroObject, cr_iframe);
+	FIELD(generator_state, PyCoroObject, cr_frame_state);
+	VALUE(generator_executing, FRAME_EXECUTING);
+#endif
+	FIXED(WEAK_REFERENT, offsetof(PyWeakReference, wr_object) - sizeof(PyObject));
+	FIXED(SET_MASK, offsetof(PySetObject, mask) - sizeof(PyObject));
+	FIXED(SET_TABLE, offsetof(PySetObject, table) - sizeof(PyObject));
+}
+
 static void code(const struct cpy_layout *layout)
 {
 	FIELD(code_file, PyCodeObject, co_filename);
@@ -158,7 +182,6 @@ static void objects(const struct cpy_layout *layout)
 	FIXED(CELL_CONTENTS, offsetof(PyCellObject, ob_ref) - sizeof(PyObject));
 	FIXED(METHOD_SELF, offsetof(PyMethodObject, im_self) - sizeof(PyObject));
 	FIXED(METHOD_SELF, offsetof(PyCFunctionObject, m_self) - sizeof(PyObject));
-	FIXED(TYPE_READY, Py_TPFLAGS_READY);
 	FIXED(TYPE_IS_TUPLE, Py_TPFLAGS_TUPLE_SUBCLASS);
 	FIXED(TYPE_IS_TYPE, Py_TPFLAGS_TYPE_SUBCLASS);
 	FIELD(tuple_items, PyTupleObject, ob_item);
@@ -223,6 +246,7 @@ int main(void)
 	runtime(layout);
 	threads(layout);
 	frames(layout);
+	coroutines(layout);
 	code(layout);
 	objects(layout);
 	text(layout);

@@ -31,8 +31,8 @@ static const char *advise_pause(const struct analysis *analysis, const struct pa
 		return pause_was_called(analysis->catalog, &row->longest)
 		               ? "Call gc.collect() less often, or not while other threads work. "
 		                 "gc.freeze() after start-up makes each collection shorter."
-		               : "Collect less often, with gc.set_threshold(1_000_000) or "
-		                 "gc.disable(), and call gc.freeze() after start-up.";
+		               : "Turn the collector off with gc.disable() while this code runs, "
+		                 "and call gc.collect() when the other threads can spare the time.";
 	case PAUSE_FORK:
 		return "Start processes by spawn or forkserver, or with subprocess, which stop "
 		       "nobody; or fork before the threads start.";

@@ -302,7 +302,7 @@ static uint32_t world_entry(struct wait_objects *objects, const struct python_wa
 	bool stopped = wait->world == CPY_WORLD_STOPPED;
 	struct resource_entry entry = { .process = wait->process,
 		                        .kind = stopped ? RESOURCE_WORLD : RESOURCE_BARRIER,
-		                        .type = stopped ? "world" : RESOURCE_TYPE_STOPPING };
+		                        .type = stopped ? "" : RESOURCE_TYPE_STOPPING };
 	return catalog_intern(objects->catalog, TABLE_RESOURCE, &entry);
 }
 

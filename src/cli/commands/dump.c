@@ -2,6 +2,7 @@
 
 #include "analysis/analysis.h"
 #include "capture/picture.h"
+#include "capture/stacks/async_tasks.h"
 #include "cli/cli.h"
 #include "output/dump/dump.h"
 #include "output/report/json.h"
@@ -29,15 +30,16 @@ static const struct usage usage = {
 	.options = { options },
 };
 
-static void print_json(const struct analysis *analysis, json_t *notes)
+static void print_json(const struct analysis *analysis, const GArray *tasks, json_t *notes)
 {
 	g_autoptr(json_t) dump =
-		json_pack("{so so so}", "threads", dump_threads_json(analysis), "findings",
+		json_pack("{so so so so}", "threads", dump_threads_json(analysis), "tasks",
+	                  dump_tasks_json(analysis->catalog, tasks), "findings",
 	                  findings_json(analysis), "notes", json_incref(notes) ?: json_array());
 	cli_print_json(dump);
 }
 
-static void print_text(const struct analysis *analysis, const json_t *notes)
+static void print_text(const struct analysis *analysis, const GArray *tasks, const json_t *notes)
 {
 	struct terminal terminal = { stdout, cli_wants_colour(STDOUT_FILENO) };
 
@@ -46,6 +48,7 @@ static void print_text(const struct analysis *analysis, const json_t *notes)
 		report_findings(&terminal, analysis);
 	}
 	dump_threads_text(&terminal, analysis);
+	dump_tasks_text(&terminal, analysis->catalog, tasks);
 	for (size_t i = 0; i < json_array_size(notes); i++)
 		cli_say("%s", json_string_value(json_array_get(notes, i)));
 }
@@ -87,7 +90,8 @@ int command_dump(int argc, char **argv)
 
 	g_autoptr(GError) error = NULL;
 	struct catalog *catalog = catalog_create();
-	g_autoptr(GArray) events = picture_take(catalog, cli_pid(given.pid), &error);
+	g_autoptr(GArray) tasks = async_tasks_new();
+	g_autoptr(GArray) events = picture_take(catalog, cli_pid(given.pid), tasks, &error);
 	if (events) {
 		g_autoptr(analysis_t) analysis = analysis_create(
 			catalog, &(struct analysis_options){ .window = WINDOW_ALL });
@@ -97,9 +101,9 @@ int command_dump(int argc, char **argv)
 		analysis_finish(analysis, 1);
 		confirm_findings(analysis, events);
 		if (given.json)
-			print_json(analysis, notes);
+			print_json(analysis, tasks, notes);
 		else
-			print_text(analysis, notes);
+			print_text(analysis, tasks, notes);
 	}
 	catalog_destroy(catalog);
 	return events ? 0 : cli_fail(error);

@@ -147,8 +147,7 @@ static void print_frame(const struct terminal *terminal, const struct frame_entr
 		fprintf(terminal->out, "        %s\n", source);
 }
 
-static void print_stack(const struct terminal *terminal, const struct catalog *catalog,
-                        uint32_t stack)
+void dump_stack_text(const struct terminal *terminal, const struct catalog *catalog, uint32_t stack)
 {
 	while (stack) {
 		uint32_t frame = catalog_stack(catalog, stack)->frame;
@@ -177,7 +176,7 @@ static void print_group(const struct terminal *terminal, const struct catalog *c
 	fputc('\n', terminal->out);
 	terminal_wrap(terminal, NULL, "  ", 2, "%s", names->str);
 	terminal_wrap(terminal, STYLE_BOLD, count > 1 ? "  are " : "  is ", 2, "%s", group->doing);
-	print_stack(terminal, catalog, group->first.stack);
+	dump_stack_text(terminal, catalog, group->first.stack);
 }
 
 void dump_threads_text(const struct terminal *terminal, const struct analysis *analysis)

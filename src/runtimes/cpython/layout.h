@@ -15,6 +15,7 @@ struct cpy_layout {
 
 	int16_t state_interp, state_thread_id;
 	int16_t state_status; /* in a free-threaded build */
+	int16_t state_tasks;  /* asyncio's list, from 3.14 */
 	int16_t state_frame;  /* on 3.11 and 3.12, the _PyCFrame */
 	int16_t cframe_frame; /* within that */
 
@@ -30,6 +31,11 @@ struct cpy_layout {
 	int16_t frame_position; /* f_lasti, or from 3.11 a pointer into the bytecode */
 	int16_t frame_owner, frame_tlbc_index;
 	int16_t frame_values, frame_block_count, frame_blocks; /* up to 3.10 */
+	int16_t frame_top; /* of its values, once suspended: a pointer, or on 3.10 to 3.13 a count
+	                    */
+
+	int16_t generator_frame;                      /* up to 3.10, a pointer */
+	int16_t generator_state, generator_executing; /* the second is a value of the first */
 
 	int16_t code_file, code_name, code_first_line, code_lines, code_argument_count;
 	int16_t code_bytecode; /* up to 3.10, a pointer to a bytes */
@@ -55,6 +61,9 @@ enum {
 	TYPE_NAME = 8,
 	RLOCK_OWNER = 8,
 	CELL_CONTENTS = 0,
+	WEAK_REFERENT = 0,
+	SET_MASK = 16,
+	SET_TABLE = 24,
 	METHOD_SELF = 8, /* of a bound method, in C or in Python */
 
 	OBJECT_MUTEX = 10, /* from the start of an object, in a free-threaded build */
@@ -74,7 +83,6 @@ enum {
 
 	TYPE_INLINE_VALUES = 1 << 2,
 	TYPE_MANAGED_DICT = 1 << 4,
-	TYPE_READY = 1 << 12,
 	TYPE_IS_TUPLE = 1 << 26,
 	TYPE_IS_BYTES = 1 << 27,
 	TYPE_IS_TEXT = 1 << 28,

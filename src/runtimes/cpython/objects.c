@@ -151,11 +151,9 @@ uint64_t cpy_first_argument(struct memory *memory, uint64_t frame)
 
 bool cpy_type_name(struct memory *memory, uint64_t type, char name[CPY_TYPE_MAX])
 {
-	const struct cpy_layout *layout = memory->python.layout;
 	uint64_t text = peek_body(memory, type, TYPE_NAME);
 	size_t used = 0;
-	bool is_type = !(type & 7) && type_flags(memory, type) & TYPE_IS_TYPE &&
-	               peek_word(memory, type + layout->type_flags) & TYPE_READY;
+	bool is_type = !(type & 7) && type_flags(memory, type) & TYPE_IS_TYPE;
 	for (unsigned i = 0; is_type && i < 4 * CPY_TYPE_MAX; i++) {
 		char character = (char)peek_byte(memory, text + i);
 		if (!character)
