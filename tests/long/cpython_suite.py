@@ -18,7 +18,7 @@ from support import PYTHON, TREADLE, report  # noqa: E402
 SUITES = """test_thread test_threading test_threading_local test_threadsignals test_queue
     test_fork1 test_wait3 test_wait4 test_concurrent_futures test_asyncio test_subprocess
     test_multiprocessing_fork test_signal test_gc test_embed test__xxsubinterpreters
-    test__interpreters test_interpreters""".split()
+    test__interpreters test_interpreters test_free_threading""".split()
 WRAPPERS = {
     "bare": ["env", "LD_PRELOAD="],  # a test that uses strace skips itself when this is set
     "record": [TREADLE, "record", "-o", "suite.treadle", "--"],
