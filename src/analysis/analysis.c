@@ -240,21 +240,6 @@ void analysis_destroy(struct analysis *analysis)
 	g_free(analysis);
 }
 
-static void count_take(struct analysis *analysis, const struct event *event)
-{
-	struct gil_figures *gil = GIL_FIGURES(event->resource);
-	struct gil_notes *notes = GIL_NOTES(event->resource);
-	int cpu = take_cpu(event->value);
-
-	gil->switches += take_switched(event->value);
-	gil->interpreter_switches += take_counted(event->value);
-	if (cpu < 0)
-		return;
-	gil->moved_takes += notes->cpu && notes->cpu != cpu + 1;
-	notes->cpu = cpu + 1;
-	cpu_seen_on(analysis, event->thread, cpu);
-}
-
 static void count_interval(struct gil_figures *gil, uint32_t us, bool inside)
 {
 	bool first = !gil->interval_us || !inside;
@@ -389,35 +374,73 @@ static void note_seen(struct analysis *analysis, const struct event *event, uint
 	}
 }
 
-/* Counts the run of events that one thread has with one resource, and returns its end. */
-static const struct event *count_run(struct analysis *analysis, const struct event *first,
-                                     const struct event *end, bool inside)
-{
-	const struct event *event = first;
-	uint32_t thread = first->thread, resource = first->resource;
-	/* Entry 0 of the GILs, which is never shown, takes what concerns other resources. */
-	uint32_t gil = is_gil(analysis, resource) ? resource : 0;
-	uint64_t takes = 0;
+#define GIL_TRAFFIC                                                                                \
+	(KIND_BIT(EVENT_TAKE) | KIND_BIT(EVENT_DROP) | KIND_BIT(EVENT_WAIT) |                      \
+	 KIND_BIT(EVENT_HOLD_STACK) | KIND_BIT(EVENT_WAIT_STACK))
 
-	note_seen(analysis, first, gil);
-	for (; event < end && event->thread == thread && event->resource == resource; event++) {
-		if (gil && (event->kind == EVENT_TAKE || event->kind == EVENT_DROP)) {
-			takes += event->kind == EVENT_TAKE;
-			if (event->value && event->kind == EVENT_TAKE && inside)
-				count_take(analysis, event);
-			continue;
-		}
-		count_other(analysis, event, gil, inside);
-		if (G_UNLIKELY(rules_want_event(&analysis->state->rules, event))) {
-			track_until(analysis, event);
-			rules_event(&analysis->state->rules, analysis, event, inside);
-		}
+/*
+ * Counts the takes among one GIL's events, and returns the first event that needs more than that.
+ * Which kind comes next cannot be predicted, so the loop does not branch on it.
+ */
+static const struct event *count_takes(struct analysis *analysis, const struct event *event,
+                                       const struct event *end, uint64_t kinds)
+{
+	uint32_t id = event->resource, thread_count = analysis->threads->len;
+	struct thread_figures *threads = THREAD_FIGURES(0);
+	struct gil_notes notes = *GIL_NOTES(id);
+	uint64_t takes = 0, switches = 0, counted = 0, moved = 0;
+
+	for (; event < end && event->resource == id && kinds >> event->kind & 1 &&
+	       event->thread < thread_count && threads[event->thread].seen;
+	     event++) {
+		struct thread_figures *thread = &threads[event->thread];
+		uint64_t is_take = event->kind == EVENT_TAKE, value = event->value & -is_take;
+		int cpu = take_cpu(value) + 1;
+
+		thread->takes += is_take;
+		takes += is_take;
+		switches += take_switched(value);
+		counted += take_counted(value);
+		moved += (cpu != 0) & (notes.cpu != 0) & (cpu != notes.cpu);
+		notes.cpu = cpu ?: notes.cpu;
+		notes.holder = is_take ? event->thread : notes.holder;
+		if (G_UNLIKELY(cpu > 63 || UINT64_C(1) << cpu >> 1 & ~thread->low_cpus))
+			cpu_seen_on(analysis, event->thread, cpu - 1);
 	}
-	if (takes)
-		GIL_NOTES(gil)->holder = thread;
-	GIL_FIGURES(gil)->takes += inside ? takes : 0;
-	THREAD_FIGURES(thread)->takes += inside ? takes : 0;
+
+	struct gil_figures *gil = GIL_FIGURES(id);
+	gil->takes += takes;
+	gil->switches += switches;
+	gil->interpreter_switches += counted;
+	gil->moved_takes += moved;
+	*GIL_NOTES(id) = notes;
 	return event;
+}
+
+/* Counts one event or more, and returns the next. */
+static const struct event *count_events(struct analysis *analysis, const struct event *event,
+                                        const struct event *end, bool inside)
+{
+	struct rules *rules = &analysis->state->rules;
+	/* Entry 0 of the GILs, which is never shown, takes what concerns other resources. */
+	uint32_t gil = is_gil(analysis, event->resource) ? event->resource : 0;
+	uint64_t plain =
+		(GIL_TRAFFIC & ~rules->event_kinds) | KIND_BIT(EVENT_TAKE) | KIND_BIT(EVENT_DROP);
+
+	note_seen(analysis, event, gil);
+	if (gil && plain >> event->kind & 1) {
+		if (inside)
+			return count_takes(analysis, event, end, plain);
+		if (event->kind == EVENT_TAKE)
+			GIL_NOTES(gil)->holder = event->thread;
+		return event + 1;
+	}
+	count_other(analysis, event, gil, inside);
+	if (G_UNLIKELY(rules_want_event(rules, event))) {
+		track_until(analysis, event);
+		rules_event(rules, analysis, event, inside);
+	}
+	return event + 1;
 }
 
 void analysis_feed(void *context, const struct event *events, size_t count)
@@ -435,9 +458,9 @@ void analysis_feed(void *context, const struct event *events, size_t count)
 	state->tracked = events;
 	state->known_gil = 0;
 	while (event < first)
-		event = count_run(analysis, event, first, false);
+		event = count_events(analysis, event, first, false);
 	while (event < first + inside)
-		event = count_run(analysis, event, first + inside, true);
+		event = count_events(analysis, event, first + inside, true);
 	track_until(analysis, events + count);
 	if (state->options.events)
 		state->options.events(state->options.context, first, inside);

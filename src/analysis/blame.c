@@ -8,7 +8,6 @@ enum {
 	/* Of history a GIL, after merging. A wait that outlasts it is blamed on its later part. */
 	PIECES_MAX = 1 << 15,
 	SAMPLES_MAX = 1 << 16,
-	RECENT_SHARES = 2048,
 };
 
 /* One thread holding the GIL in one stack while somebody waited, for `held` of its length. */
@@ -38,7 +37,6 @@ struct candidate {
 
 struct blame_state {
 	struct sums *shares;
-	struct share *recent[RECENT_SHARES];
 	GPtrArray *histories; /* arrays of piece, by GIL */
 	GArray *samples;      /* of EVENT_NATIVE */
 	struct candidate stalls[STALLS_KEPT];
@@ -206,13 +204,10 @@ void blame_wait(struct analysis *analysis, const struct span *wait)
 
 static struct share *share_of(struct blame_state *state, const struct span *span)
 {
-	struct share **recent = &state->recent[(span->stack + span->thread * 251) % RECENT_SHARES];
+	struct share *share = sums_at(state->shares, SUM_KEY(span->thread, span->stack));
 
-	if (!*recent || (*recent)->sum.key.ids[0] != span->thread ||
-	    (*recent)->sum.key.ids[1] != span->stack)
-		*recent = sums_at(state->shares, SUM_KEY(span->thread, span->stack));
-	(*recent)->gil = span->resource;
-	return *recent;
+	share->gil = span->resource;
+	return share;
 }
 
 void blame_piece(struct analysis *analysis, const struct span *span)

@@ -30,21 +30,22 @@ struct gil_figures {
 };
 
 struct thread_figures {
-	bool seen;
-	bool ended;
+	/* What every hold and wait changes comes first, in as few cache lines as it can. */
+	bool seen, ended;
 	bool has_cpu_time, has_runqueue, has_switches;
 	uint32_t gil; /* the first that it used; 0 for a thread that runs no Python */
-	uint64_t start, end;
-	/* Of an id that brief threads share (trace/folding.h): how many more had it, and the gaps.
-	 */
-	uint32_t successors;
-	uint64_t absent_ns;
-	uint64_t takes, requested_drops, ticks;
-	uint64_t last_drop;
+	uint64_t takes;
 	uint64_t low_cpus; /* the first 64 of `cpus` as bits, which saves a search at each take */
+	uint64_t last_drop;
 	uint64_t contended_ns;         /* held while somebody waited */
-	uint64_t lost_ns;              /* of its life, inside a gap in its GIL's events */
 	struct histogram holds, waits; /* their sums are the time held and waiting */
+
+	uint64_t start, end;
+	/* Of an id that brief threads share (trace/folding.h): how many more had it. */
+	uint32_t successors;
+	uint64_t absent_ns; /* between them */
+	uint64_t requested_drops, ticks;
+	uint64_t lost_ns; /* of its life, inside a gap in its GIL's events */
 	uint64_t cpu_ns, runqueue_ns, migrations;
 	/* Exact with switch records. Without them, the least that the counters prove. */
 	uint64_t held_off_cpu_ns;

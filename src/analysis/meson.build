@@ -14,7 +14,6 @@ sources += files(
   'live/metrics.c',
   'live/top_model.c',
   'live/trigger.c',
-  'offload.c',
   'pauses.c',
   'replay.c',
   'rules/busy_wait.c',

@@ -12,16 +12,10 @@ bool thread_is_helper(const struct analysis *analysis, uint32_t id)
 	       thread_life(thread) < (analysis->end - analysis->start) / 10;
 }
 
-static uint64_t occupied_ns(const struct thread_pool *pool)
-{
-	return pool->life_ns -
-	       MIN(pool->life_ns, pool->time.idle_ns + pool->time.ns[STATE_UNKNOWN]);
-}
-
 static int by_occupation(gconstpointer left, gconstpointer right)
 {
-	uint64_t a = occupied_ns(*(struct thread_pool *const *)left);
-	uint64_t b = occupied_ns(*(struct thread_pool *const *)right);
+	uint64_t a = thread_time_occupied(&(*(struct thread_pool *const *)left)->time);
+	uint64_t b = thread_time_occupied(&(*(struct thread_pool *const *)right)->time);
 
 	return (a < b) - (a > b);
 }

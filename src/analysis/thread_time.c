@@ -82,3 +82,8 @@ void thread_time_settle(struct thread_time *time, uint64_t life)
 	ns[STATE_RUNNABLE] += queued;
 	ns[STATE_UNKNOWN] -= queued;
 }
+
+uint64_t thread_time_occupied(const struct thread_time *time)
+{
+	return less(sum_of(time, STATE_RUNNING, STATE_SLEEP), time->idle_ns);
+}

@@ -23,3 +23,5 @@ struct thread_time thread_time_since(const struct thread_time *later,
 
 /* Divides the rest of `life` by the kernel's counters, so that the states add up to it. */
 void thread_time_settle(struct thread_time *time, uint64_t life);
+/* Of a settled time: what is known not to be idle. */
+uint64_t thread_time_occupied(const struct thread_time *time);

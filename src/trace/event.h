@@ -83,7 +83,7 @@ enum event_kind {
 };
 
 enum event_value {
-	VALUE_NUMBER,
+	VALUE_NUMBER, /* the default */
 	VALUE_CPU,
 	/* Ids in the catalog. */
 	VALUE_THREAD,
@@ -93,11 +93,11 @@ enum event_value {
 };
 
 struct event_traits {
-	const char *name; /* in exports; NULL for a kind that this release does not know */
-	enum event_value value;
+	const char *name;       /* in exports; NULL for a kind that this release does not know */
 	const char *value_name; /* NULL when exports leave it out, or spell it out themselves */
-	bool is_switch;         /* from the kernel's switch records */
-	bool is_reading;        /* from a reading of /proc or the cgroup */
+	enum event_value value;
+	bool is_switch;  /* from the kernel's switch records */
+	bool is_reading; /* from a reading of /proc or the cgroup */
 };
 
 /* By kind. Every kind needs its row, or a reader skips it. */
@@ -141,7 +141,7 @@ static inline uint32_t take_counted(uint64_t value)
 /* `busy`: the share of the time since its last such event in which the CPU ran any program. */
 static inline uint64_t load_value(unsigned cpu, double busy)
 {
-	return cpu * UINT64_C(10000) + (unsigned)(busy * 1000 + 0.5);
+	return cpu * UINT64_C(10000) + (unsigned)(busy * 2000 + 1) / 2;
 }
 
 static inline uint16_t load_cpu(uint64_t value)

@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include "analysis/offload.h"
 #include "cli/cli.h"
 #include "cli/traces.h"
 #include "output/report/json.h"
@@ -28,15 +27,6 @@ static const struct usage usage = {
 	.options = { options, span_options, window_options },
 };
 
-static bool has_gil_in_use(const struct catalog *catalog)
-{
-	for (uint32_t id = 1; id < catalog_size(catalog, TABLE_RESOURCE); id++)
-		if (catalog_is_gil(catalog, id) &&
-		    !(catalog_resource(catalog, id)->flags & GIL_OFF))
-			return true;
-	return false;
-}
-
 int command_report(int argc, char **argv)
 {
 	g_auto(GStrv) operands = cli_parse(&usage, argc, argv);
@@ -52,32 +42,22 @@ int command_report(int argc, char **argv)
 	g_autoptr(GHashTable) spans = NULL;
 	if (!cli_choose_spans(trace, path, &window, &spans, &error))
 		return cli_fail(error);
-	g_autoptr(zoom_t) zoom = report_zoom_create(
-		trace_catalog(trace),
+	g_autoptr(strips_t) strips = strips_create(
 		(struct window){ MAX(window.from, info->start), MIN(window.to, info->end) });
-	struct offload *drawing = offload_create(zoom_add_spans, zoom);
-	struct analysis_options choice = { .window = window,
-		                           .threads = pattern,
-		                           .chosen_marks = spans,
-		                           .progress = cli_progress };
-
-	/* A timeline of CPUs needs the counters too, where switch records paused. */
-	if (!json && !has_gil_in_use(trace_catalog(trace))) {
-		choice.spans = zoom_add_spans;
-		choice.events = zoom_add_events;
-		choice.context = zoom;
-	} else if (!json) {
-		choice.spans = offload_add;
-		choice.context = drawing;
-	}
-	g_autoptr(analysis_t) analysis = analyse_trace(trace, &choice);
-	offload_finish(drawing);
+	g_autoptr(analysis_t) analysis = analyse_trace(
+		trace, &(struct analysis_options){ .window = window,
+	                                           .threads = pattern,
+	                                           .chosen_marks = spans,
+	                                           .spans = json ? NULL : strips_add,
+	                                           .events = json ? NULL : strips_add_counters,
+	                                           .context = strips,
+	                                           .progress = cli_progress });
 	if (json) {
 		g_autoptr(json_t) report = report_json(analysis, info);
 		cli_print_json(report);
 	} else {
 		report_text(&(struct terminal){ stdout, cli_wants_colour(STDOUT_FILENO) }, analysis,
-		            info, zoom, &(struct report_options){ all, stacks });
+		            info, strips, &(struct report_options){ all, stacks });
 	}
 	return 0;
 }

@@ -202,7 +202,7 @@ static bool gil_matters(const struct report *report)
 	                           : 0;
 
 	return (report->info->ticks_only && longest) || longest >= 10 * NS_PER_MS ||
-	       analysis->wait_ns >= MAX(NS_PER_MS, report->occupied_ns / 50);
+	       analysis->wait_ns >= MAX(NS_PER_MS, thread_time_occupied(&report->time) / 50);
 }
 
 const struct stall *report_longest_stall(const struct report *report)

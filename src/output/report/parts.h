@@ -18,7 +18,6 @@ struct report {
 	bool many_processes;
 	/* Of all the threads that count, brief helpers too. */
 	uint32_t thread_count;
-	uint64_t occupied_ns; /* their lives less their idle time */
 	struct thread_time time;
 };
 
@@ -75,4 +74,3 @@ void report_gil_waits(const struct report *report);
 void report_running(const struct report *report);
 void report_gil_figures(const struct report *report);
 void report_cpus(const struct report *report);
-void report_timeline(const struct report *report, const struct zoom *zoom);

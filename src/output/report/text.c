@@ -11,12 +11,8 @@ static int by_activity(gconstpointer left, gconstpointer right, gpointer context
 	const struct report *report = context;
 	const struct thread_figures *a = THREAD(*(const uint32_t *)left),
 				    *b = THREAD(*(const uint32_t *)right);
-	uint64_t first = a->holds.sum + a->waits.sum, second = b->holds.sum + b->waits.sum;
+	uint64_t first = thread_time_occupied(&a->time), second = thread_time_occupied(&b->time);
 
-	if (first == second) {
-		first = a->cpu_ns + a->runqueue_ns;
-		second = b->cpu_ns + b->runqueue_ns;
-	}
 	return (first < second) - (first > second);
 }
 
@@ -27,9 +23,7 @@ static void list_threads(struct report *report)
 	for (uint32_t id = 1; id < report->analysis->threads->len; id++) {
 		if (!THREAD(id)->seen || !analysis_counts_thread(report->analysis, id))
 			continue;
-		uint64_t life = thread_life(THREAD(id));
 		report->thread_count += 1 + THREAD(id)->successors;
-		report->occupied_ns += life - MIN(life, THREAD(id)->time.idle_ns);
 		thread_time_add(&report->time, &THREAD(id)->time);
 		if (thread_is_helper(report->analysis, id) &&
 		    !(report->options && report->options->all))
@@ -103,7 +97,7 @@ static void print_last_states(const struct report *report)
 }
 
 void report_text(const struct terminal *terminal, const struct analysis *analysis,
-                 const struct trace_info *info, const struct zoom *zoom,
+                 const struct trace_info *info, const struct strips *strips,
                  const struct report_options *options)
 {
 	g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -125,7 +119,7 @@ void report_text(const struct terminal *terminal, const struct analysis *analysi
 	if (analysis_has_gil(analysis))
 		report_gil_waits(&report);
 	report_running(&report);
-	report_timeline(&report, zoom);
+	report_timeline(&report, strips);
 	if (analysis_has_gil(analysis))
 		report_gil_figures(&report);
 	report_cpus(&report);

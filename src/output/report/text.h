@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "analysis/summary/zoom.h"
+#include "output/report/timeline.h"
 #include "output/text/terminal.h"
 
 struct report_options {
@@ -10,11 +10,8 @@ struct report_options {
 	bool stacks; /* under each stall and site */
 };
 
-/* What the timeline needs: feed it the analysis's spans. */
-struct zoom *report_zoom_create(const struct catalog *catalog, struct window window);
-
 void report_text(const struct terminal *terminal, const struct analysis *analysis,
-                 const struct trace_info *info, const struct zoom *zoom,
+                 const struct trace_info *info, const struct strips *strips,
                  const struct report_options *options);
 
 /* A few lines, for the end of a recording. */

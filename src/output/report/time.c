@@ -85,7 +85,8 @@ void report_time(const struct report *report)
 
 static bool is_worth_a_line(const struct report *report, uint64_t ns)
 {
-	return report->options->all || ns >= MAX(WORTH_A_LINE, report->occupied_ns / 100);
+	return report->options->all ||
+	       ns >= MAX(WORTH_A_LINE, thread_time_occupied(&report->time) / 100);
 }
 
 static void print_wait(const struct report *report, const struct wait_row *row)
