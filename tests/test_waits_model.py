@@ -250,3 +250,16 @@ def test_running_time_is_divided_among_its_lines():
     result = scripted_report("0.001 a thread_start\n0.001 a run - 0", samples)
     lines = {row["line"]: round(row["running_ns"] / MS) for row in result["running"]}
     assert lines == {1: 75, 2: 25}
+
+
+def test_an_owner_that_sleeps_while_others_wait_is_not_idle():
+    result = scripted_report("""
+        resource lock lock
+        resource timer sleep
+        0..90    owner waits timer app.py:5
+        90       owner wake lock app.py:4
+        0..91    waiter waits lock app.py:9 owner
+        100..130 owner waits timer app.py:7
+    """)
+    assert not wait_at(result, 5)["idle"] and wait_at(result, 7)["idle"]
+    assert thread_named(result, "owner")["idle_ns"] == 30 * MS

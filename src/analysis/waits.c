@@ -119,9 +119,36 @@ static void add_running_lines(struct analysis *analysis)
 	}
 }
 
+/* A thread is not idle while others wait for what it holds, which shows only once it lets go. */
+static void wake_idle_owners(struct analysis *analysis)
+{
+	g_autoptr(sums_t) blamed = sums_create(sizeof(struct sum));
+	GPtrArray *rows = analysis->waits;
+
+	for (guint i = 0; i < rows->len; i++) {
+		const struct wait_row *row = rows->pdata[i];
+		const struct span *wait = &row->longest;
+		if (wait->state == STATE_LOCK && !(wait->flags & SPAN_IDLE) &&
+		    wait->responsible_stack)
+			sum_add(sums_at(blamed, SUM_KEY(catalog_site(analysis->catalog,
+			                                             wait->responsible_stack),
+			                                wait->responsible_state)),
+			        row->sum.total);
+	}
+	for (guint i = 0; i < rows->len; i++) {
+		struct wait_row *row = rows->pdata[i];
+		const struct sum *caused = sums_find(
+			blamed, SUM_KEY(catalog_site(analysis->catalog, row->longest.stack),
+		                        row->longest.state));
+		if (caused && caused->total >= row->sum.total / 2)
+			row->longest.flags &= ~SPAN_IDLE;
+	}
+}
+
 void waits_finish(struct analysis *analysis)
 {
 	add_running_lines(analysis);
 	analysis->waits = sums_ranked(analysis->waits_state->rows);
+	wake_idle_owners(analysis);
 	analysis->running = sums_ranked(analysis->waits_state->lines);
 }

@@ -95,6 +95,11 @@ static void end_ownership(struct tracker *tracker, struct resource_track *resour
 	span.flags = queues_to_wait_for_work(tracker, &span, &cause) ? SPAN_IDLE : 0;
 	if (resource->now.waiters)
 		emit_span(tracker, span);
+	/* What it waited for meanwhile looked idle, since nobody knew that it was the owner. */
+	struct thread_track *thread = thread_track_find(tracker, owner);
+	if (thread && cause.resource && catalog_traits(tracker->catalog, cause.resource)->idle &&
+	    !resource->idle && !span.flags)
+		thread->time.idle_ns -= MIN(cause.ns, thread->time.idle_ns - thread->given.idle_ns);
 }
 
 void blocked_wake(struct tracker *tracker, struct resource_track *resource,

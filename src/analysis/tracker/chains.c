@@ -40,7 +40,8 @@ static struct cause cause_of_run(struct tracker *tracker, struct thread_track *t
                                  uint32_t at_end)
 {
 	uint64_t ns = end - MIN(end, thread->remembered_until);
-	bool queued = thread->time.ns[STATE_RUNNABLE] - thread->runnable_before > ns / 2;
+	/* On a crowded machine, long work is mostly spent queueing, and is still the cause. */
+	bool queued = thread->time.ns[STATE_RUNNABLE] - thread->runnable_before > ns - ns / 8;
 
 	return own_cause(tracker, thread->now.id, stack_of_run(tracker, thread, at_end),
 	                 queued ? STATE_RUNNABLE : STATE_RUNNING, ns);
