@@ -35,6 +35,7 @@ sources += files(
   'rules/table.c',
   'rules/throttled.c',
   'rules/wording.c',
+  'rules/workers.c',
   'thread_pools.c',
   'thread_time.c',
   'tracker/blocked.c',

@@ -44,6 +44,7 @@ sources += files(
   'sharing/subscription.c',
   'sighting.c',
   'stacks/async_tasks.c',
+  'stacks/backlogs.c',
   'stacks/owners.c',
   'stacks/python_process.c',
   'stacks/source_lines.c',

@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "capture/sighting.h"
+#include "capture/stacks/backlogs.h"
 #include "capture/stacks/owners.h"
 #include "runtimes/cpython/layout.h"
 #include "runtimes/cpython/runtime.h"
@@ -27,6 +28,7 @@ enum {
 
 struct observed_thread {
 	struct thread_now now;
+	struct worker worker;
 	uint8_t misses, listings;
 	uint64_t last_waited;
 	/* A wait from before the attach, whose end no hook will see. */
@@ -59,6 +61,8 @@ struct python_observer {
 	GHashTable *processes; /* by pid */
 	unsigned old_waits, next_sampled;
 	uint64_t period, stepped_at, owners_sought_at;
+	uint64_t backlogs_counted_at;
+	unsigned backlog_rounds;
 	struct allowance sampling, owners;
 	GArray *owners_found; /* events, for the next step */
 };
@@ -464,6 +468,28 @@ static void give_owners(struct python_observer *observer, uint64_t now)
 	g_array_set_size(observer->owners_found, 0);
 }
 
+static void count_backlogs(struct python_observer *observer, uint64_t now)
+{
+	const GPtrArray *threads = observer->state.threads.live;
+	g_autoptr(GArray) sightings = g_array_new(false, false, sizeof(struct worker_sighting));
+
+	for (guint i = 0; i < threads->len; i++) {
+		struct observed_thread *thread = threads->pdata[i];
+		uint32_t id = thread->now.id;
+		const struct observed_process *process =
+			*state_of(observer, id) ? process_with(observer, id) : NULL;
+		if (process && process->layout)
+			g_array_append_vals(sightings,
+			                    &(struct worker_sighting){
+						    &thread->worker, id, process->pid,
+						    process->layout, *state_of(observer, id) },
+			                    1);
+	}
+	observer->backlogs_counted_at = now;
+	backlogs_count(observer->shared->stacks, sightings, observer->backlog_rounds++, now,
+	               observer->sink, observer->sink_context);
+}
+
 void python_observer_step(struct python_observer *observer, uint64_t now)
 {
 	earn(observer, &observer->sampling, now);
@@ -474,6 +500,8 @@ void python_observer_step(struct python_observer *observer, uint64_t now)
 	check_old_waits(observer, now);
 	meet_new_processes(observer, now);
 	sample_threads(observer, now);
+	if (now - observer->backlogs_counted_at >= BACKLOG_PERIOD_MS * NS_PER_MS)
+		count_backlogs(observer, now);
 	if (observer->owners.left > 0 && now - observer->owners_sought_at >= PATIENCE / 2) {
 		int64_t until = (int64_t)thread_cpu_ns() + observer->owners.left;
 		find_owners(observer, PATIENCE, now);

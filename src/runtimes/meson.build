@@ -2,6 +2,7 @@ sources += files(
   'cpython/awaited.c',
   'cpython/backlog.c',
   'cpython/describe.c',
+  'cpython/pool_jobs.c',
   'cpython/holds.c',
   'cpython/layouts.c',
   'cpython/locks.c',

@@ -27,6 +27,7 @@ const struct event_traits event_traits[EVENT_KINDS] = {
 	[EVENT_MARK_OPEN] = { .name = "mark-open", .value_name = "span" },
 	[EVENT_TASK] = { .name = "task", .value_name = "task" },
 	[EVENT_LATE] = { .name = "late", .value_name = "since_ns" },
+	[EVENT_BACKLOG] = { .name = "backlog", .value_name = "backlog" },
 	[EVENT_RUN] = { .name = "run", .value = VALUE_CPU, .value_name = "cpu", .is_switch = true },
 	[EVENT_PREEMPT] = { .name = "preempt", .is_switch = true },
 	[EVENT_SLEEP] = { .name = "sleep", .is_switch = true },

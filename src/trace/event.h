@@ -51,6 +51,9 @@ enum event_kind {
 	EVENT_TASK = 26, /* value: the task that a sample found it in; see task_number() */
 	EVENT_LATE = 27, /* value: since when something has waited for its long turn */
 
+	/* Jobs queue for a pool of threads, of which this is one. value: see backlog_value() */
+	EVENT_BACKLOG = 31,
+
 	/* A thread alone, from the kernel's switch records. */
 	EVENT_RUN = 32,     /* value: the CPU */
 	EVENT_PREEMPT = 33, /* leaves the CPU but could still run */
@@ -192,4 +195,23 @@ static inline uint64_t mark_task(uint64_t value)
 static inline bool mark_is_in_task(uint64_t value)
 {
 	return value & 1;
+}
+
+enum {
+	BACKLOG_PERIOD_MS = 80 /* between the counts of one pool */
+};
+
+static inline uint64_t backlog_value(uint64_t jobs, unsigned workers)
+{
+	return jobs * 100000 + workers % 100000;
+}
+
+static inline uint64_t backlog_jobs(uint64_t value)
+{
+	return value / 100000;
+}
+
+static inline uint64_t backlog_workers(uint64_t value)
+{
+	return value % 100000;
 }

@@ -1,7 +1,6 @@
 /* lock-contention and pool-exhausted: threads queue for something that has an owner. */
-#include <string.h>
-
 #include "analysis/rules/family.h"
+#include "analysis/rules/libraries.h"
 #include "analysis/rules/wording.h"
 #include "analysis/waits.h"
 
@@ -38,22 +37,9 @@ struct signs {
 	struct site_memo sites;
 };
 
-static bool stack_has_file(const struct catalog *catalog, uint32_t stack, const char *part)
-{
-	for (; stack; stack = catalog_stack(catalog, stack)->caller) {
-		const struct frame_entry *frame =
-			catalog_frame(catalog, catalog_stack(catalog, stack)->frame);
-		if (frame->flags & FRAME_USER)
-			return false;
-		if (strstr(frame->file, part))
-			return true;
-	}
-	return false;
-}
-
 static bool is_import(const struct analysis *analysis, const struct span *wait)
 {
-	return stack_has_file(analysis->catalog, wait->stack, "importlib");
+	return waits_in_file(analysis->catalog, wait->stack, "importlib");
 }
 
 static bool is_pool(const struct analysis *analysis, const struct span *wait)
@@ -65,10 +51,10 @@ static bool is_pool(const struct analysis *analysis, const struct span *wait)
 
 static const char *advise_pool(const struct analysis *analysis, const struct span *wait)
 {
-	if (stack_has_file(analysis->catalog, wait->stack, "/sqlalchemy/"))
+	if (waits_in_file(analysis->catalog, wait->stack, "/sqlalchemy/"))
 		return "Raise pool_size or max_overflow in create_engine() to the number of "
 		       "threads, or close the connection or session before slow work.";
-	if (stack_has_file(analysis->catalog, wait->stack, "/urllib3/"))
+	if (waits_in_file(analysis->catalog, wait->stack, "/urllib3/"))
 		return "Raise the pool's maxsize (pool_maxsize in requests) to the number of "
 		       "threads.";
 	return "Make it as large as the number of threads that use it at once, or give it back "
@@ -80,7 +66,7 @@ static const char *advise_lock(const struct analysis *analysis, const struct spa
 	if (wait->responsible_state == STATE_GIL)
 		return "Its owner loses the GIL while it holds the lock. Start the program with "
 		       "'treadle run --gil fair', or move the busy work to another process.";
-	if (stack_has_file(analysis->catalog, wait->stack, "/logging/"))
+	if (waits_in_file(analysis->catalog, wait->stack, "/logging/"))
 		return "Log through logging.handlers.QueueHandler, so that a QueueListener's own "
 		       "thread runs the slow handler.";
 	if (is_import(analysis, wait))

@@ -57,8 +57,7 @@ const char *describe_state(enum thread_state state)
 	return verbs[state];
 }
 
-static char *describe_activity(const struct analysis *analysis, enum thread_state state,
-                               uint32_t stack)
+char *describe_activity(const struct analysis *analysis, enum thread_state state, uint32_t stack)
 {
 	g_autofree char *site = describe_site(analysis, stack);
 

@@ -19,6 +19,8 @@ char *describe_threads(const struct analysis *analysis, uint32_t first, size_t c
 /* "waiting for the Lock 'db' at a.py:3, while b was running at b.py:7"; `work` is whose it is. */
 char *describe_work_cause(const struct analysis *analysis, const struct work *work,
                           const struct cause *cause);
+/* "was sleeping at app.py:3 in work" */
+char *describe_activity(const struct analysis *analysis, enum thread_state state, uint32_t stack);
 /*
  * What the one responsible for a wait or turn did, and then the end of the chain: "was waiting for
  * the GIL at a.py:3, while b was running at b.py:7".
