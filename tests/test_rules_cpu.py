@@ -347,3 +347,19 @@ def test_a_thread_that_is_busy_in_a_pause_of_switch_records_is_drawn_running():
     assert (time["running_ns"], time["runnable_ns"]) == (1800 * MS, 200 * MS)
     text = treadle("report", trace, env={"LC_ALL": "C"}).stdout
     assert re.search(r"holder +\|#{60}\|", text), text
+
+
+def test_switch_records_that_start_at_the_end_of_a_hold_leave_it_to_the_counters():
+    hold = (
+        "100..140 holder holds gil app.py:3\n100..140 waiter waits gil\n140..140 waiter holds gil"
+    )
+    queued = busy("holder", 0.1, 0.9, end=200)
+    assert kinds(scripted_report(INTERVAL, "139 holder run - 0", hold, queued)) == []
+
+
+def test_a_thread_that_shares_an_id_is_not_charged_with_earlier_holds():
+    lives = []
+    for start, end in (0, 100), (200, 300), (400, 500):
+        lives += [busy("t", 1, 0, start=start, end=end), f"{start}..{end} t holds gil"]
+        lives += [f"{end} t thread_end"]
+    assert thread_named(scripted_report(lives), "t")["held_off_cpu_ns"] == 0

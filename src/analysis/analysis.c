@@ -316,6 +316,8 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
 		gil->end = event->time;
 		break;
 	case EVENT_THREAD_START:
+		if (thread->ended)
+			cpu_event(analysis, event);
 		count_start(analysis, thread, event->time);
 		break;
 	case EVENT_THREAD_END:

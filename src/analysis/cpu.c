@@ -1,5 +1,7 @@
 #include "analysis/cpu.h"
 
+#define READING_MAX (86400 * NS_PER_S)
+
 struct live_thread {
 	struct held_time held;
 	struct crowd_member member;
@@ -99,11 +101,12 @@ void cpu_hold(struct analysis *analysis, const struct span *hold)
 	held_time_hold(&live_thread(analysis, hold->thread)->held, &context, hold);
 }
 
-static void count_reading(struct analysis *analysis, const struct event *event)
+static void count_reading(struct analysis *analysis, const struct event *event,
+                          uint64_t runqueue_ns)
 {
 	struct live_thread *thread = live_thread(analysis, event->thread);
 	struct held_context context = context_of(analysis, event->thread);
-	struct reading reading = { thread->cpu_ns, event->value };
+	struct reading reading = { thread->cpu_ns, runqueue_ns };
 	uint32_t affinity = THREAD_FIGURES(event->thread)->affinity;
 
 	thread->cpu_ns = 0;
@@ -119,17 +122,19 @@ static void count_reading(struct analysis *analysis, const struct event *event)
 void cpu_event(struct analysis *analysis, const struct event *event)
 {
 	struct thread_figures *thread = THREAD_FIGURES(event->thread);
+	/* A damaged trace may claim any amount, and these are multiplied as doubles. */
+	uint64_t ns = MIN(event->value, READING_MAX);
 
 	switch (event->kind) {
 	case EVENT_CPU_TIME:
 		thread->has_cpu_time = true;
-		thread->cpu_ns += event->value;
-		live_thread(analysis, event->thread)->cpu_ns = event->value;
+		thread->cpu_ns += ns;
+		live_thread(analysis, event->thread)->cpu_ns = ns;
 		break;
 	case EVENT_RUNQUEUE_TIME:
 		thread->has_runqueue = true;
-		thread->runqueue_ns += event->value;
-		count_reading(analysis, event);
+		thread->runqueue_ns += ns;
+		count_reading(analysis, event, ns);
 		break;
 	case EVENT_MIGRATIONS:
 		thread->migrations += event->value;
@@ -143,6 +148,9 @@ void cpu_event(struct analysis *analysis, const struct event *event)
 		break;
 	case EVENT_THROTTLED:
 		process_of(analysis, event->thread)->throttled_ns += event->value;
+		break;
+	case EVENT_THREAD_START:
+		live_thread(analysis, event->thread)->held.held_at_read = thread->holds.sum;
 		break;
 	case EVENT_CPU_LOAD:
 		crowds_load(analysis->cpu_state->crowds, analysis, event);

@@ -13,7 +13,8 @@ void cpu_span(struct analysis *analysis, const struct span *span);
 void cpu_hold(struct analysis *analysis, const struct span *hold);
 /*
  * Takes readings of counters, and waits for a RESOURCE_STOP, each after every span that ended
- * before it. Of the readings before the window, it gets only EVENT_AFFINITY.
+ * before it. Of the readings before the window, it gets only EVENT_AFFINITY. It also takes the
+ * EVENT_THREAD_START of a thread that shares the id of an ended one.
  */
 void cpu_event(struct analysis *analysis, const struct event *event);
 void cpu_seen_on(struct analysis *analysis, uint32_t thread, uint32_t cpu);

@@ -42,7 +42,7 @@ enum span_flag {
 	SPAN_CUT = 4,       /* by the window, a gap or the end, so it may have been longer */
 	SPAN_ASLEEP = 8,    /* held off the CPU in a blocking call, not pre-empted */
 	SPAN_RETAKEN = 16,  /* a hold taken back past a waiter, or a wait spent mostly on such */
-	SPAN_FOLLOWED = 32, /* a hold whose thread had switch records */
+	SPAN_FOLLOWED = 32, /* a hold with switch records all through it */
 	SPAN_IDLE = 64,     /* blocked for want of anything to do */
 	SPAN_INNER = 128,   /* a wait inside another, whose time that one covers */
 	/* The rest are of SPAN_BLOCKED. */

@@ -244,6 +244,8 @@ static void switch_cpu_state(struct state *state, const struct event *event,
 {
 	struct thread_now *thread = state_thread(state, event->thread);
 
+	if (!thread->cpu_state)
+		thread->followed_since = event->time;
 	end_cpu_state(state, thread, event, observer);
 	thread->cpu_state = event->kind;
 	thread->cpu_since = event->time;

@@ -37,6 +37,7 @@ struct thread_now {
 	uint32_t affinity;
 	uint64_t cpu_since;
 	uint32_t mark_count;
+	uint64_t followed_since; /* its state on the CPU has been known since then */
 	uint32_t holds[STATE_HOLDS_MAX];
 	struct open_wait waits[STATE_WAITS_MAX]; /* outermost first */
 };

@@ -2,6 +2,8 @@
 
 /* A trace with no readings of the machine's load is cut into periods of this length. */
 #define PLAIN_PERIOD (500 * NS_PER_MS)
+/* Only a damaged trace has a longer one, which would overflow when multiplied by the CPUs. */
+#define PERIOD_MAX (86400 * NS_PER_S)
 
 struct open_crowd {
 	struct crowd crowd;
@@ -103,7 +105,7 @@ static struct queueing share_queueing(struct crowds *crowds, struct open_crowd *
 static void end_period(struct crowds *crowds, const struct analysis *analysis, uint64_t end)
 {
 	struct window when = { MIN(MAX(crowds->since, analysis->start), end), end };
-	uint64_t length = when.to - when.from;
+	uint64_t length = MIN(when.to - when.from, PERIOD_MAX);
 
 	for (guint i = 0; i < crowds->active->len; i++) {
 		struct open_crowd *open = crowds->active->pdata[i];

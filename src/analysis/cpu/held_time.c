@@ -38,10 +38,10 @@ void held_time_span(struct held_time *time, const struct held_context *context,
 		return;
 	} else if (!(span->flags & SPAN_ASLEEP)) {
 		time->preempted_ns += length;
-		thread->held_preempted_ns += length;
+		time->all_preempted_ns += length;
 	} else {
 		time->asleep_ns += length;
-		thread->held_blocked_ns += length;
+		time->all_asleep_ns += length;
 	}
 }
 
@@ -149,6 +149,7 @@ void held_time_read(struct held_time *time, const struct held_context *context,
 	if (open < now - time->read_at)
 		time->over_hold = (struct reading){ 0 };
 	reading_add(&time->over_hold, reading);
+	time->cpu_ns += reading.cpu_ns;
 	time->read = true;
 	time->read_at = now;
 	time->throttled_at_read = context->throttled_ns;
@@ -162,14 +163,13 @@ void held_time_finish(struct held_time *time, const struct held_context *context
 	guess_pending(time, context);
 
 	struct thread_figures *thread = figures_of(time, context);
-	uint64_t more = less(time->off_cpu_ns, thread->held_preempted_ns + thread->held_blocked_ns);
-
 	/* Switch records can start late, pause or be lost; then they miss some of its CPU time. */
-	if (!thread->has_switches || time->run_ns < thread->cpu_ns - thread->cpu_ns / 10) {
-		uint64_t queued = MIN(more, less(time->queued_ns, thread->held_preempted_ns));
+	bool followed = thread->has_switches && time->run_ns >= time->cpu_ns - time->cpu_ns / 10;
+	uint64_t missed =
+		followed ? 0 : less(time->off_cpu_ns, time->all_preempted_ns + time->all_asleep_ns);
+	uint64_t queued = MIN(missed, less(time->queued_ns, time->all_preempted_ns));
 
-		thread->held_preempted_ns += queued;
-		thread->held_blocked_ns += more - queued;
-	}
+	thread->held_preempted_ns += time->all_preempted_ns + queued;
+	thread->held_blocked_ns += time->all_asleep_ns + missed - queued;
 	thread->held_off_cpu_ns = thread->held_preempted_ns + thread->held_blocked_ns;
 }

@@ -35,7 +35,8 @@ static inline void reading_add(struct reading *sum, struct reading more)
 /* All that is kept about one thread while it lives. */
 struct held_time {
 	uint32_t thread;
-	uint64_t run_ns; /* by switch records */
+	uint64_t cpu_ns, run_ns;                  /* by counters, and by switch records */
+	uint64_t all_preempted_ns, all_asleep_ns; /* in its holds, by switch records */
 	/* The parts of the hold in progress, and when one of them last grew. */
 	uint64_t collect_ns, asleep_ns, preempted_ns, noted_at;
 
@@ -66,5 +67,5 @@ void held_time_hold(struct held_time *time, const struct held_context *context,
                     const struct span *hold);
 void held_time_read(struct held_time *time, const struct held_context *context,
                     struct reading reading, uint64_t now);
-/* Completes the thread's figures of time held off the CPU. */
+/* Adds to the thread's figures of time held off the CPU. */
 void held_time_finish(struct held_time *time, const struct held_context *context);

@@ -133,6 +133,7 @@ static inline void gil_hold_ends(struct tracker *tracker, struct resource_track 
 	holder->was_asked = dropped && cause->value;
 	holder->time.held_ns +=
 		inside(tracker, tracker->now) - inside(tracker, gil->now.hold_start);
+	bool followed = holder->now.cpu_state && holder->now.followed_since <= gil->now.hold_start;
 	if (holder->now.id)
 		emit_span(tracker,
 		          (struct span){ .start = gil->now.hold_start,
@@ -144,7 +145,7 @@ static inline void gil_hold_ends(struct tracker *tracker, struct resource_track 
 		                         .kind = SPAN_HOLD,
 		                         .flags = gil->flags | (dropped ? 0 : SPAN_CUT) |
 		                                  (holder->was_asked ? SPAN_REQUESTED : 0) |
-		                                  (holder->now.cpu_state ? SPAN_FOLLOWED : 0) });
+		                                  (followed ? SPAN_FOLLOWED : 0) });
 }
 
 static inline void gil_hold_stack(struct tracker *tracker, struct resource_track *gil,
