@@ -1,9 +1,11 @@
-"""--gil fair beside stock CPython and beside the best switch interval. About four minutes."""
+"""--gil fair beside stock CPython and beside the best switch interval.
+
+Each section takes under half a minute for one Python.
+"""
 
 from __future__ import annotations
 
 import argparse
-import os
 import statistics
 import subprocess
 from pathlib import Path
@@ -13,8 +15,6 @@ from common import TREADLE, WORKLOADS, interleaved, printed, python, table
 
 PROGRAMS = Path(__file__).resolve().parent / "fair_programs"
 INTERVALS = ["5us", "100us"]
-# Keeps the kernel from moving the busy threads to where the others last ran.
-BUSY_BOUND = f"--bind db --threads spin-* --cpus {max(os.sched_getaffinity(0))} --wrap".split()
 ALIKE = {
     "only busy threads": "4 2000 1000 none",
     "only I/O threads": "4 3000 50 socket",
@@ -26,15 +26,11 @@ Runs = Dict[str, List[Dict[str, Any]]]
 Row = List[object]
 
 
-def compare(
-    version: str, words: list[object], rounds: int, intervals: list[str], bound: bool = False
-) -> Runs:
+def compare(version: str, words: list[object], rounds: int, intervals: list[str]) -> Runs:
     command = [python(version), *words]
     commands = {"stock": command, "fair": [TREADLE, "run", "--gil", "fair", "--", *command]}
     for interval in intervals:
         commands[interval] = [TREADLE, "run", "--switch-interval", interval, "--", *command]
-    if bound:
-        commands["bound"] = [TREADLE, "run", "--gil", "fair", *BUSY_BOUND, "--", *command]
     return interleaved(commands, printed, rounds)
 
 
@@ -53,7 +49,8 @@ def verdict(met: bool) -> str:
 def convoy(version: str, busy: int, rounds: int) -> Row:
     runs = compare(version, [WORKLOADS / "convoy.py", busy, 0.6], 2 * rounds, INTERVALS)
     rate, work = median(runs, "requests_per_s"), median(runs, "busy_turns_per_s")
-    interval, kept = best(rate, max), work["fair"] / work["stock"]
+    interval = best(rate, max)
+    kept = min(run["busy_turns_per_s"] for run in runs["fair"]) / work["stock"]
     over_stock, over_interval = rate["fair"] / rate["stock"], rate["fair"] / rate[interval]
     return [
         busy,
@@ -68,15 +65,13 @@ def convoy(version: str, busy: int, rounds: int) -> Row:
 
 
 def paced(version: str, busy: int, rounds: int) -> Row:
-    runs = compare(version, [WORKLOADS / "convoy.py", busy, 0.8, 0.0009], rounds, INTERVALS, True)
+    runs = compare(version, [WORKLOADS / "convoy.py", busy, 0.8, 0.0009], rounds, INTERVALS)
     p50, p99 = median(runs, "p50_us"), median(runs, "p99_us")
     work, interval = median(runs, "busy_turns_per_s"), best(p99, min)
     kept = work["fair"] / work["stock"]
-    stock, other, fair, bound = (
-        f"{p50[of]:,.0f} / {p99[of]:,.0f}" for of in ("stock", interval, "fair", "bound")
-    )
+    stock, other, fair = (f"{p50[of]:,.0f} / {p99[of]:,.0f}" for of in ("stock", interval, "fair"))
     met = p99["fair"] < 200 and kept >= 0.9
-    return [busy, stock, f"{other} ({interval})", fair, f"{kept:.0%}", bound, verdict(met)]
+    return [busy, stock, f"{other} ({interval})", fair, f"{kept:.0%}", verdict(met)]
 
 
 def starvation(version: str, rounds: int) -> Row:
@@ -96,32 +91,37 @@ def alike(version: str, name: str, rounds: int) -> Row:
 
 def server(version: str, kind: str, rounds: int) -> Row:
     try:
-        runs = compare(version, [PROGRAMS / "serve.py", kind, 1.2], rounds, INTERVALS, True)
+        runs = compare(version, [PROGRAMS / "serve.py", kind, 1.2], rounds, INTERVALS)
     except subprocess.CalledProcessError as failure:
         if "ModuleNotFoundError" not in failure.stderr:
             raise
-        return [kind, "", "", "", "", "", "Flask or gunicorn not found"]
+        return [kind, "", "", "", "", "Flask or gunicorn not found"]
     p99 = {}
     for name, each in runs.items():
         latencies = sorted(latency for run in each for latency in run["latencies"])
         p99[name] = latencies[len(latencies) * 99 // 100] * 1e3
     interval, lower = best(p99, min), p99["stock"] / p99["fair"]
     figures = [f"{p99['stock']:.1f}", f"{p99[interval]:.1f} ({interval})", f"{p99['fair']:.1f}"]
-    return [kind, *figures, f"{lower:.1f}x", f"{p99['bound']:.1f}", verdict(lower >= 10)]
+    return [kind, *figures, f"{lower:.1f}x", verdict(lower >= 10)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    names = [each.__name__ for each in (convoy, paced, starvation, alike, server)]
+    parser.add_argument("--only", action="append", choices=names, help="a section; repeatable")
+    parser.add_argument("--python", action="append", help="a version; 3.8, 3.11 and 3.15 if none")
     parser.add_argument("--quick", action="store_true", help="3.11 alone, 1 and 4 busy threads")
     parser.add_argument("--rounds", type=int, default=1, help="repeat everything this often")
     options = parser.parse_args()
-    versions = ["3.11"] if options.quick else ["3.8", "3.11", "3.15"]
+    versions = options.python or (["3.11"] if options.quick else ["3.8", "3.11", "3.15"])
     counts = [1, 4] if options.quick else [1, 2, 4, 8]
     for version in [each for each in versions if not python(each).exists()]:
         print(f"Python {version} was not found.\n")
         versions.remove(version)
 
     def section(title: str, header: str, row: Callable[..., Row], cases: list[Any]) -> None:
+        if row.__name__ not in (options.only or names):
+            return
         print(title + "\n")
         each_case = [[case] for case in cases] or [[]]
         rows = [[of, *row(of, *case, options.rounds)] for of in versions for case in each_case]
@@ -129,13 +129,13 @@ def main() -> None:
 
     section(
         "convoy.py, requests a second. Target: 100x stock, 2x the interval, 40% of busy work.",
-        "busy threads, stock, best interval, fair, over stock, over interval, busy work kept",
+        "busy threads, stock, best interval, fair, over stock, over interval, least work kept",
         convoy,
         counts,
     )
     section(
         "convoy.py at 1,000 requests a second, p50 / p99 in us. Target: p99 of 200, 90% kept.",
-        "busy threads, stock, best interval, fair, busy work kept, fair and bound",
+        "busy threads, stock, best interval, fair, busy work kept",
         paced,
         counts,
     )
@@ -153,7 +153,7 @@ def main() -> None:
     )
     section(
         "A server beside a busy thread, p99 in ms. Target: 10x lower than stock.",
-        "server, stock, best interval, fair, lower by, fair and bound",
+        "server, stock, best interval, fair, lower by",
         server,
         ["flask", "asyncio"],
     )

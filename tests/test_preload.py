@@ -12,7 +12,8 @@ IMPORTS = {
     "probe": """__errno_location clock_gettime dl_iterate_phdr dlsym ftruncate getenv getpid
         getrlimit madvise mmap mprotect pthread_mutex_lock pthread_mutex_trylock
         pthread_mutex_unlock pthread_self sched_getcpu socket syscall""",
-    "bind": """__errno_location dl_iterate_phdr dlerror dlsym fnmatch getenv getpid kill
+    "bind": """__errno_location clock_gettime dl_iterate_phdr dlerror dlsym fnmatch getenv getpid
+        kill pthread_mutex_lock pthread_mutex_unlock
         pthread_getcpuclockid pthread_key_create pthread_setspecific readlink shmat shmdt
         syscall""",
 }
@@ -29,7 +30,9 @@ EXPORTS = {
         wait4 waitid getaddrinfo getnameinfo gethostbyname_r gethostbyaddr_r
         treadle_probe_mark""",
     "bind": """__asan_default_options execl execle execlp execv execve execvp execvpe fexecve popen
-        posix_spawn posix_spawnp prctl pthread_create pthread_setname_np system thrd_create""",
+        posix_spawn posix_spawnp prctl pthread_create pthread_setname_np system thrd_create
+        pthread_getaffinity_np pthread_setaffinity_np sched_getaffinity sched_setaffinity
+        treadle_busy_threads""",
 }
 GLIBC_EXPORTS = "sem_clockwait pread64 pwrite64 sendfile64 __read_chk __recv_chk __poll_chk"
 

@@ -2,7 +2,10 @@
 
 #include "base/units.h"
 #include "cli/cli.h"
+#include "linux/fatal_calls.h"
 #include "process/preload.h"
+#include "wire/busy_threads.h"
+#include "wire/seccomp.h"
 #include "wire/settings.h"
 
 static char *interval_text, *policy_text, **variables;
@@ -25,6 +28,21 @@ static void set_variables(struct launch *launch)
 			cli_usage_error("--env takes NAME=VALUE, not '%s'", *text);
 		launch_setenv(launch, halves[0], halves[1]);
 	}
+}
+
+/* The fair policy keeps busy threads out of the others' way, through the bind library. */
+static bool let_threads_move(struct launch *launch, GError **error)
+{
+	static const long calls[] = { SYS_sched_getaffinity, SYS_sched_setaffinity,
+		                      SYS_sched_getattr, SYS_sched_setattr };
+
+	launch->environment = g_environ_unsetenv(launch->environment, BUSY_THREADS_VARIABLE);
+	for (size_t i = 0; i < G_N_ELEMENTS(calls); i++)
+		if (seccomp_kills(calls[i]))
+			return true;
+	g_autofree char *filters = g_strdup_printf("%u", seccomp_filter_count());
+	launch_setenv(launch, BUSY_THREADS_VARIABLE, filters);
+	return launch_preload(launch, "bind", error);
 }
 
 bool controls_apply(struct launch *launch, GError **error)
@@ -55,5 +73,6 @@ bool controls_apply(struct launch *launch, GError **error)
 		                 linkage == LINKAGE_FOREIGN
 		                         ? "it is built for another processor"
 		                         : "it is set-user-ID, so it loads no probe");
-	return launch_preload(launch, "probe", error);
+	bool fair = !g_strcmp0(g_environ_getenv(launch->environment, WIRE_POLICY_VARIABLE), "fair");
+	return (!fair || let_threads_move(launch, error)) && launch_preload(launch, "probe", error);
 }

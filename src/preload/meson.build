@@ -7,6 +7,7 @@ probe_sources = files(
   '../runtimes/cpython/walk.c',
   'gil/attach.c',
   'gil/fair.c',
+  'gil/fair_cpu.c',
   'gil/gil.c',
   'gil/hooks.c',
   'gil/inspect.c',

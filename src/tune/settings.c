@@ -118,11 +118,13 @@ static GStrv parse_values(const char *text)
 		return g_strsplit(text, ",", -1);
 
 	int count = MIN(ABS(last - first), SETTINGS_GIVEN_MAX + 1) + 1;
-	GStrv values = g_new0(char *, count + 1);
-	for (int i = 0; i < count; i++)
-		values[i] =
+	g_autoptr(GStrvBuilder) values = g_strv_builder_new();
+	for (int i = 0; i < count; i++) {
+		g_autofree char *value =
 			g_strdup_printf("%" G_GINT64_FORMAT, first <= last ? first + i : first - i);
-	return values;
+		g_strv_builder_add(values, value);
+	}
+	return g_strv_builder_end(values);
 }
 
 bool settings_add_parameter(struct settings *settings, const char *text, GError **error)

@@ -193,7 +193,7 @@ static char *explain_neighbour(struct analysis *analysis, const struct crowd *cr
 	if (!hwloc_bitmap_iszero(spare))
 		return g_strdup("It is confined to CPUs that other work wants too, and cannot move "
 		                "when another is free. Remove that binding, bind it to CPUs of its "
-		                "own (--cpus, taskset), or move the other work away.");
+		                "own (--within, taskset), or move the other work away.");
 	return g_strdup(
 		"Move the other work away (taskset, a cpuset), lower its priority with nice, or "
 		"give this program a larger CPU weight (CPUWeight=, resources.requests.cpu).");

@@ -6,6 +6,7 @@ bind_sources = files(
   '../../runtimes/cpython/walk.c',
   '../common/python.c',
   '../common/sanitizer.c',
+  'busy.c',
   'names.c',
   'programs.c',
   'reserve.c',

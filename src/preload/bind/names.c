@@ -31,8 +31,8 @@ __attribute__((constructor)) static void prepare_hooks(void)
 		python = python_at((uintptr_t)Py_GetVersion);
 }
 
-/* The kernel builds the id of a thread's CPU clock from its tid. 0 when it has ended. */
-static int tid_of(pthread_t thread)
+/* The kernel builds the id of a thread's CPU clock from its tid. */
+int names_tid_of(pthread_t thread)
 {
 	clockid_t clock;
 	return pthread_getcpuclockid(thread, &clock) ? 0 : ~(clock >> 3);
@@ -65,7 +65,7 @@ struct kernel_name names_place_thread(pthread_t thread)
 		syscall(SYS_prctl, PR_GET_NAME, inherited.text);
 	if (read_python_name(name) && slot_is_for(name))
 		chosen = cut_name(name);
-	slot_place_thread(tid_of(thread), *chosen.text || slot_is_for(inherited.text));
+	slot_place_thread(names_tid_of(thread), *chosen.text || slot_is_for(inherited.text));
 	return chosen;
 }
 
@@ -87,7 +87,7 @@ static void rename_thread(int tid, const char *name)
 HOOK int pthread_setname_np(pthread_t thread, const char *name)
 {
 	/* Asked first: once it has its name, a detached thread may end and be freed. */
-	int tid = slot_goes_by_name() ? tid_of(thread) : 0;
+	int tid = slot_goes_by_name() ? names_tid_of(thread) : 0;
 	int failure = next_setname()(thread, name);
 
 	if (tid && !failure)

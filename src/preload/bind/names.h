@@ -15,3 +15,6 @@ struct kernel_name {
  */
 struct kernel_name names_place_thread(pthread_t thread);
 void names_enter_thread(struct kernel_name chosen_as);
+
+/* 0 when the thread has ended. */
+int names_tid_of(pthread_t thread);

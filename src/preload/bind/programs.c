@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "preload/bind/busy.h"
 #include "preload/bind/slot.h"
 #include "preload/common/libc.h"
 
@@ -20,13 +21,6 @@ static struct {
 	__typeof__(popen) *popen;
 	__typeof__(posix_spawn) *spawn, *spawnp;
 } next;
-
-/* An old glibc's dlsym gives the version from before 2.15, which runs bad programs under sh. */
-static void *find_spawn(const char *name)
-{
-	void *current = glibc_dlvsym ? glibc_dlvsym(RTLD_NEXT, name, "GLIBC_2.15") : NULL;
-	return current ?: dlsym(RTLD_NEXT, name);
-}
 
 __attribute__((constructor)) static void find_next(void)
 {
@@ -41,13 +35,15 @@ __attribute__((constructor)) static void find_next(void)
 	next.fexecve = NEXT(fexecve);
 	next.system = NEXT(system);
 	next.popen = NEXT(popen);
-	next.spawn = find_spawn("posix_spawn");
-	next.spawnp = find_spawn("posix_spawnp");
+	/* The versions from before 2.15 run bad programs under sh. */
+	next.spawn = libc_next_version("posix_spawn", "GLIBC_2.15");
+	next.spawnp = libc_next_version("posix_spawnp", "GLIBC_2.15");
 }
 
 #define CALL_NEXT(name, ...)                                                                       \
 	({                                                                                         \
 		find_next();                                                                       \
+		busy_undo();                                                                       \
 		int slot = slot_step_out();                                                        \
 		__auto_type result = next.name(__VA_ARGS__);                                       \
 		slot_step_in(slot);                                                                \

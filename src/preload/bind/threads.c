@@ -12,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "preload/bind/busy.h"
 #include "preload/bind/names.h"
 #include "preload/bind/slot.h"
 #include "preload/common/libc.h"
@@ -126,6 +127,7 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                         void *(*routine)(void *), void *argument)
 {
 	__auto_type create = next_pthread_create();
+	busy_undo();
 	if (!slot_expect_thread())
 		return create(thread, attributes, routine, argument);
 
@@ -148,6 +150,7 @@ HOOK int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 	__auto_type create = next_thrd_create();
 	if (!create)
 		return thrd_error;
+	busy_undo();
 	if (!slot_expect_thread())
 		return create(thread, routine, argument);
 

@@ -27,6 +27,13 @@
 /* NULL under musl, which has no versions. */
 void *glibc_dlvsym(void *, const char *, const char *) __asm__("dlvsym") __attribute__((weak));
 
+/* As NEXT, for a function of which an old glibc's dlsym gives an older version than this one. */
+static inline void *libc_next_version(const char *name, const char *version)
+{
+	void *current = glibc_dlvsym ? glibc_dlvsym(RTLD_NEXT, name, version) : NULL;
+	return current ?: dlsym(RTLD_NEXT, name);
+}
+
 /* The one type that the guests need in which the libraries differ: on aarch64 musl's is smaller. */
 union libc_mutex {
 	long alignment;

@@ -1,7 +1,6 @@
 #include "preload/gil/fair.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,12 +27,14 @@
 #define PATIENCE_PER_LOAD 16
 
 /* These follow the cost of sleeping and being woken. */
-#define ANSWER_NS 20000 /* to spin for a holder that was asked to drop */
-#define LINGER_NS                                                                                  \
-	20000          /* to leave the GIL free for a prompt thread that may come straight back    \
-	                */
-#define WATCH_NS 50000 /* to spin through one of its holds */
-#define SLOW_NS 50000  /* for a woken thread that has not run yet */
+/* To spin for a holder that was asked to drop. */
+#define ANSWER_NS 20000
+/* To leave the GIL free for a prompt thread that may come straight back. */
+#define LINGER_NS 20000
+/* To spin through one of that thread's holds. */
+#define WATCH_NS 50000
+/* To wait for a woken thread that has not run yet. */
+#define SLOW_NS 50000
 #define LOCK_TRIES 100
 
 #define STAND_INS 8 /* waiters woken behind a slow one, at most */
@@ -203,9 +204,11 @@ static void lock_after_spin(pthread_mutex_t *mutex)
 }
 
 /* Lets go of the mutex until a wake-up or `until`, and stays on the CPU until `spin_until`. */
-static void doze(struct fair_waiter *self, pthread_mutex_t *mutex, int64_t now, int64_t spin_until,
-                 int64_t until)
+static void doze(const struct fair *fair, struct fair_waiter *self, pthread_mutex_t *mutex,
+                 int64_t now, int64_t spin_until, int64_t until)
 {
+	int busy_cpu = self->queue == &fair->busy_queue ? fair->cpu.cpu : 0;
+
 	self->state = AWAKE;
 	self->woken_at = 0;
 	self->stands_in = false;
@@ -217,6 +220,7 @@ static void doze(struct fair_waiter *self, pthread_mutex_t *mutex, int64_t now, 
 		}
 		relax();
 	}
+	fair_cpu_before_sleep(busy_cpu, self->account.tid);
 	int expected = AWAKE;
 	if (now < until && __atomic_compare_exchange_n(&self->state, &expected, ASLEEP, false,
 	                                               __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
@@ -254,17 +258,10 @@ static void linger(const struct fair *fair, const struct fair_gil *gil, struct f
 	lock_after_spin(gil->mutex);
 }
 
-/* The CPU plus one, or 0 where the call is refused. */
-static int this_cpu(void)
-{
-	KEEP_ERRNO;
-	return sched_getcpu() + 1;
-}
-
 /* Spinning on the holder's own CPU would only hold it up. */
 static bool runs_elsewhere(const struct fair_account *account)
 {
-	return account->cpu && account->cpu != this_cpu();
+	return account->cpu && account->cpu != fair_this_cpu();
 }
 
 static void start_hold(struct fair *fair, struct fair_account account, int64_t now,
@@ -292,17 +289,18 @@ static struct fair_waiter arrive(struct fair *fair, int tid, int64_t now, int64_
 	} else if (self.account.load >= BUSY_LOAD(interval)) {
 		self.queue = &fair->busy_queue;
 		/* The cap spares a thread a long wait after a long native call. */
-		self.rank = MIN(MAX(self.account.rank, fair->rank), fair->rank + 2 * interval);
-		self.account.rank = self.rank;
+		self.sort_key =
+			MIN(MAX(self.account.served, fair->served), fair->served + 2 * interval);
+		self.account.served = self.sort_key;
 	} else {
 		self.queue = &fair->prompt_queue;
-		self.rank = now + patience(&self.account, interval);
+		self.sort_key = now + patience(&self.account, interval);
 	}
 
 	self.previous = self.queue->last;
 	if (!self.previous)
 		self.queue->since = now;
-	while (self.previous && (self.resumes || self.previous->rank > self.rank))
+	while (self.previous && (self.resumes || self.previous->sort_key > self.sort_key))
 		self.previous = self.previous->previous;
 	return self;
 }
@@ -341,7 +339,7 @@ static bool await_turn(struct fair *fair, const struct fair_gil *gil, struct fai
 			if (now >= until)
 				return true;
 		}
-		doze(self, gil->mutex, now, spin_until, until);
+		doze(fair, self, gil->mutex, now, spin_until, until);
 	}
 }
 
@@ -354,6 +352,8 @@ int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid)
 	if (self.account.tid != tid) {
 		settle(fair, now, interval);
 		self = arrive(fair, tid, now, interval);
+		if (self.queue == &fair->prompt_queue)
+			fair_cpu_note_prompt_wait(&fair->cpu, now);
 	}
 	fair->away.account.tid = 0;
 
@@ -382,12 +382,13 @@ void fair_take(struct fair *fair, const struct fair_gil *gil, int tid)
 	if (waited && !waited->previous && !waited->resumes) {
 		waited->queue->since = now;
 		if (waited->queue == &fair->busy_queue)
-			fair->rank = MAX(fair->rank, waited->rank);
+			fair->served = MAX(fair->served, waited->sort_key);
 	}
 	fair->away.account.tid = 0;
 	if (fair->resuming == tid)
 		fair->resuming = 0;
-	fair->holder.cpu = this_cpu();
+	fair_cpu_take(&fair->cpu, tid, fair->busy, fair->busy_queue.first, now);
+	fair->holder.cpu = fair_this_cpu();
 	/* It may have set its timer with a prompt holder in mind. */
 	if (fair->busy)
 		wake(fair->prompt_queue.first);
@@ -403,13 +404,13 @@ static void end_hold(struct fair *fair, int64_t now, int64_t interval)
 		account->load = MIN(account->load + MIN(held, limit), 2 * limit);
 	else
 		account->load = account->load / 2 + MIN(held / 2, limit);
-	account->rank = MAX(account->rank, fair->rank) + held;
+	account->served = MAX(account->served, fair->served) + held;
 	/* Passing the turn on at each interruption would move the work from CPU to CPU. */
 	if (fair->asked && fair->busy && account->returned && fair->prompt_queue.first &&
 	    fair->busy_queue.first && now < fair->busy_queue.since + interval)
 		fair->resuming = account->tid;
 	account->dropped_at = now;
-	account->cpu = this_cpu();
+	account->cpu = fair_this_cpu();
 	*account_slot(fair, account->tid) = *account;
 }
 
@@ -435,8 +436,13 @@ int fair_drop(struct fair *fair, const struct fair_gil *gil, int tid)
 	int64_t now = clock_ns(), interval = interval_ns(gil);
 	settle(fair, now, interval);
 	/* When a free-threaded build turns the GIL off, each waiter signals as it leaves. */
-	if (fair->held && fair->holder.tid == tid)
+	bool was_holder = fair->held && fair->holder.tid == tid;
+	if (was_holder)
 		end_hold(fair, now, interval);
+	enum drop_cause cause = !fair->asked               ? DROP_UNASKED
+	                        : fair->prompt_queue.first ? DROP_FOR_PROMPT
+	                                                   : DROP_FOR_BUSY;
+	fair_cpu_drop(&fair->cpu, tid, was_holder && fair->busy, cause, now);
 	fair->held = false;
 	fair->away.account.tid = 0;
 	__atomic_store_n(&fair->dropped_at, now, __ATOMIC_RELAXED);

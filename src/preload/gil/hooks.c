@@ -168,7 +168,14 @@ HOOK int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
 {
 	real_need();
 	struct gil *gil = settings.fair ? gil_find(LOCK_OF(cond, switch_cond), CALLER) : NULL;
-	return gil && !fair_has_successor(&gil->fair) ? 0 : real.cond_wait(cond, mutex);
+	if (!gil)
+		return real.cond_wait(cond, mutex);
+	if (!fair_has_successor(&gil->fair))
+		return 0;
+	fair_cpu_begin_switch(thread_id(pthread_self()));
+	int result = real.cond_wait(cond, mutex);
+	fair_cpu_end_switch();
+	return result;
 }
 
 HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),

@@ -1,0 +1,28 @@
+/*
+ * What the fair policy, in the probe, asks of the bind library, which has the hooks that keep a
+ * confined thread's mask from the program. Every call keeps errno.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/*
+ * How many seccomp filters treadle found harmless to these calls. Without the variable, or under
+ * more filters, they do nothing.
+ */
+#define BUSY_THREADS_VARIABLE "TREADLE_MOVES_THREADS"
+
+struct busy_thread_calls {
+	/* Keeps the caller on one CPU, if its own mask has that CPU and others. True if so. */
+	bool (*confine)(int tid, int cpu);
+	/* Gives the caller its own mask back, and returns the CPU that it was kept on, or -1. */
+	int (*release)(void);
+	/* The same for every thread of the process. */
+	void (*release_all)(void);
+	/* Whether the caller gives its CPU up at once to a thread that wakes there. */
+	void (*give_way)(bool gives_way);
+};
+
+/* Its address is NULL in a process without the bind library. */
+extern const struct busy_thread_calls treadle_busy_threads
+	__attribute__((weak, visibility("default")));
