@@ -113,6 +113,14 @@ def test_a_deadlock_is_found_and_nothing_is_loaded():
     assert all(word in found["text"] for word in ["left", "right", "first_lock", "second_lock"])
 
 
+def test_a_python_that_can_carry_no_probe_is_seen_from_outside():
+    unknown = ["-rdynamic", "-Wl,--defsym=PyEval_SaveThread=main"]
+    with scene("rwlock", "-g", *unknown) as program:
+        result, _ = seen(program.pid, lambda result: finding(result, "lock-contention"))
+        assert not probes(program.pid)
+    assert any("outside only" in note for note in result["notes"])
+
+
 def test_an_idle_program_has_states_and_no_finding():
     with scene("idle") as program:
         result = attached(program.pid, "400ms")

@@ -106,6 +106,10 @@ static enum injection inject(struct attach *attach, int pid, GError **error)
 	enum injection injection = injector_start(&attach->injector, pid, error);
 	if (injection == INJECTION_DONE)
 		session_attached(attach->session, pid);
+	if (injection == INJECTION_UNSUPPORTED)
+		catalog_note(attach->catalog,
+		             "Seen from outside only, with no GIL or Python lines: %s",
+		             g_strdelimit((*error)->message, "\n", ' '));
 	return injection;
 }
 
@@ -172,6 +176,7 @@ static bool start(struct attach *attach, GError **error)
 			g_hash_table_lookup(attach->members, GINT_TO_POINTER(attach->pid));
 		/* Any Python that starts later is found by attach_step(). */
 		if (!first || !is_younger(first, STARTUP_PATIENCE) ||
+		    injection == INJECTION_UNSUPPORTED ||
 		    (injection == INJECTION_NO_PYTHON && !may_become_python(attach->pid)))
 			break;
 	}

@@ -171,7 +171,7 @@ uint32_t native_function(struct native_stacks *stacks, int pid, int tid, uint64_
 	struct code_address code = code_map_find(stacks->map, address);
 	if (!code.mapping && code_map_refresh(stacks->map))
 		code = code_map_find(stacks->map, address);
-	if (!code.library)
+	if (!code.mapping || !code.library)
 		return 0;
 
 	struct frame_entry frame = { .flags = FRAME_NATIVE,

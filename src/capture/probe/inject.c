@@ -284,7 +284,7 @@ static enum injection visit_python(struct visit *visit, int pid, GError **error)
 		[SURVEY_FOUND] = INJECTION_DONE,
 		[SURVEY_NO_PYTHON] = INJECTION_NO_PYTHON,
 		[SURVEY_STARTING] = INJECTION_TOO_EARLY,
-		[SURVEY_UNSUPPORTED] = INJECTION_REFUSED,
+		[SURVEY_UNSUPPORTED] = INJECTION_UNSUPPORTED,
 	};
 	if (!visit_init(visit, pid, error))
 		return INJECTION_REFUSED;
@@ -294,7 +294,7 @@ static enum injection visit_python(struct visit *visit, int pid, GError **error)
 		return outcomes[survey];
 	g_clear_error(error);
 	(void)refuse(error, pid, "for Python, this works on x86-64 only\n" START_IT_INSTEAD);
-	return INJECTION_REFUSED;
+	return INJECTION_UNSUPPORTED;
 }
 
 enum injection injector_examine(int pid, GError **error)

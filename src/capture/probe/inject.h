@@ -16,15 +16,17 @@ void injector_deinit(struct injector *injector);
 
 enum injection {
 	INJECTION_DONE,
-	INJECTION_NO_PYTHON, /* not yet, at least */
-	INJECTION_TOO_EARLY, /* its Python has not started */
-	INJECTION_TAKEN,     /* its probe reports to the treadle at `other_address` */
+	INJECTION_NO_PYTHON,   /* not yet, at least */
+	INJECTION_TOO_EARLY,   /* its Python has not started */
+	INJECTION_UNSUPPORTED, /* its Python can carry no probe */
+	INJECTION_TAKEN,       /* its probe reports to the treadle at `other_address` */
 	INJECTION_REFUSED,
 };
 
 /* What injector_start() would find. It only reads. */
 enum injection injector_examine(int pid, GError **error);
-/* The last three set the error. A refusal leaves the program's calls as they were. */
+/* Sets the error unless it is done or there is no Python. A refusal leaves the program's calls as
+ * they were. */
 enum injection injector_start(struct injector *injector, int pid, GError **error);
 
 /* Whether the process's calls still lead to a probe that reports to this session. */

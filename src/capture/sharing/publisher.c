@@ -146,7 +146,8 @@ static void post(struct subscriber *subscriber, uint64_t now, json_t *definition
 	g_byte_array_append(message, (const guint8 *)text, header.json_bytes);
 	g_byte_array_append(message, (const guint8 *)events->data,
 	                    events->len * sizeof(struct event));
-	if ((subscriber->backlog += message->len) > BACKLOG_BYTES_MAX)
+	subscriber->backlog += message->len;
+	if (subscriber->backlog > BACKLOG_BYTES_MAX)
 		subscriber->gone = true;
 	g_thread_pool_push(subscriber->sender, message, NULL);
 }

@@ -74,7 +74,7 @@ bool detour_find_room(struct detour *detour, const struct remote_process *proces
 
 static uint64_t slot_address(const struct detour *detour, uint64_t slot)
 {
-	return detour->room + slot % detour->slots * DETOUR_BYTES;
+	return detour->room + (slot < detour->slots ? slot : slot - detour->slots) * DETOUR_BYTES;
 }
 
 static bool is_taken(const struct remote_process *process, uint64_t address)
