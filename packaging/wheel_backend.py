@@ -51,6 +51,8 @@ def licences(bundled: list[Path]) -> dict[str, Path]:
         owners = subprocess.run(query, stdout=subprocess.PIPE, text=True).stdout
         for package in re.findall(r"^[^:\s]+(?=:)", owners, re.M):
             found[package] = Path("/usr/share/doc", package, "copyright")
+        # It is linked statically, so ldd does not list it.
+        found["libiberty"] = Path("/usr/share/doc/libiberty-dev/copyright")
         found["LGPL-2.1"] = Path("/usr/share/common-licenses/LGPL-2.1")
         found["LGPL-3"] = Path("/usr/share/common-licenses/LGPL-3")
     return {name: path for name, path in found.items() if path.exists()}

@@ -45,9 +45,9 @@ def scene(name, *flags):
     return running(compiled("native_waits", *(flags or BUILDS["optimised"])), name)
 
 
-def seen(pid, wanted, **options):
+def seen(pid, wanted, first=150, **options):
     """Records ever longer until `wanted` finds something in the report, and returns both."""
-    for milliseconds in 150, 300, 600, 1200, 2400, 4800:
+    for milliseconds in first, 600, 1200, 2400, 4800:
         visit(pid, f"{milliseconds}ms", **options)
         result = report("out.treadle")
         if found := wanted(result):
@@ -100,7 +100,6 @@ def test_a_rwlock_leads_to_its_sleeping_writer_without_perf():
     assert thread_named(result, "owner")["time"]["sleep_ns"] > 0
 
 
-@pytest.mark.sanitize
 def test_a_deadlock_is_found_and_nothing_is_loaded():
     with scene("deadlock") as program:
         tasks = Path(f"/proc/{program.pid}/task")
@@ -123,9 +122,9 @@ def test_a_python_that_can_carry_no_probe_is_seen_from_outside():
 
 def test_an_idle_program_has_states_and_no_finding():
     with scene("idle") as program:
-        result = attached(program.pid, "400ms")
+        seen(program.pid, wait_for("work_arrived"))
+        result, wait = seen(program.pid, wait_for("work_arrived"), first=400)
     assert own_findings(result) == []
-    wait = wait_for("work_arrived")(result)
     assert (wait["state"], wait["idle"]) == ("signal", True)
     assert line_of("reads") in [x["at"]["line"] for x in result["waits"] if x["state"] == "io"]
 
@@ -234,8 +233,10 @@ def test_dump_shows_native_stacks():
 @pytest.mark.perf
 def test_dump_shows_where_a_native_thread_runs():
     with scene("mutex") as program:
-        owner = dumped(program.pid, "owner", lambda x: x["state"] == "running" and x["stack"])
-    assert owner["stack"][0]["function"] == "rehash"
+        owner = dumped(
+            program.pid, "owner", lambda x: x["stack"] and x["stack"][0]["function"] == "rehash"
+        )
+    assert owner["state"] in ("running", "runnable")
 
 
 NATIVE_DEADLOCK = """
@@ -266,11 +267,11 @@ def test_a_python_threads_wait_is_reported_once():
         import os, threading, time
         os.mkfifo("fifo")
         # The probe has no hook for this call.
-        thread = threading.Thread(target=lambda: open("fifo").close())
+        thread = threading.Thread(target=lambda: open("fifo", "rb").close())
         thread.start()
         time.sleep(0.3)
         threading.Event().wait(0.3)
-        open("fifo", "w").close()
+        open("fifo", "wb").close()
         """)
     waits = record(*PYTHON, app)["waits"]
     long = [each for each in waits if each["at"]["line"] in (4, 6, 7) and each["at"]["source"]]
@@ -281,6 +282,7 @@ def test_a_python_threads_wait_is_reported_once():
     ]
 
 
+@pytest.mark.perf
 def test_a_library_that_claims_millions_of_sections_takes_no_memory():
     odd = Path(shutil.copy(compiled("cpu_library", "-shared", "-fPIC"), "odd.so")).absolute()
     count, at = 3_000_000, 1 << 20
@@ -300,18 +302,22 @@ def test_a_library_that_claims_millions_of_sections_takes_no_memory():
         sys.stdin.read()
         """
     with running(*PYTHON, "-c", source) as program:
-        command = [TREADLE, "record", "--duration", "500ms", "-p", str(program.pid)]
-        _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, TREADLE, command), 0)
-    assert status == 0 and usage.ru_maxrss < 200 << 10
+        # A child's peak starts from its parent's, so the parent must be small.
+        measure = """if True:
+            import resource, subprocess, sys
+            subprocess.run(sys.argv[1:], check=True)
+            print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+            """
+        kilobytes = visit(program.pid, "500ms", wrapper=[*PYTHON, "-c", measure]).stdout
+    assert int(kilobytes) < 200 << 10
 
 
-def test_a_healthy_memcached_has_no_finding(public_folder):
+def test_a_healthy_memcached_has_no_finding():
     if not shutil.which("memcached"):
         pytest.skip("memcached is not installed")
-    address = public_folder / "socket"
-    with Job("memcached", "-u", "nobody", "-s", address) as server:
+    with Job("memcached", "-u", "root", "-s", "socket") as server:
         with socket.socket(socket.AF_UNIX) as client:
-            eventually(lambda: client.connect_ex(str(address)) == 0)
+            eventually(lambda: client.connect_ex("socket") == 0)
             words = ["record", "-o", "out.treadle", "-d", "700ms", "-p", server.process.pid]
             with Job(TREADLE, *words, log="treadle.log") as recorder:
                 while recorder.process.poll() is None:

@@ -6,13 +6,14 @@ import signal
 import subprocess
 
 import pytest
-from attach_support import attached, recording, redirected_calls, running, visit
+from attach_support import attached, recording, redirected_calls, running
 from background import Job, Watch
 from support import NOBODY, PYTHON, TREADLE, eventually, report, script, thread_named, treadle
 
 SERVICE = """
     import os, sys, threading, time
     table_lock = threading.Lock()
+    table_lock.acquire()
     def hog():
         while True:
             sum(range(1_000_000))
@@ -20,15 +21,12 @@ SERVICE = """
     def handle():
         while True:
             time.sleep(0.001)
-    def keep():
-        with table_lock:
-            time.sleep(600)
     def want():
         with table_lock:
             pass
     if "fork" in sys.argv:
         os.fork()
-    for body in hog, handle, keep, want:
+    for body in hog, handle, want:
         threading.Thread(target=body, name=body.__name__, daemon=True).start()
     os.write(1, b"ready %d\\n" % os.getpid())
     sys.stdin.read()
@@ -45,6 +43,10 @@ def pid_of(watch, count=1):
     return int(watch.expect(r"ready (\d+)\n", count)[1])
 
 
+def dumped(pid):
+    return json.loads(treadle("dump", "--json", "-p", pid).stdout)
+
+
 def blames_hog(pid):
     """Records until the culprit is there, which takes longer on a crowded machine."""
 
@@ -59,9 +61,9 @@ def blames_hog(pid):
 def test_record_top_and_dump_work_under_watch():
     with watched() as watch:
         pid = pid_of(watch)
+        eventually(lambda: thread_named(dumped(pid), "want")["state"] == "lock")
         result = blames_hog(pid)
         shown = treadle("top", "--plain", "--interval", "250ms", "-d", "600ms", "-p", pid).stdout
-        dump = json.loads(treadle("dump", "--json", "-p", pid).stdout)
         takes = watch.total(WAITS)
         eventually(lambda: watch.total(WAITS) > takes)
         assert watch.finish() == 0
@@ -73,7 +75,6 @@ def test_record_top_and_dump_work_under_watch():
     assert thread_named(result, "want")["time"]["lock_ns"] > result["duration_ns"] / 2
     assert "with table_lock:" in [each["at"]["source"] for each in result["waits"]]
     assert "hog" in shown and "handle" in shown
-    assert thread_named(dump, "want")["state"] == "lock"
 
 
 def test_it_gets_only_the_process_that_it_asked_for():
@@ -129,9 +130,8 @@ def test_a_follower_that_is_stopped_holds_nobody_up():
 def test_a_user_gets_nothing_from_roots_watch(public_folder):
     app = public_folder / "app.py"
     app.write_text(script(SERVICE).read_text())
-    with Watch("--", *NOBODY, *PYTHON, app) as watch:
+    with Job(public_folder / "treadle", "watch", "--", *NOBODY, *PYTHON, app) as watch:
         words = [*NOBODY, "./treadle", "record", "-d", "100ms", "-p", str(pid_of(watch))]
         done = subprocess.run(words, cwd=public_folder, capture_output=True, text=True)
-        visit(pid_of(watch))
     assert done.returncode == 1
     assert "will not share" in done.stderr or "ptrace_scope" in done.stderr

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import NOBODY, PYTHON, TREADLE, eventually, record, refusing, report, script
+from support import NOBODY, PYTHON, eventually, record, refusing, report, script
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user takes root")
 
@@ -16,7 +16,7 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user takes r
 CLAIMS = """
     import os, sys, threading, time
     def claim():
-        code = compile("for _ in range(1_000_000): pass", sys.argv[1], "exec")
+        code = compile("for _ in range(3_000_000): pass", sys.argv[1], "exec")
         thread = threading.Thread(target=exec, args=(code, {}))
         thread.start()
         while thread.is_alive():
@@ -60,7 +60,17 @@ def test_a_later_set_user_id_exec_opens_no_file(public_folder):
         os.chmod(path, mode)
     steps = f"print(os.getpid(), flush=True); input(); claim(); os.execv({str(cat)!r}, ['cat'])"
     app = shutil.copy(script(CLAIMS + steps), public_folder)
-    command = [TREADLE, "record", "-o", "out.treadle", "--", *NOBODY, *PYTHON, app, secret]
+    command = [
+        public_folder / "treadle",
+        "record",
+        "-o",
+        "out.treadle",
+        "--",
+        *NOBODY,
+        *PYTHON,
+        app,
+        secret,
+    ]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as recorder:
         program = int(recorder.stdout.readline())

@@ -234,7 +234,7 @@ static void find_world_holder(struct picture *picture, const struct python_proce
 		const struct seen *seen = find_seen(picture, thread->tid);
 		const struct resource_entry *entry =
 			catalog_resource(picture->catalog, seen ? seen->resource : 0);
-		if (entry->kind == RESOURCE_WORLD) {
+		if (seen && entry->kind == RESOURCE_WORLD) {
 			world = seen->resource;
 		} else if (seen && !stopping && cpy_is_attached(&python, thread->state)) {
 			stopping = g_str_equal(entry->type, RESOURCE_TYPE_STOPPING);
