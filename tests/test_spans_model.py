@@ -46,6 +46,13 @@ def test_a_task_owns_only_the_turns_in_which_it_was_seen():
     assert milliseconds(result["time"]) == {"sleep": 48, "running": 2, "signal": 103, "unknown": 7}
 
 
+def test_another_task_may_run_inside_the_same_turn():
+    seen = [f"{time} main task - 2" for time in (20, 30, 40)]
+    events = "10..50 main holds loop", "12..45 main waits nap app.py:1", *seen
+    result = spans(events, span(11, 46, "request", 1, task=1))["request"]
+    assert milliseconds(result["time"]) == {"signal": 35}
+
+
 def test_one_sample_proves_nothing():
     turns = "10..12 main holds loop", "20..29 main holds loop", "40..42 main holds loop"
     result = spans(turns, "25 main task - 1", span(11, 41, "request", 1, task=1))["request"]

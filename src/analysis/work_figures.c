@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* Turns that come together took at most this long, but for the last. */
-#define SHARED_TURNS (300 * NS_PER_US)
+#define SHARED_TURNS (600 * NS_PER_US)
 
 void work_figures_init(struct work_figures *figures)
 {

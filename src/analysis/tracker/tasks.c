@@ -309,7 +309,6 @@ void tasks_mark_begins(void *context, struct mark_now *entry, const struct event
 	mark->chosen = chosen && g_hash_table_contains(chosen, GSIZE_TO_POINTER(entry->value));
 	mark->began = thread->tasks->seen;
 	mark->away_before = thread->tasks->away_ns;
-	mark->turns_before = thread->tasks->turns;
 	mark->link.data = mark;
 	g_queue_push_head_link(&thread->tasks->marks, &mark->link);
 	thread->chosen_marks += mark->chosen;
@@ -358,8 +357,7 @@ static void explain_mark(struct tracker *tracker, struct thread_track *thread,
 {
 	struct thread_tasks *tasks = thread->tasks;
 	struct progress now = progress_of(tracker, thread);
-	bool shares_thread = tasks->turns > mark->turns_before &&
-	                     (mark_is_in_task(mark->now.value) || tasks->greenlets);
+	bool shares_thread = tasks->turns && (mark_is_in_task(mark->now.value) || tasks->greenlets);
 
 	if (!shares_thread) {
 		mark->own = (struct progress){ 0 };

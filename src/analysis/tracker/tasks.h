@@ -18,7 +18,7 @@ struct mark_track {
 	GList link; /* among the open spans of its task */
 	bool found, chosen;
 	struct progress began;
-	uint64_t away_before, turns_before; /* its thread's counts when it began */
+	uint64_t away_before; /* its thread's count when it began */
 	/* Of its task's runs that have ended: `own.at` is their length, and `causes` may be NULL.
 	 */
 	struct progress own;

@@ -51,5 +51,10 @@ HOOK bool treadle_probe_mark(const struct mark *mark)
 		.lock = (uintptr_t)mark->task,
 		.object = mark->task ? *mark->task : 0,
 	};
-	return lane && lane_put(lane, &record, mark->name);
+	if (!lane)
+		return false;
+	/* A task that awaits must not seem to go on in the next turn, so that gets its own record.
+	 */
+	lane->turns.fd = -1;
+	return lane_put(lane, &record, mark->name);
 }

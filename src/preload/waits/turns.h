@@ -10,8 +10,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/* In readings of ring_clock(): 50 to 260 us. Turns that follow at once share a record that long. */
-#define SHARED_TURNS (UINT64_C(1) << 18)
+/* Turns that follow at once share a record for this long: a quarter to half a millisecond. */
+#define SHARED_TURNS (UINT64_C(1) << (settings.cycles ? 20 : 18))
 
 bool turn_record_end(struct wait_lane *lane, uint64_t now, int fd, int timeout, uintptr_t caller);
 
