@@ -20,11 +20,15 @@ LOOPS = ["asyncio", "uvloop"]
 CONNECTIONS = 32
 
 
+def nanoseconds(command: Command) -> float:
+    return float(printed(command)["ns"])
+
+
 def empty_steps(runners: dict[str, list[object]], rounds: int) -> None:
     rows = []
-    for what in *LOOPS, "span":
+    for what in [*LOOPS, "span"]:
         commands = {name: [*run, PROGRAMS / "turns.py", what] for name, run in runners.items()}
-        bare, recorded = medians(interleaved(commands, lambda c: printed(c)["ns"], rounds)).values()
+        bare, recorded = medians(interleaved(commands, nanoseconds, rounds)).values()
         rows.append([what, f"{bare:.0f} ns", f"{recorded:.0f} ns", f"{recorded / bare:.3f}x"])
     table(["empty turn or span", "bare", "recorded", "ratio"], rows)
 

@@ -79,7 +79,7 @@ def test_what_follows_a_loop_is_no_turn():
             time.sleep(0.075)
     """
     (loop,) = record(*PYTHON, script(program))["loops"]
-    assert loop["turns"] > 4 and loop["percentiles"]["max_ns"] < 140e6
+    assert loop["turns"] >= 2 and loop["percentiles"]["max_ns"] < 140e6
 
 
 def test_a_client_that_waits_is_late_too():

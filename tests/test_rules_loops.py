@@ -89,8 +89,9 @@ def test_a_loop_without_a_cpu(quota, advice):
 
 
 def test_many_short_tasks_are_not_one_slow_line():
-    inside = [f"{100 + 10 * n} main sample - /usr/lib/h11.py:{n}" for n in range(1, 21)]
-    assert "more worker processes" in stall(turn(100, 200, *inside))["advice"]
+    server = "stack server serve.py:1 /usr/asyncio/events.py:80:_run /usr/lib/h11.py:5"
+    found = stall(server, turn(100, 200, *samples(100, 300, "server")))
+    assert "more worker processes" in found["advice"]
 
 
 def test_only_a_turn_that_made_something_late_counts():

@@ -145,20 +145,27 @@ bool work_is_collecting(const struct work *work)
 	return work->collecting_ns > length_of(work) / 3;
 }
 
-/* The frames of the loop itself come first, then those of the task, which may start in a library.
- */
+/* The frames outside these are the loop's own, and the program's that started it. */
+static bool runs_tasks(const struct frame_entry *frame)
+{
+	static const char *const files[] = { "asyncio/events.py", "asyncio/runners.py", "/uvloop/",
+		                             "trio/_core/_run.py" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+		if (strstr(frame->file, files[i]) && strstr(frame->function, "run"))
+			return true;
+	return false;
+}
+
 uint32_t task_of_stack(const struct catalog *catalog, uint32_t stack)
 {
-	static const char *const loops[] = { "/asyncio/events.py", "/asyncio/runners.py",
-		                             "/uvloop/", "/trio/_core/_run.py" };
 	uint32_t task = 0;
 
 	for (; stack; stack = catalog_stack(catalog, stack)->caller) {
 		const struct frame_entry *frame =
 			catalog_frame(catalog, catalog_stack(catalog, stack)->frame);
-		for (size_t i = 0; task && i < G_N_ELEMENTS(loops); i++)
-			if (strstr(frame->file, loops[i]))
-				return task;
+		if (runs_tasks(frame))
+			break;
 		task = frame->flags & FRAME_USER ? stack : task;
 	}
 	return task;

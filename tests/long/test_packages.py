@@ -38,6 +38,7 @@ def test_the_deb_on_a_clean_debian(clean, tmp_path):
     run(*inside, "apt-get", "install", "-y", "--no-install-recommends", f"/{deb.name}")
 
     check_main_job([*inside, "treadle"], ["python3"], "/two_culprits.py")
+    run(*inside, "python3", "-c", "import treadle; treadle.span('work')")
     assert (root / "usr/share/man/man1/treadle-record.1.gz").exists()
     run(*inside, "dpkg", "--purge", "treadle")
     assert not list((root / "usr").rglob("*treadle*"))
@@ -55,6 +56,7 @@ def test_the_wheel_on_a_clean_debian(clean):
     assert not list(root.glob("usr/lib/*/libhwloc*"))
     check_main_job(treadle, ["/my env/bin/python"], "/two_culprits.py")
     run(*treadle, "run", "--bind", "db", "--gil", "fair", "--", "python3", "-c", "pass")
+    run(*inside, "/my env/bin/python", "-c", "import treadle\nwith treadle.record(): pass")
     run(*treadle, "view", "-o", "page.html", "job.treadle")
     run(*inside, "/my env/bin/pip", "uninstall", "-y", "treadle")
     assert not [path for path in (root / "my env").rglob("*treadle*") if path.is_file()]

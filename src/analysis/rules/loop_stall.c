@@ -50,7 +50,7 @@ static uint64_t time_in_user_code(const struct catalog *catalog, const struct ca
 	uint64_t ns = 0;
 
 	for (int i = 0; i < causes->count; i++)
-		if (catalog_frame(catalog, causes->largest[i].site)->flags & FRAME_USER)
+		if (task_of_stack(catalog, causes->largest[i].stack))
 			ns += causes->largest[i].ns;
 	return ns;
 }
@@ -86,8 +86,7 @@ static enum stall_cause find_cause(const struct catalog *catalog, const struct w
 	}
 	if (ns[STATE_GIL] > length / 2)
 		return BY_GIL;
-	bool spread = cause->stack && cause->ns < length / 3 &&
-	              time_in_user_code(catalog, &turn->causes) < length / 3;
+	bool spread = cause->stack && time_in_user_code(catalog, &turn->causes) < length / 3;
 	return spread ? BY_MANY_TASKS : BY_COMPUTING;
 }
 
@@ -161,9 +160,9 @@ static char *advise(const struct analysis *analysis, enum stall_cause by, const 
 			"thread helps less, unless the code releases the GIL.",
 			(int)strlen(say->sleep) - 1, say->sleep);
 	case BY_MANY_TASKS:
-		return g_strdup("No one line took the time. If one call into a library did, move "
-		                "it off the "
-		                "loop; if the loop has too many tasks, run more worker processes.");
+		return g_strdup("Little of that time was in your own tasks. If the loop has too "
+		                "many of them, run more worker processes. Otherwise 'treadle "
+		                "report --stacks' shows the library that took it.");
 	case BY_IMPORT:
 		return g_strdup("Import that module at start-up, before the loop serves anything.");
 	case BY_COLLECTOR:

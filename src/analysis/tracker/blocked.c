@@ -246,7 +246,9 @@ void blocked_turn_ends(struct tracker *tracker, struct resource_track *resource,
 
 	span.flags = resource->flags | (cause->kind == EVENT_DROP ? 0 : SPAN_CUT) |
 	             (resource->now.waiters ? SPAN_CONTENDED : 0);
-	if (holder->now.id)
+	bool stopped = resource->kind == RESOURCE_LOOP && cause->kind == EVENT_DROP &&
+	               cause->value == LOOP_STOPPED;
+	if (holder->now.id && !stopped)
 		emit_span(tracker, span);
 	resource->owner_since = resource->now.hold_start;
 	if (resource->now.waiters)

@@ -44,6 +44,7 @@ struct poller {
 	uint64_t since; /* of that turn or poll */
 	int timeout_ms;
 	bool backlog_read, seemed_stopped, seen_running;
+	uint64_t timer;      /* when its earliest timer is due, as read during this turn; or 0 */
 	uint64_t due;        /* the earliest EVENT_LATE of this turn, or 0 */
 	uint64_t long_start; /* of the latest long turn */
 	struct lateness lateness;
@@ -194,8 +195,7 @@ static void end_turn(struct loop_reader *reader, struct poller *poller,
 	if (poller->in_turn && time - poller->since >= LONG_TURN) {
 		uint64_t due =
 			lateness_after(&poller->lateness, poller->since, time, record->number);
-		if (!poller->backlog_read)
-			tell_late(reader, poller, time, due);
+		tell_late(reader, poller, time, poller->backlog_read ? poller->timer : due);
 		poller->long_start = poller->since;
 	}
 	if (poller->in_turn)
@@ -273,9 +273,10 @@ static void read_backlog(struct loop_reader *reader, struct poller *poller)
 	    (backlog.timer_at && backlog.timer_at + OTHER_CLOCK < clock->epoch + poller->since))
 		return;
 	poller->backlog_read = true;
-	if (backlog.timer_at)
-		tell_late(reader, poller, clock->to,
-		          MAX(backlog.timer_at, clock->epoch + poller->since) - clock->epoch);
+	poller->timer = backlog.timer_at
+	                        ? MAX(backlog.timer_at, clock->epoch + poller->since) - clock->epoch
+	                        : 0;
+	tell_late(reader, poller, clock->to, poller->timer);
 	/* The time of the reading, since the turn may have ended after the step's. */
 	if (backlog.task_ready && !poller->due)
 		emit(reader, poller, EVENT_LATE, clock->to,
