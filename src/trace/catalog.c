@@ -358,7 +358,7 @@ void catalog_encode(struct catalog *catalog, bool all, GByteArray *out)
 		}
 		for (uint32_t id = all ? 1 : t->encoded; id < t->rows->len; id++) {
 			bool freed = catalog->never_reuses && table <= TABLE_THREAD &&
-			             !rows[id].numbers[0];
+			             !rows[id].numbers[0] && !rows[id].numbers[1];
 			/* An event may name a native frame by itself. */
 			bool unused = table == TABLE_FRAME && frames && !frames[id] &&
 			              !(catalog_frame(catalog, id)->flags & FRAME_NATIVE);
