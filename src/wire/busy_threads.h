@@ -21,6 +21,9 @@ struct busy_thread_calls {
 	void (*release_all)(void);
 	/* Whether the caller gives its CPU up at once to a thread that wakes there. */
 	void (*give_way)(bool gives_way);
+	/* A word of the caller's own. A probe that can be attached can have no thread-local data.
+	 */
+	int *(*own_word)(void);
 };
 
 /* Its address is NULL in a process without the bind library. */

@@ -216,7 +216,15 @@ static void give_way(bool gives_way)
 	}
 }
 
-const struct busy_thread_calls treadle_busy_threads = { confine, release, release_all, give_way };
+static int *own_word(void)
+{
+	static THREAD_LOCAL int word;
+
+	return &word;
+}
+
+const struct busy_thread_calls treadle_busy_threads = { confine, release, release_all, give_way,
+	                                                own_word };
 
 void busy_undo(void)
 {

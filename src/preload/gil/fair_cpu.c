@@ -17,7 +17,10 @@
 #define THREADS (&treadle_busy_threads)
 
 /* The CPU plus one that this thread was confined to until it dropped for another busy one; or 0. */
-static THREAD_LOCAL int cpu_before_drop;
+static int cpu_before_drop(void)
+{
+	return THREADS ? *THREADS->own_word() : 0;
+}
 
 int fair_this_cpu(void)
 {
@@ -113,17 +116,17 @@ void fair_cpu_drop(struct fair_cpu *state, int tid, bool busy, enum drop_cause c
 	}
 	int cpu = THREADS->release() + 1;
 	/* A prompt taker leaves this CPU free, so the kernel will wake the thread here anyway. */
-	cpu_before_drop = cause == DROP_FOR_BUSY ? cpu : 0;
+	*THREADS->own_word() = cause == DROP_FOR_BUSY ? cpu : 0;
 }
 
 void fair_cpu_begin_switch(int tid)
 {
-	if (cpu_before_drop)
-		THREADS->confine(tid, cpu_before_drop - 1);
+	if (cpu_before_drop())
+		THREADS->confine(tid, cpu_before_drop() - 1);
 }
 
 void fair_cpu_end_switch(void)
 {
-	if (cpu_before_drop)
+	if (cpu_before_drop())
 		THREADS->release();
 }
