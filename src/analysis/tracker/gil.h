@@ -65,7 +65,7 @@ static inline void gil_collection_ends(struct tracker *tracker, struct resource_
 static inline void gil_collecting(struct tracker *tracker, struct resource_track *gil,
                                   bool collecting)
 {
-	if (!collecting || !gil->now.held || !gil->is_gil) {
+	if (!collecting || !gil->now.held || gil->kind == RESOURCE_WORLD) {
 		gil_collection_ends(tracker, gil);
 		return;
 	}
