@@ -272,15 +272,19 @@ static void track_until(struct analysis *analysis, const struct event *end)
 	state->tracked = end;
 }
 
-static void count_start(const struct analysis *analysis, struct thread_figures *thread,
-                        uint64_t time)
+static void count_start(struct analysis *analysis, uint32_t id, uint64_t time)
 {
-	if (thread->ended && thread->end < analysis->start) {
-		thread->start = time;
-	} else if (thread->ended) {
+	struct thread_figures *thread = THREAD_FIGURES(id);
+
+	if (thread->ended)
+		cpu_event(analysis, &(struct event){ time, 0, id, 0, EVENT_THREAD_START });
+	if (thread->ended && thread->end >= analysis->start) {
 		thread->absent_ns += time - thread->end;
 		thread->successors++;
+	} else {
+		thread->start = time;
 	}
+	thread->seen = true;
 	thread->ended = false;
 }
 
@@ -315,13 +319,10 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
 		GIL_NOTES(gil_id)->ended = true;
 		gil->end = event->time;
 		break;
-	case EVENT_THREAD_START:
-		if (thread->ended)
-			cpu_event(analysis, event);
-		count_start(analysis, thread, event->time);
-		break;
 	case EVENT_THREAD_END:
 		thread->ended = true;
+		/* The next event with an id that threads share is the first of another thread. */
+		thread->seen = catalog_thread(analysis->catalog, event->thread)->tid;
 		thread->end = event->time;
 		track_until(analysis, event + 1);
 		cpu_thread_end(analysis, event->thread);
@@ -366,10 +367,8 @@ static void note_seen(struct analysis *analysis, const struct event *event, uint
 	struct thread_figures *thread = THREAD_FIGURES(event->thread);
 	struct gil_figures *gil = GIL_FIGURES(gil_id);
 
-	if (G_UNLIKELY(!thread->seen)) {
-		thread->seen = true;
-		thread->start = event->time;
-	}
+	if (G_UNLIKELY(!thread->seen))
+		count_start(analysis, event->thread, event->time);
 	if (G_UNLIKELY(!gil->seen)) {
 		gil->seen = true;
 		gil->start = event->time;
@@ -504,6 +503,7 @@ static void finish_thread(struct analysis *analysis, uint32_t id)
 	histogram_merge(&thread->waits, &foreign->waits);
 	histogram_deinit(&foreign->holds);
 	histogram_deinit(&foreign->waits);
+	thread->seen |= thread->ended;
 	thread->seen &= narrow(analysis, thread->ended, &thread->start, &thread->end) && id;
 	thread_time_settle(&thread->time, thread_life(thread));
 	for (guint i = 0; i < gaps->len; i++) {

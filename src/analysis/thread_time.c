@@ -63,12 +63,13 @@ void thread_time_settle(struct thread_time *time, uint64_t life)
 	/* With no counters, holding the GIL is the only sign of work. */
 	uint64_t worked = time->has_cpu_time ? time->cpu_ns : time->held_ns;
 
-	/* A sample stands for the time up to the next one, which the exact counters overrule. */
-	if (time->sampled && time->has_cpu_time) {
+	/* Without switch records, a spin includes its time in the queue for a CPU. */
+	if (time->has_cpu_time)
 		ns[STATE_SPINNING] = MIN(ns[STATE_SPINNING], less(worked, ns[STATE_RUNNING]));
+	/* A sample stands for the time up to the next one, which the exact counters overrule. */
+	if (time->sampled && time->has_cpu_time)
 		shrink(time, STATE_LOCK, STATE_UNKNOWN,
 		       less(life, worked + time->runqueue_ns + ns[STATE_GIL]));
-	}
 	shrink(time, STATE_RUNNING, STATE_UNKNOWN, life);
 
 	uint64_t rest = life - sum_of(time, STATE_RUNNING, STATE_UNKNOWN);

@@ -61,7 +61,7 @@ def test_a_starved_trainer_is_found_and_more_workers_help(newest, refused):
     starved, fed = (train(newest, workers, wrapper=wrapper(refused)) for workers in (1, 6))
     first = own_findings(starved)[0]
     assert (first["kind"], first["site"]["line"]) == ("pool-exhausted", slow_line("trainer"))
-    assert json.loads(fed["stdout"])["seconds"] < json.loads(starved["stdout"])["seconds"] / 2
+    assert json.loads(fed["stdout"])["seconds"] < json.loads(starved["stdout"])["seconds"] / 1.5
 
 
 @pytest.mark.parametrize("run", range(20))

@@ -4,7 +4,6 @@
 
 enum {
 	/* From the end of an object's header. */
-	LIST_ITEMS = 8,
 	BOOL_DIGIT = 8,
 	DEQUE_LEFT_BLOCK = 8,
 	DEQUE_LEFT_INDEX = 24,
@@ -27,22 +26,11 @@ enum {
 	OUTER_FRAMES = 24,
 };
 
-/* The address may be anything, so a failed read here is only a "no". */
-static bool type_starts_with(struct memory *memory, uint64_t object, const char *start,
-                             size_t length)
-{
-	struct memory attempt = *memory;
-	char name[CPY_TYPE_MAX];
-
-	return object >= 4096 && cpy_type_name(&attempt, type_of(&attempt, object), name) &&
-	       !strncmp(name, start, length);
-}
-
 /* The object that a bound method belongs to, or else the object itself. */
 static uint64_t unbound(struct memory *memory, uint64_t object)
 {
-	bool bound = type_starts_with(memory, object, WORD("method")) ||
-	             type_starts_with(memory, object, WORD("builtin_"));
+	bool bound = cpy_type_starts_with(memory, object, WORD("method")) ||
+	             cpy_type_starts_with(memory, object, WORD("builtin_"));
 
 	return bound ? peek_body(memory, object, METHOD_SELF) : object;
 }
@@ -51,8 +39,9 @@ static uint64_t unbound(struct memory *memory, uint64_t object)
 static bool resumes_a_task(struct memory *memory, uint64_t handle)
 {
 	for (int word = 0; word < HANDLE_WORDS; word++)
-		if (type_starts_with(memory, unbound(memory, peek_body(memory, handle, 8 * word)),
-		                     WORD("Task")))
+		if (cpy_type_starts_with(memory,
+		                         unbound(memory, peek_body(memory, handle, 8 * word)),
+		                         WORD("Task")))
 			return true;
 	return false;
 }
@@ -61,8 +50,8 @@ static bool is_live_timer(struct memory *memory, uint64_t handle)
 {
 	uint64_t cancelled = peek_body(memory, handle, HANDLE_CANCELLED);
 
-	return type_starts_with(memory, handle, WORD("TimerHandle")) &&
-	       type_starts_with(memory, cancelled, WORD("bool")) &&
+	return cpy_type_starts_with(memory, handle, WORD("TimerHandle")) &&
+	       cpy_type_starts_with(memory, cancelled, WORD("bool")) &&
 	       !(uint32_t)peek_body(memory, cancelled, BOOL_DIGIT);
 }
 
@@ -92,7 +81,7 @@ static uint64_t earliest_timer(struct memory *memory, uint64_t list)
 		                                          memory->python.layout->type_basicsize);
 		uint64_t when = peek_word(memory, handle + size - 8); /* the last slot */
 		if (!is_live_timer(memory, handle) ||
-		    !type_starts_with(memory, when, WORD("float")))
+		    !cpy_type_starts_with(memory, when, WORD("float")))
 			continue;
 		union {
 			uint64_t bits;
@@ -119,8 +108,8 @@ bool cpy_asyncio_backlog(const struct cpy *python, uint64_t state, struct cpy_ba
 	}
 	uint64_t ready = cpy_attribute(&memory, loop, WORD("_ready"));
 	uint64_t timers = cpy_attribute(&memory, loop, WORD("_scheduled"));
-	if (!type_starts_with(&memory, ready, WORD("deque")) ||
-	    !type_starts_with(&memory, timers, WORD("list")))
+	if (!cpy_type_starts_with(&memory, ready, WORD("deque")) ||
+	    !cpy_type_starts_with(&memory, timers, WORD("list")))
 		return false;
 	*backlog =
 		(struct cpy_backlog){ has_work(&memory, ready), earliest_timer(&memory, timers) };
@@ -133,14 +122,14 @@ static bool read_uvloop(const struct cpy *python, uint64_t loop, struct cpy_back
 	struct memory memory = { .python = *python };
 	uint64_t uv_loop = 0, ready = 0;
 
-	if (!type_starts_with(&memory, loop, WORD("Loop")))
+	if (!cpy_type_starts_with(&memory, loop, WORD("Loop")))
 		return false;
 	for (int word = 0; word < LOOP_WORDS && !(uv_loop && ready); word++) {
 		uint64_t field = peek_body(&memory, loop, 8 * word);
 		struct memory attempt = memory;
 		if (!uv_loop && field >= 4096 && peek_word(&attempt, field) == loop)
 			uv_loop = field;
-		else if (!ready && type_starts_with(&memory, field, WORD("deque")))
+		else if (!ready && cpy_type_starts_with(&memory, field, WORD("deque")))
 			ready = field;
 	}
 	if (!uv_loop || !ready)

@@ -57,6 +57,7 @@ struct cpy_layout {
 enum {
 	/* From the end of the object header. */
 	OBJECT_SIZE = 0, /* ob_size, and a string's length */
+	LIST_ITEMS = 8,
 	TEXT_HASH = 8,
 	TYPE_NAME = 8,
 	RLOCK_OWNER = 8,

@@ -166,3 +166,12 @@ bool cpy_type_name(struct memory *memory, uint64_t type, char name[CPY_TYPE_MAX]
 	name[used] = '\0';
 	return used && !memory->failed;
 }
+
+bool cpy_type_starts_with(struct memory *memory, uint64_t object, const char *start, size_t length)
+{
+	struct memory attempt = *memory;
+	char name[CPY_TYPE_MAX];
+
+	return object >= 4096 && cpy_type_name(&attempt, type_of(&attempt, object), name) &&
+	       !strncmp(name, start, length);
+}

@@ -36,6 +36,8 @@ uint64_t cpy_first_argument(struct memory *memory, uint64_t frame);
 
 /* Without its module. False when the address holds no type. */
 bool cpy_type_name(struct memory *memory, uint64_t type, char name[CPY_TYPE_MAX]);
+/* The address may be anything, so a failed read here is only a "no". */
+bool cpy_type_starts_with(struct memory *memory, uint64_t object, const char *start, size_t length);
 
 INLINE uint64_t tuple_length(struct memory *memory, uint64_t tuple)
 {

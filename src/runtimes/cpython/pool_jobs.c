@@ -4,8 +4,8 @@
 
 /* From the end of an object's header. */
 enum {
-	LIST_ITEMS = 8,
 	DICT_USED = 0,
+	LIMITER_WAIT_QUEUE = 16,
 	/* A SimpleQueue is a list and a place in it up to 3.12, and a ring from 3.13. */
 	QUEUE_LIST = 16,
 	QUEUE_LIST_PLACE = 24,
@@ -21,14 +21,6 @@ enum {
 	ENTRIES_MAX = 64,
 	JOBS_MAX = 1 << 30,
 };
-
-static bool has_type(struct memory *memory, uint64_t object, const char *name)
-{
-	char type[CPY_TYPE_MAX];
-
-	return object && cpy_type_name(memory, type_of(memory, object), type) &&
-	       !strcmp(type, name);
-}
 
 static bool runs(struct memory *memory, uint64_t frame, const char *file, const char *function)
 {
@@ -46,7 +38,7 @@ static uint64_t queue_among_arguments(struct memory *memory, uint64_t frame)
 	for (int i = 0; i < ARGUMENTS; i++) {
 		uint64_t argument =
 			peek_slot(memory, frame + memory->python.layout->frame_locals + 8 * i);
-		if (has_type(memory, argument, "SimpleQueue"))
+		if (cpy_type_starts_with(memory, argument, WORD("SimpleQueue")))
 			return argument;
 	}
 	return 0;
@@ -66,7 +58,7 @@ static uint64_t limiter_of_loop(struct memory *memory, uint64_t state, uint64_t 
 			cpy_dict_entries(memory, cpy_entry(memory, loops, i, &key));
 		for (uint64_t j = 0; j < variables.count && j < ENTRIES_MAX; j++) {
 			uint64_t value = cpy_entry(memory, variables, j, &key);
-			if (has_type(memory, value, "CapacityLimiter"))
+			if (cpy_type_starts_with(memory, value, WORD("CapacityLimiter")))
 				return value;
 		}
 	}
@@ -114,22 +106,27 @@ static uint64_t queue_length(struct memory *memory, uint64_t queue)
 		count = peek_body(memory, list, OBJECT_SIZE) - first;
 	}
 	/* None is no job: it tells the workers to end. */
-	return count && !has_type(memory, peek_word(memory, items + 8 * first), "NoneType") ? count
-	                                                                                    : 0;
+	return count && !cpy_type_starts_with(memory, peek_word(memory, items + 8 * first),
+	                                      WORD("NoneType"))
+	               ? count
+	               : 0;
+}
+
+static uint64_t limiter_length(struct memory *memory, uint64_t limiter)
+{
+	/* Later releases keep it in the last of three __slots__. */
+	uint64_t tasks = cpy_attribute(memory, limiter, WORD("_wait_queue"))
+	                         ?: peek_body(memory, limiter, LIMITER_WAIT_QUEUE);
+
+	return cpy_type_starts_with(memory, tasks, WORD("OrderedDict"))
+	               ? peek_body(memory, tasks, DICT_USED)
+	               : 0;
 }
 
 uint64_t cpy_count_pool_jobs(const struct cpy *python, const struct cpy_pool_jobs *jobs)
 {
 	struct memory memory = { *python, false };
-	uint64_t length;
+	uint64_t length = (jobs->is_limiter ? limiter_length : queue_length)(&memory, jobs->object);
 
-	if (jobs->is_limiter) {
-		uint64_t tasks = cpy_attribute(&memory, jobs->object, WORD("_wait_queue"));
-		length = type_flags(&memory, tasks) & TYPE_IS_DICT
-		                 ? peek_body(&memory, tasks, DICT_USED)
-		                 : 0;
-	} else {
-		length = queue_length(&memory, jobs->object);
-	}
 	return memory.failed || length > JOBS_MAX ? 0 : length;
 }
