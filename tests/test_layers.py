@@ -1,5 +1,6 @@
 """Includes point down the list in docs/architecture.md."""
 
+import graphlib
 import re
 
 from support import ROOT
@@ -17,3 +18,14 @@ def test_includes_point_down():
         allowed = ONLY.get(layer, set(ORDER[ORDER.index(layer) :]) - {"preload"})
         used = set(re.findall(r'#include "(\w+)/', path.read_text())) & set(ORDER)
         assert used <= allowed, path
+
+
+def test_the_probes_files_form_no_circle():
+    """A source file and its header count as one."""
+    uses = {}
+    for path in (ROOT / "src/preload").rglob("*.[ch]"):
+        name = str(path.relative_to(ROOT / "src").with_suffix(""))
+        included = set(re.findall(r'#include "(preload/.*)\.h"', path.read_text()))
+        uses.setdefault(name, set()).update(included - {name})
+    assert uses
+    graphlib.TopologicalSorter(uses).prepare()

@@ -1,11 +1,12 @@
 """The libraries that treadle loads into programs fit any C library that a program may have."""
 
+import platform
 import re
 import shutil
 import subprocess
 
 import pytest
-from support import BUILD, PROGRAMS, record, treadle
+from support import BUILD, PROGRAMS, PYTHON, compiled, record, treadle
 
 # Each import exists in glibc 2.17 and in musl, and means the same in every version of it.
 IMPORTS = {
@@ -26,7 +27,7 @@ EXPORTS = {
         treadle_attachment sem_open sem_post sem_timedwait sem_wait read readv pread recv
         recvfrom recvmsg write writev pwrite send sendto sendmsg sendfile fsync fdatasync flock
         connect accept accept4 poll ppoll select pselect epoll_wait epoll_pwait nanosleep
-        clock_nanosleep usleep sleep pause sigwait sigwaitinfo sigtimedwait system wait waitpid
+        clock_nanosleep usleep sleep pause sigwait sigwaitinfo sigtimedwait fork system wait waitpid
         wait4 waitid getaddrinfo getnameinfo gethostbyname_r gethostbyaddr_r
         treadle_probe_mark""",
     "bind": """__asan_default_options execl execle execlp execv execve execvp execvpe fexecve popen
@@ -45,7 +46,8 @@ def guest(request):
 
 def symbols(path, kinds):
     listing = subprocess.check_output(["nm", "-D", "--format=posix", path], text=True)
-    return {name for name, kind, *_ in map(str.split, listing.splitlines()) if kind in kinds}
+    lines = map(str.split, listing.splitlines())
+    return {name.partition("@")[0] for name, kind, *_ in lines if kind in kinds}
 
 
 def test_imports_and_exports_are_the_agreed_ones(guest):
@@ -57,7 +59,7 @@ def test_imports_and_exports_are_the_agreed_ones(guest):
 
 def test_no_version_or_library_is_needed_that_an_old_system_lacks(guest):
     dynamic = subprocess.check_output(["readelf", "-dV", guest[1]], text=True)
-    assert not re.findall(r"GLIBC_\S+|RELR", dynamic)
+    assert not re.findall(r"VERNEED|RELR", dynamic)
     assert set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) <= {"libdl.so.2", "libpthread.so.0"}
 
 
@@ -72,3 +74,12 @@ def test_a_musl_program_gets_the_musl_guests():
     workers = [each for each in result["threads"] if each["name"].startswith("worker-")]
     assert [each["affinity"].isdigit() for each in workers] == [True, True]
     assert treadle("run", "--gil", "fair", "--", "./server", "2", "1").stderr == ""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="this kernel has no such binaries")
+def test_a_binary_keeps_the_old_condition_variables_that_it_was_linked_against():
+    assert record(compiled("old_condvars"), timeout=30)["stdout"] == "unharmed\n"
+    # With no version named, the loader gives the oldest.
+    library = compiled("old_condvars", "-DUNVERSIONED", "-shared", "-fPIC", "-nostdlib")
+    call = f"import ctypes; ctypes.CDLL('{library}').main()"
+    assert record(*PYTHON, "-c", call, timeout=30)["stdout"] == "unharmed\n"

@@ -209,6 +209,19 @@ static bool is_threads_own(const struct event *event)
 	       event->kind == EVENT_WAKE || event->kind == EVENT_SPIN;
 }
 
+static bool is_take_or_drop(const struct event *event)
+{
+	return event->kind == EVENT_TAKE || event->kind == EVENT_DROP;
+}
+
+const struct resource_now *python_observer_resource(const struct python_observer *observer,
+                                                    uint32_t resource)
+{
+	static const struct resource_now untouched;
+
+	return now_table_find(&observer->state.resources, resource) ?: &untouched;
+}
+
 void python_observer_pass(void *context, const struct event *events, size_t count)
 {
 	struct python_observer *observer = context;
@@ -217,9 +230,10 @@ void python_observer_pass(void *context, const struct event *events, size_t coun
 	for (const struct event *event = events; event < events + count; event++) {
 		struct observed_thread *thread =
 			now_table_find(&observer->state.threads, event->thread);
-		/* Who holds a GIL is of no concern here, and that is nearly all of a busy trace. */
-		if (event->kind == EVENT_DROP ||
-		    (event->kind == EVENT_TAKE && thread && !thread->now.wait_count))
+		/* A busy trace is nearly all runs of takes and drops. The last tells enough. */
+		if (event + 1 < events + count && is_take_or_drop(event) &&
+		    is_take_or_drop(event + 1) && event->thread == event[1].thread &&
+		    event->resource == event[1].resource && thread && !thread->now.wait_count)
 			continue;
 		if (thread && thread->old_wait && is_threads_own(event)) {
 			if (event > unsent)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "capture/probe/context.h"
+#include "trace/state.h"
 
 struct python_observer;
 
@@ -25,6 +26,9 @@ void python_observer_attached(struct python_observer *observer, int pid);
 
 /* An event_sink, which passes everything on. */
 void python_observer_pass(void *observer, const struct event *events, size_t count);
+/* Who holds and waits for it, as of the latest event that has passed. */
+const struct resource_now *python_observer_resource(const struct python_observer *observer,
+                                                    uint32_t resource);
 /* Adds its own events, after all of a step's have passed. */
 void python_observer_step(struct python_observer *observer, uint64_t now);
 /* Looks for the owner of everything that is waited for. True if the next step has any to give. */

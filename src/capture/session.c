@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "capture/kernel/kernel.h"
 #include "capture/merge.h"
+#include "capture/probe/destroyed_gils.h"
 #include "capture/probe/listener.h"
 #include "capture/probe/ring_reader.h"
 #include "capture/probe/wait_reader.h"
@@ -17,6 +18,7 @@
 
 /* How long a forked child may take to send its ring. */
 #define FORK_GRACE (200 * NS_PER_MS)
+#define LIST_INTERPRETERS_EVERY (50 * NS_PER_MS)
 
 /* The first contention is sampled more often, so that a short recording has enough samples too. */
 enum {
@@ -25,7 +27,7 @@ enum {
 };
 
 struct gil_source {
-	struct ring_reader reader;
+	struct ring_reader reader; /* first, so that a list of these is a list of readers */
 	struct stream stream;
 	struct mapped_ring file;
 	uint32_t forks;
@@ -45,7 +47,7 @@ struct session {
 	struct stream kernel_stream, wait_stream;
 	GPtrArray *rings; /* of gil_source */
 	unsigned quick_steps;
-	uint64_t forked_at;
+	uint64_t forked_at, listed_at;
 	int64_t children_due; /* forked, but yet to send a ring */
 };
 
@@ -235,15 +237,20 @@ uint64_t session_now(const struct session *session)
 }
 
 /* An open hold lasts as long as its program is seen alive, so those are checked most often. */
-static void check_alive(struct gil_source *ring, uint64_t now, bool always)
+static void check_alive(struct session *session, struct gil_source *ring, uint64_t now, bool always)
 {
-	mapped_ring_check(&ring->file, now, always || ring->reader.held || ring->reader.in_gap);
+	const struct resource_now *gil =
+		python_observer_resource(session->observer, ring->reader.gil);
+
+	mapped_ring_check(&ring->file, now, always || gil->held || gil->in_gap);
 }
 
 /* The stack at a drop shows where a hold ended, which need not be where it spent its time. */
 static void sample_holder(struct session *session, struct ring_reader *reader, uint64_t now)
 {
-	if (!reader->gil || !reader->held || !reader->holder || ring_reader_has_news(reader, true))
+	const struct resource_now *gil = python_observer_resource(session->observer, reader->gil);
+
+	if (!gil->held || !gil->holder || ring_reader_has_news(reader, true))
 		return;
 
 	int collecting = 0;
@@ -257,21 +264,21 @@ static void sample_holder(struct session *session, struct ring_reader *reader, u
 	bool was_collecting = reader->seen_collecting;
 	reader->seen_collecting = collecting;
 	/* A collection matters even when no other thread waits for it. */
-	if (!reader->waiters) {
-		struct event event = { now, collecting != 0, reader->holder, reader->gil,
+	if (!gil->waiters) {
+		struct event event = { now, collecting != 0, gil->holder, reader->gil,
 			               EVENT_COLLECTING };
 		if (collecting || was_collecting)
 			python_observer_pass(session->observer, &event, 1);
 		return;
 	}
-	uint32_t stack = session_stack(session, reader->holder);
+	uint32_t stack = session_stack(session, gil->holder);
 	if (!stack || ring_reader_has_news(reader, true))
 		return;
 	ring_reader_sampled(reader, stack);
 
-	struct event events[] = { { now, collecting != 0, reader->holder, reader->gil,
+	struct event events[] = { { now, collecting != 0, gil->holder, reader->gil,
 		                    EVENT_COLLECTING },
-		                  { now, stack, reader->holder, reader->gil, EVENT_HOLD_STACK } };
+		                  { now, stack, gil->holder, reader->gil, EVENT_HOLD_STACK } };
 	python_observer_pass(session->observer, events, G_N_ELEMENTS(events));
 }
 
@@ -311,8 +318,12 @@ static uint64_t step(struct session *session, bool last)
 	/* The order matters: a ring found gone must have no event later than the step. */
 	uint64_t checked_at = session_now(session);
 	for (guint i = 0; i < rings->len; i++)
-		check_alive(rings->pdata[i], checked_at, last);
+		check_alive(session, rings->pdata[i], checked_at, last);
 	wait_reader_check(session->waits, checked_at, last);
+	if (checked_at - session->listed_at >= LIST_INTERPRETERS_EVERY) {
+		session->listed_at = checked_at;
+		end_destroyed_gils((struct ring_reader **)rings->pdata, rings->len);
+	}
 	kernel_poll(session->kernel, checked_at, last);
 	clock_step(clock);
 	wall_clock_follow(session->catalog, clock->epoch);
@@ -320,6 +331,9 @@ static uint64_t step(struct session *session, bool last)
 		adopt(session, pid, fd);
 	if (session->listener.starved)
 		note_missed_ring(session);
+	/* In a PID namespace, a thread that has ended is told only by the record of its birth. */
+	if (!last && g_hash_table_size(session->shared.namespaces))
+		kernel_poll(session->kernel, clock->to, false);
 
 	g_autofree struct stream **streams = g_new(struct stream *, rings->len + 2);
 	for (guint i = 0; i < rings->len; i++) {

@@ -8,6 +8,10 @@
 /* No source is this far behind. */
 #define FORGET_AFTER (10 * NS_PER_S)
 
+enum {
+	BIRTHS_KEPT = 1 << 12
+};
+
 struct member {
 	uint32_t id;
 	int pid;
@@ -27,6 +31,11 @@ struct task_ids {
 	GQueue newcomers;                /* of thread ids */
 	GArray *departures;              /* oldest first */
 	uint64_t swept;
+	struct birth {
+		int pid, tid;
+		uint64_t time; /* when it was first heard of */
+	} births[BIRTHS_KEPT];
+	uint64_t born;
 };
 
 struct task_ids *task_ids_create(struct catalog *catalog)
@@ -91,9 +100,23 @@ uint32_t task_ids_thread(struct task_ids *task_ids, int pid, int tid, uint64_t t
 	struct task_stat stat = { 0 };
 	procfs_stat(pid, tid, &stat);
 	struct thread_entry entry = { task_ids_process(task_ids, pid, time), tid, "", stat.name };
+	task_ids->births[task_ids->born++ % BIRTHS_KEPT] = (struct birth){ pid, tid, time };
 	g_queue_push_tail(&task_ids->newcomers, GINT_TO_POINTER(tid));
 	return enrol(task_ids->threads, tid, pid,
 	             catalog_add(task_ids->catalog, TABLE_THREAD, &entry));
+}
+
+int task_ids_youngest(const struct task_ids *task_ids, int pid, uint64_t time, GHashTable *except)
+{
+	for (uint64_t i = task_ids->born; i-- && task_ids->born - i <= BIRTHS_KEPT;) {
+		const struct birth *birth = &task_ids->births[i % BIRTHS_KEPT];
+		void *key = GINT_TO_POINTER(birth->tid);
+		if (birth->pid != pid || birth->time > time || g_hash_table_contains(except, key))
+			continue;
+		const struct member *member = g_hash_table_lookup(task_ids->threads, key);
+		return member && (!member->ended || member->end >= time) ? birth->tid : 0;
+	}
+	return 0;
 }
 
 static gboolean is_long_gone(void *key, void *value, void *now)

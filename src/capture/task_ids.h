@@ -23,6 +23,10 @@ void task_ids_reuse(struct task_ids *task_ids, int id);
 /* Releases the catalog entries of all that ended before `before`, which is at least 10 s ago. */
 void task_ids_forget(struct task_ids *task_ids, uint64_t before);
 
+/* Of a process's recent threads that were alive at `time`, the last born that is not in `except`;
+ * or 0. */
+int task_ids_youngest(const struct task_ids *task_ids, int pid, uint64_t time, GHashTable *except);
+
 /* Hands out each new thread once, unless it has ended, to the one who will see to its end. */
 bool task_ids_next_newcomer(struct task_ids *task_ids, int *pid, int *tid);
 

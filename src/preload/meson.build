@@ -14,7 +14,9 @@ probe_sources = files(
   'common/filters.c',
   'common/python.c',
   'common/real.c',
+  'gil/patches.c',
   'gil/quick_calls.c',
+  'gil/start.c',
   'gil/record.c',
   'gil/ring.c',
   'common/sanitizer.c',
@@ -24,6 +26,7 @@ probe_sources = files(
   'common/ring_file.c',
   'waits/call_hooks.c',
   'waits/calls.c',
+  'waits/fork.c',
   'waits/lanes.c',
   'waits/names.c',
   'waits/marks.c',
@@ -35,7 +38,8 @@ probe_sources = files(
 
 # libc.h says why no C library is linked. An old glibc keeps dlsym and threads in these two.
 preload_link_args = ['-nostdlib', '-Wl,-z,now,-z,nodelete,--build-id']
-if cc.get_define('__GLIBC__', prefix: '#include <features.h>') != ''
+has_glibc = cc.get_define('__GLIBC__', prefix: '#include <features.h>') != ''
+if has_glibc
   preload_link_args += ['-Wl,--no-as-needed', '-l:libdl.so.2', '-l:libpthread.so.0']
 endif
 preload_args = ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS']
@@ -46,12 +50,15 @@ preload_options = ['b_sanitize=none', 'b_coverage=false', 'optimization=2']
 preload_kinds = {'': [], '-musl': ['-DPRELOAD_FOR_MUSL']}
 
 foreach suffix, libc_args : preload_kinds
+  versioned = has_glibc and suffix == '' and host_machine.cpu_family() == 'x86_64'
+  versions = meson.current_source_dir() / 'gil' / 'versions.map'
   shared_module(
-    'treadle-probe' + suffix, probe_sources,
+    'treadle-probe' + suffix, probe_sources, versioned ? files('gil/old_condvars.c') : [],
     include_directories: includes,
     gnu_symbol_visibility: 'hidden',
     c_args: preload_args + libc_args,
-    link_args: preload_link_args,
+    link_args: preload_link_args + (versioned ? ['-Wl,--version-script=' + versions] : []),
+    link_depends: versions,
     override_options: preload_options,
     install: true,
     install_dir: preload_dir,

@@ -15,7 +15,7 @@
 	each(poll) each(ppoll) each(select) each(pselect) each(epoll_wait) each(epoll_pwait)       \
 	each(nanosleep) each(clock_nanosleep) each(usleep) each(sleep)                             \
 	each(pause) each(sigwait) each(sigwaitinfo) each(sigtimedwait)                             \
-	each(sched_yield) each(system) each(wait) each(waitpid) each(wait4) each(waitid)                             \
+	each(sched_yield) each(fork) each(system) each(wait) each(waitpid) each(wait4) each(waitid)                             \
 	each(getaddrinfo) each(getnameinfo) each(gethostbyname_r) each(gethostbyaddr_r) \
 	each(treadle_probe_mark)
 

@@ -32,6 +32,7 @@ struct ring_header {
 	uint8_t major, minor;
 	uint8_t subinterpreter, free_threaded, has_stacks;
 	char python[19];
+	uint64_t runtime, gil; /* their addresses */
 
 	/* Written by the probe. */
 	_Alignas(128) uint64_t head; /* in words, counting whole blocks ever begun */

@@ -19,6 +19,7 @@ enum {
 	WAIT_LANES = 8192,
 	WAIT_BLOCKS = 12288,
 	WAIT_BLOCK_BYTES = 2048,
+	WAIT_BIRTHS = 1024,
 
 	/*
 	 * A call that takes fewer units of the clock leaves no record. No thread sleeps and wakes
@@ -45,7 +46,8 @@ enum wait_record_kind {
 	/* Moments. */
 	/* address: a semaphore that somebody waits for; number: 1 while the collector runs */
 	WAIT_POST = 32,
-	WAIT_NAME, /* number: a thread that has just been started; text: its name */
+	WAIT_LONG_FORK, /* one that kept the process's memory locked */
+	WAIT_NAME,      /* number: a thread that has just been started; text: its name */
 	/*
 	 * text: its name, if it has a new one; address: the span; object: the thread's task;
 	 * lock: where the thread keeps that; number: as `in_task` in wire/mark.h
@@ -157,6 +159,12 @@ struct wait_ring {
 
 	/* Set by the probe, cleared by the recorder. */
 	_Alignas(128) uint64_t blocks_taken[WAIT_BLOCKS / 64];
+
+	/* The threads that Python started last, each at its id % WAIT_BIRTHS. */
+	_Alignas(4096) struct thread_birth {
+		int32_t tid;
+		uint64_t time; /* just after */
+	} births[WAIT_BIRTHS];
 
 	_Alignas(4096) struct wait_lane lanes[WAIT_LANES];
 	struct wait_block blocks[WAIT_BLOCKS]; /* the file may end before they do */

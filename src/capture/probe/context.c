@@ -1,7 +1,6 @@
 #include "capture/probe/context.h"
 
 #include "base/array.h"
-#include "linux/procfs.h"
 
 void ring_context_init(struct ring_context *context, struct catalog *catalog)
 {
@@ -10,6 +9,7 @@ void ring_context_init(struct ring_context *context, struct catalog *catalog)
 		.task_ids = task_ids_create(catalog),
 		.stacks = stacks_create(catalog),
 		.descriptors = descriptors_create(),
+		.namespaces = g_hash_table_new(NULL, NULL),
 		.states = id_array_new(uint64_t),
 		.ended = g_array_new(FALSE, FALSE, sizeof(struct ended_resource)),
 	};
@@ -22,6 +22,7 @@ void ring_context_deinit(struct ring_context *context)
 	descriptors_destroy(context->descriptors);
 	stacks_destroy(context->stacks);
 	task_ids_destroy(context->task_ids);
+	g_hash_table_unref(context->namespaces);
 	g_array_unref(context->states);
 	g_array_unref(context->ended);
 }
@@ -58,45 +59,27 @@ void ring_context_forget(struct ring_context *context, uint64_t before)
 			g_array_index(context->states, uint64_t, id) = 0;
 }
 
-void ring_process_init(struct ring_process *process, int pid, int own_pid)
+void ring_process_init(struct ring_process *process, struct ring_context *context, int pid,
+                       int own_pid)
 {
-	*process =
-		(struct ring_process){ pid, pid == own_pid ? NULL : g_hash_table_new(NULL, NULL) };
+	*process = (struct ring_process){ .pid = pid };
+	if (pid != own_pid)
+		process->ids = namespace_ids_open(context->namespaces, pid, own_pid);
 }
 
 void ring_process_deinit(struct ring_process *process)
 {
-	g_clear_pointer(&process->tids, g_hash_table_unref);
-}
-
-static void learn_tids(struct ring_process *process)
-{
-	g_autoptr(GArray) threads = procfs_threads(process->pid);
-
-	g_hash_table_remove_all(process->tids);
-	for (guint i = 0; i < threads->len; i++) {
-		int tid = g_array_index(threads, int, i);
-		g_hash_table_insert(process->tids, GINT_TO_POINTER(procfs_own_id(tid)),
-		                    GINT_TO_POINTER(tid));
-	}
+	g_clear_pointer(&process->ids, namespace_ids_close);
 }
 
 uint32_t ring_process_thread(struct ring_process *process, struct ring_context *context,
                              int own_tid, uint64_t time)
 {
-	gpointer key = GINT_TO_POINTER(own_tid);
-	int tid = own_tid;
-
 	if (own_tid <= 0)
 		return 0;
-	if (process->tids) {
-		if (!g_hash_table_contains(process->tids, key))
-			learn_tids(process);
-		/* One that has already ended keeps the only id known for it. */
-		if (!g_hash_table_contains(process->tids, key))
-			g_hash_table_add(process->tids, key);
-		tid = GPOINTER_TO_INT(g_hash_table_lookup(process->tids, key));
-	}
+	int tid = process->ids ? namespace_ids_translate(process->ids, context->task_ids,
+	                                                 &context->clock, own_tid, time)
+	                       : own_tid;
 	return task_ids_thread(context->task_ids, process->pid, tid, time);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/probe/clock.h"
+#include "capture/probe/namespace_ids.h"
 #include "capture/stacks/stack_inference.h"
 #include "capture/stacks/stacks.h"
 #include "capture/stacks/wait_objects.h"
@@ -19,8 +20,9 @@ struct ring_context {
 	struct stack_inference stack_inference;
 	bool contended; /* set when a wait for a GIL is read */
 	/* A thread's id in the catalog to the address of its Python state. */
-	GArray *states; /* of uint64_t */
-	GArray *ended;  /* of ended_resource, in order of time */
+	GArray *states;         /* of uint64_t */
+	GHashTable *namespaces; /* of the processes that have their own: namespace_ids by pid */
+	GArray *ended;          /* of ended_resource, in order of time */
 };
 
 struct ended_resource {
@@ -39,14 +41,14 @@ void ring_context_blame_import(struct ring_context *context, uint32_t gil, const
 /* Lets the catalog reuse the ids of all that ended before then, at least 10 s ago. */
 void ring_context_forget(struct ring_context *context, uint64_t before);
 
-/* The process that writes a ring. In a PID namespace it knows its threads by other ids than ours.
- */
+/* The process that writes a ring. */
 struct ring_process {
 	int pid;
-	GHashTable *tids; /* its ids to ours; NULL when they are the same */
+	struct namespace_ids *ids; /* NULL when its ids for threads are ours */
 };
 
-void ring_process_init(struct ring_process *process, int pid, int own_pid);
+void ring_process_init(struct ring_process *process, struct ring_context *context, int pid,
+                       int own_pid);
 void ring_process_deinit(struct ring_process *process);
 /* The catalog's entry for the thread that it knows as `own_tid`, or 0 for an id that cannot be. */
 uint32_t ring_process_thread(struct ring_process *process, struct ring_context *context,

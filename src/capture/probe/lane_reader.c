@@ -74,7 +74,9 @@ void lane_reader_init(struct lane_reader *reader, struct ring_context *context,
 		.older_stacks = g_hash_table_new(NULL, NULL),
 	};
 	g_array_set_clear_func(reader->lanes, clear_view);
-	ring_process_init(&reader->writer, pid, ring->pid);
+	ring_process_init(&reader->writer, context, pid, ring->pid);
+	if (reader->writer.ids)
+		namespace_ids_follow(reader->writer.ids, NULL, ring->births);
 }
 
 static void unpin_stack(void *key, void *stack, void *catalog)
@@ -91,6 +93,8 @@ static void forget_stacks(const struct lane_reader *reader, GHashTable *stacks)
 void lane_reader_deinit(struct lane_reader *reader)
 {
 	__atomic_store_n(&reader->ring->stop, 1, __ATOMIC_RELAXED);
+	if (reader->writer.ids)
+		namespace_ids_follow(reader->writer.ids, reader->ring->births, NULL);
 	ring_process_deinit(&reader->writer);
 	g_array_unref(reader->lanes);
 	forget_stacks(reader, reader->stacks);
@@ -362,6 +366,9 @@ static bool read_lane(const struct look *look)
 	int own_tid = SHARED(look->lane->tid);
 
 	if (!view->own_tid && own_tid) {
+		if (reader->writer.ids &&
+		    namespace_ids_is_unborn(reader->writer.ids, &context->clock, own_tid))
+			return true;
 		view->own_tid = own_tid;
 		view->thread =
 			ring_process_thread(&reader->writer, context, own_tid, context->clock.from);

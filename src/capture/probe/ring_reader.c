@@ -15,8 +15,7 @@ static void add_gil(struct ring_reader *reader, uint64_t time)
 	};
 
 	reader->gil = catalog_add(reader->context->catalog, TABLE_RESOURCE, &entry);
-	reader->held = false;
-	reader->holder = reader->waiters = 0;
+	reader->thread = 0;
 }
 
 static void update_off_flag(struct ring_reader *reader)
@@ -49,7 +48,7 @@ void ring_reader_init(struct ring_reader *reader, struct ring_context *context,
 		                             : NULL,
 		.slots = g_new0(uint32_t, RING_STACKS),
 	};
-	ring_process_init(&reader->writer, pid, header->pid);
+	ring_process_init(&reader->writer, context, pid, header->pid);
 	add_gil(reader, context->clock.from);
 }
 
@@ -183,7 +182,7 @@ static uint32_t stack_to_charge(struct ring_reader *reader, uint32_t at_drop, ui
 	if (reader->requested)
 		return reader->sampled ?: at_drop;
 	return stack_inference_charge(&reader->context->stack_inference, at_drop,
-	                              time - reader->held_since, reader->sampled);
+	                              time - reader->taken_at, reader->sampled);
 }
 
 static struct event translate(struct ring_reader *reader, const struct ring_record *record,
@@ -197,19 +196,16 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 		event.value = take_value(record->value & 1,
 		                         (int)((uint32_t)record->value >> TAKE_CPU_SHIFT) - 1,
 		                         record->value >> TAKE_COUNTED_SHIFT);
-		reader->waiters -= reader->waiters && take_cpu(event.value) >= 0;
-		reader->holder = event.thread;
-		reader->held = true;
-		reader->held_since = time;
+		reader->thread = event.thread;
+		reader->taken_at = time;
 		break;
 	case RECORD_HOLDING:
-		reader->holder = event.thread;
-		reader->held = true;
-		event.value = reader->held_since = time;
+		reader->thread = event.thread;
+		event.value = reader->taken_at = time;
 		break;
 	case RECORD_DROP:
-		reader->holder = event.thread;
-		reader->held = reader->requested = false;
+		reader->thread = event.thread;
+		reader->requested = false;
 		reader->sampled = 0;
 		break;
 	case RECORD_REQUEST:
@@ -220,11 +216,7 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 	case RECORD_WAIT:
 	case RECORD_WAITING:
 		event.value = record->kind == RECORD_WAITING ? time : 0;
-		reader->waiters++;
 		reader->context->contended = true;
-		break;
-	case RECORD_ABANDON:
-		reader->waiters -= reader->waiters > 0;
 		break;
 	case RECORD_HOLD_STACK:
 	case RECORD_WAIT_STACK:
@@ -234,8 +226,8 @@ static struct event translate(struct ring_reader *reader, const struct ring_reco
 		break;
 	case RECORD_LOST:
 		reader->in_gap = true;
-		reader->held = reader->requested = false;
-		reader->waiters = reader->sampled = 0;
+		reader->requested = false;
+		reader->sampled = 0;
 		break;
 	case RECORD_FOUND:
 		return end_gap(reader, record->value, time);
@@ -260,7 +252,7 @@ static size_t read_quick(struct ring_reader *reader, const volatile uint32_t *wo
 {
 	const struct clock clock = reader->context->clock;
 	uint64_t base = reader->base;
-	uint32_t holder = reader->holder, gil = reader->gil;
+	uint32_t holder = reader->thread, gil = reader->gil;
 	size_t count = 0;
 
 	for (; count < room; count++) {
@@ -272,9 +264,8 @@ static size_t read_quick(struct ring_reader *reader, const volatile uint32_t *wo
 			                        tag == TAG_TAKE ? EVENT_TAKE : EVENT_DROP };
 	}
 	if (count) {
-		reader->held = events[count - 1].kind == EVENT_TAKE;
 		reader->sampled = 0;
-		reader->alive_at = reader->held_since = events[count - 1].time;
+		reader->alive_at = reader->taken_at = events[count - 1].time;
 	}
 	reader->tail += count;
 	return count;

@@ -17,12 +17,13 @@ struct ring_reader {
 	uint32_t gil; /* 0 once it has ended */
 
 	uint64_t tail, base;
-	bool held, requested, in_gap;
+	bool requested, in_gap;
 	bool seen_collecting; /* at the latest sample */
 	bool ending, broken;
-	uint32_t holder, waiters;
-	uint32_t sampled; /* the latest sample of this hold, or since it was asked to drop */
-	uint64_t held_since, alive_at, lost;
+	unsigned absences; /* see destroyed_gils.c */
+	uint32_t thread;   /* that one-word items stand for */
+	uint32_t sampled;  /* the latest sample of this hold, or since it was asked to drop */
+	uint64_t taken_at, alive_at, lost;
 	uint32_t *slots;
 	struct event enabling; /* the latest import that turned the GIL on */
 	char module[CPY_NAME_MAX];

@@ -333,6 +333,19 @@ static void follow_work(struct wait_reader *reader, const struct wait_item *item
 	}
 }
 
+static void note_long_fork(const struct lane_reader *from)
+{
+	if (from->lanes->len > 1)
+		catalog_note(
+			from->context->catalog,
+			"Process %d has so much memory that fork() was slow. Meanwhile the kernel "
+			"stopped each of its threads at its next write to memory, "
+			"often before it could ask for the GIL, so some stalls are missing, or "
+			"count as the call that the thread was leaving. "
+			"Start programs without preexec_fn, or workers with spawn or forkserver.",
+			from->writer.pid);
+}
+
 static void translate(struct wait_reader *reader, const struct wait_item *item)
 {
 	uint64_t time = clock_convert(&reader->context->clock, item->time);
@@ -348,7 +361,9 @@ static void translate(struct wait_reader *reader, const struct wait_item *item)
 		end_wait(reader, item, time);
 		break;
 	case ITEM_MOMENT:
-		if (item->record.kind == WAIT_POST)
+		if (item->record.kind == WAIT_LONG_FORK)
+			note_long_fork(item->from);
+		else if (item->record.kind == WAIT_POST)
 			post(reader, item, time);
 		else if (item->record.kind == WAIT_NAME)
 			name_thread(reader, item, time);

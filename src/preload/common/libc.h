@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define HOOK __attribute__((visibility("default")))
@@ -32,6 +33,12 @@ static inline void *libc_next_version(const char *name, const char *version)
 {
 	void *current = glibc_dlvsym ? glibc_dlvsym(RTLD_NEXT, name, version) : NULL;
 	return current ?: dlsym(RTLD_NEXT, name);
+}
+
+/* Either build may meet either library: a child inherits LD_PRELOAD, whatever it is linked with. */
+static inline bool libc_is_glibc(void)
+{
+	return glibc_dlvsym;
 }
 
 /* The one type that the guests need in which the libraries differ: on aarch64 musl's is smaller. */

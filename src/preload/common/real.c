@@ -7,13 +7,6 @@
 
 #include "preload/common/libc.h"
 
-/* A name that is not found would leave an error for the program's dlerror() to find. */
-#ifdef PRELOAD_FOR_MUSL
-#define HOOKS_HERE MUSL_HOOK_COUNT
-#else
-#define HOOKS_HERE HOOK_COUNT
-#endif
-
 struct real real;
 struct settings settings;
 
@@ -68,7 +61,8 @@ __attribute__((constructor)) void real_resolve(void)
 
 	if (real.ready)
 		return;
-	for (int hook = 0; hook < HOOKS_HERE; hook++)
+	/* A name that is not found would leave an error for the program's dlerror() to find. */
+	for (int hook = 0; hook < (libc_is_glibc() ? HOOK_COUNT : MUSL_HOOK_COUNT); hook++)
 		real.next[hook] = strncmp(names[hook], "pthread_cond", strlen("pthread_cond"))
 		                          ? dlsym(RTLD_NEXT, names[hook])
 		                          : next_condvar_function(names[hook]);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "preload/common/real.h"
-#include "preload/gil/record.h"
 #include "preload/waits/lanes.h"
 
 enum {
@@ -66,42 +65,6 @@ struct gil_slot *gil_register(struct python_gil *lock, const struct python *pyth
 	return slot;
 }
 
-static void start(const struct gil_slot *slot)
-{
-	struct gil *gil = slot->gil;
-	struct python_gil *lock = slot->lock;
-
-	gil->started = true;
-	gil->lock = lock;
-	gil->python = slot->python;
-	gil->fair_gil = (struct fair_gil){ (pthread_mutex_t *)&lock->mutex, &lock->locked,
-		                           &lock->interval, &lock->switch_number };
-	if (settings.record)
-		record_start(gil);
-	/* Every Python makes a GIL as it starts and after a fork, even one that never uses it. */
-	if (slot == &main_slot && gil->ring.open)
-		lanes_open(gil->python);
-}
-
-void gil_created(struct python_gil *lock, const struct python *python)
-{
-	/* A fork child finds it locked, and keeps the interval that its parent had. */
-	if (settings.interval_us && lock->locked < 0)
-		lock->interval = settings.interval_us;
-
-	struct gil_slot *slot = gil_register(lock, python);
-	if (!slot)
-		return;
-	slot->python = slot->gil->python = python;
-	lanes_follow(NULL, python);
-	if (slot->gil->started)
-		record_restart(slot->gil);
-	else
-		start(slot);
-	/* CPython is about to clear its `last_holder`. */
-	slot->gil->state = 0;
-}
-
 void gil_disown(const struct python *python)
 {
 	FOR_EACH_GIL(gil)
@@ -110,24 +73,20 @@ void gil_disown(const struct python *python)
 	lanes_follow(python, NULL);
 }
 
-void gil_record_afresh(void)
+void gil_forget_starts(void)
 {
 	FOR_EACH_GIL(gil)
 	gil->started = false;
-	start(&main_slot);
 }
 
-struct gil *gil_find(const void *lock, uintptr_t caller)
+const struct gil_slot *gil_slot_at(const void *lock, uintptr_t caller)
 {
 	const struct gil_slot *slot = slot_for(lock, false);
-	struct gil *gil = slot ? __atomic_load_n(&slot->gil, __ATOMIC_ACQUIRE) : NULL;
 
-	/* Another library's condition variable may now sit where a subinterpreter's GIL was. */
-	if (!gil || (slot != &main_slot && !python_holds(slot->python, caller)))
+	if (!slot || !__atomic_load_n(&slot->gil, __ATOMIC_ACQUIRE))
 		return NULL;
-	if (!gil->started)
-		start(slot);
-	return gil;
+	/* Another library's condition variable may now sit where a subinterpreter's GIL was. */
+	return slot == &main_slot || python_holds(slot->python, caller) ? slot : NULL;
 }
 
 struct gil *gil_held_by(int tid)

@@ -104,17 +104,14 @@ extern struct gil_slot main_slot;
 
 /* Remembers a GIL, or returns NULL when there is no room for it. */
 struct gil_slot *gil_register(struct python_gil *lock, const struct python *python);
-/* CPython has just created this GIL, or created it again. */
-void gil_created(struct python_gil *lock, const struct python *python);
 /* This Python is gone, so nobody holds its GILs. Up to 3.11 the last hold has no drop. */
 void gil_disown(const struct python *python);
 
-/* Gives every GIL a new ring: the main one now, under its mutex, and the others at their next hook.
- */
-void gil_record_afresh(void);
+/* Makes each GIL start again at its next hook. */
+void gil_forget_starts(void);
 
-/* The GIL at `lock`, started, if `caller` is in its Python; else NULL. `lock` is not read. */
-struct gil *gil_find(const void *lock, uintptr_t caller);
+/* The slot of the GIL at `lock`, if `caller` is in its Python; else NULL. `lock` is not read. */
+const struct gil_slot *gil_slot_at(const void *lock, uintptr_t caller);
 /* The GIL that this thread holds and that is being recorded, or NULL. */
 struct gil *gil_held_by(int tid);
 

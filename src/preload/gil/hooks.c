@@ -7,6 +7,7 @@
 #include "preload/gil/inspect.h"
 #include "preload/gil/quick_calls.h"
 #include "preload/gil/record.h"
+#include "preload/gil/start.h"
 #include "preload/waits/names.h"
 
 #define LOCK_OF(pointer, field)                                                                    \

@@ -1,6 +1,7 @@
 #include "preload/gil/inspect.h"
 
 #include "preload/common/real.h"
+#include "preload/waits/lanes.h"
 
 enum {
 	/*
@@ -189,6 +190,7 @@ void inspect_new_thread(const pthread_t *thread)
 		return;
 
 	/* The new thread cannot end before it has had the GIL, so its id is still there to read. */
+	lanes_note_birth(thread_id(*thread));
 	pthread_mutex_lock((pthread_mutex_t *)&gil->lock->mutex);
 	if (gil->ring.open && !gil->in_gap) {
 		gil->quick_limit = 0;

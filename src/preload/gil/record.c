@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload/gil/attach.h"
 #include "preload/gil/inspect.h"
+#include "preload/gil/patches.h"
 #include "preload/gil/ticks.h"
 
 #define RETRY_PERIOD (UINT64_C(1) << 20)
@@ -53,6 +53,8 @@ void record_start(struct gil *gil)
 		.subinterpreter = !python_holds(python, (uintptr_t)gil->lock),
 		.free_threaded = python->free_threaded,
 		.has_stacks = python->cpy.layout != NULL,
+		.runtime = python->runtime,
+		.gil = (uintptr_t)gil->lock,
 	};
 
 	memcpy(header.python, python->version, sizeof(python->version));
@@ -88,7 +90,7 @@ static uint64_t begin(struct gil *gil)
 	if (ring->open && __atomic_load_n(&ring->header->stop, __ATOMIC_RELAXED))
 		ring_close(ring);
 	if (ring->head >= ring->limit && gil == main_slot.gil)
-		attach_review(gil);
+		patches_review(gil);
 	if (!ring->open)
 		return 0;
 	if (!ring_has_room(ring)) {

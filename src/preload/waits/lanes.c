@@ -53,7 +53,7 @@ void lanes_open(const struct python *python)
 	waits->blocks = (size - blocks_at) / WAIT_BLOCK_BYTES;
 	waits->blocks_backed = 0;
 	/* Every thread's first hint leads to the first lane. */
-	if (ring_file_send(file, ring_file_back(ring->lanes, sizeof(*ring->lanes))))
+	if (ring_file_send(file, ring_file_back(ring, offsetof(struct wait_ring, lanes[1]))))
 		__atomic_store_n(&waits->ring, ring, __ATOMIC_RELEASE);
 	else
 		ring_file_discard(ring, sizeof(*ring));
@@ -244,4 +244,13 @@ void lane_end_wait(const struct wait_record *wait, const void *text)
 		return;
 	lane_put(lane, wait, text);
 	lane_hide(lane);
+}
+
+void lanes_note_birth(int tid)
+{
+	struct wait_ring *ring = lanes_ring();
+
+	if (ring)
+		ring->births[(unsigned)tid % WAIT_BIRTHS] =
+			(struct thread_birth){ tid, ring_clock(settings.cycles) };
 }

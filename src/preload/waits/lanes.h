@@ -100,6 +100,9 @@ static inline void lane_hide(struct wait_lane *lane)
 /* Appends a record and `text_size` bytes of text. False, and counted, when there is no room. */
 bool lane_put(struct wait_lane *lane, const struct wait_record *record, const void *text);
 
+/* The calling thread has just started this one. */
+void lanes_note_birth(int tid);
+
 /* Records a wait that the calling thread showed, and takes it down. */
 void lane_end_wait(const struct wait_record *wait, const void *text);
 

@@ -22,5 +22,6 @@ void names_new_thread(const pthread_t *thread)
 		                      .text_size = strlen(name),
 		                      .number = thread_id(*thread),
 		                      .time = ring_clock(settings.cycles) };
+	lanes_note_birth(record.number);
 	lane_put(lane, &record, name);
 }

@@ -23,11 +23,7 @@ enum {
 	VALUE = 0,
 	WAITERS,
 	SHARING,
-#ifdef PRELOAD_FOR_MUSL
-	SHARED = 0,
-#else
-	SHARED = 128,
-#endif
+	GLIBC_SHARED = 128, /* in musl, that value means the opposite */
 };
 
 static int field(const sem_t *semaphore, int index)
@@ -43,7 +39,8 @@ static bool would_block(const sem_t *semaphore)
 
 static bool is_named(const sem_t *semaphore)
 {
-	return (uintptr_t)semaphore % PAGE_BYTES == 0 && field(semaphore, SHARING) == SHARED;
+	return (uintptr_t)semaphore % PAGE_BYTES == 0 &&
+	       field(semaphore, SHARING) == (libc_is_glibc() ? GLIBC_SHARED : 0);
 }
 
 /*
@@ -64,13 +61,11 @@ static struct named *named_entry(const sem_t *semaphore)
 static void note_named(const sem_t *semaphore, const char *name, bool counts)
 {
 	KEEP_ERRNO;
-#ifdef PRELOAD_FOR_MUSL
-	char path[288] = "/dev/shm/";
-#else
 	char path[288] = "/dev/shm/sem.";
-#endif
 	struct stat file;
 
+	if (!libc_is_glibc())
+		memset(path + strlen("/dev/shm/"), 0, strlen("sem."));
 	name += *name == '/';
 	memcpy(path + strlen(path), name, strnlen(name, NAME_MAX));
 	bool found = !syscall(SYS_newfstatat, AT_FDCWD, path, &file, 0);

@@ -60,6 +60,20 @@ static const char *symbol_at(Elf *elf, Elf_Scn *table, size_t index, GElf_Sym *s
 	return elf_strptr(elf, header.sh_link, symbol->st_name);
 }
 
+/* An old version of a function, which only the binaries that ask for it get. */
+static bool is_hidden(Elf *elf, size_t index)
+{
+	enum {
+		VERSION_HIDDEN = 0x8000
+	};
+	GElf_Shdr header;
+	GElf_Versym version = 0;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_GNU_versym)
+			gelf_getversym(elf_getdata(section, NULL), (int)index, &version);
+	return version & VERSION_HIDDEN;
+}
+
 static void read_exports(struct image *image, Elf *elf, Elf_Scn *table)
 {
 	GElf_Sym symbol;
@@ -70,7 +84,7 @@ static void read_exports(struct image *image, Elf *elf, Elf_Scn *table)
 		if (!strcmp(name, "treadle_attachment"))
 			image->attachment = symbol.st_value;
 		for (int hook = 0; hook < HOOK_COUNT; hook++) {
-			if (!strcmp(name, hook_names[hook]))
+			if (!strcmp(name, hook_names[hook]) && !is_hidden(elf, i))
 				image->hooks[hook] = symbol.st_value;
 		}
 	}
