@@ -1,8 +1,8 @@
 """Includes point down the list in docs/architecture.md."""
 
-import graphlib
 import re
 
+import graphlib
 from support import ROOT
 
 ORDER = """cli output tune analysis capture process placement topology trace preload runtimes linux

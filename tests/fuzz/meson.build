@@ -1,4 +1,4 @@
-foreach name : ['gil_log', 'lines', 'ring', 'sct', 'trace']
+foreach name : ['gil_log', 'lines', 'ring', 'sct', 'trace', 'waits']
   executable(
     name, name + '.c',
     dependencies: core_dep,
