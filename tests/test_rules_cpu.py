@@ -346,7 +346,7 @@ def test_a_thread_that_is_busy_in_a_pause_of_switch_records_is_drawn_running():
     time = thread_named(report(trace), "holder")["time"]
     assert (time["running_ns"], time["runnable_ns"]) == (1800 * MS, 200 * MS)
     text = treadle("report", trace, env={"LC_ALL": "C"}).stdout
-    assert re.search(r"holder +\|#{60}\|", text), text
+    assert re.search(r"holder +\|={60}\|", text), text
 
 
 def test_switch_records_that_start_at_the_end_of_a_hold_leave_it_to_the_counters():
@@ -362,4 +362,4 @@ def test_a_thread_that_shares_an_id_is_not_charged_with_earlier_holds():
     for start, end in (0, 100), (200, 300), (400, 500):
         lives += [busy("t", 1, 0, start=start, end=end), f"{start}..{end} t holds gil"]
         lives += [f"{end} t thread_end"]
-    assert thread_named(scripted_report(lives), "t")["held_off_cpu_ns"] == 0
+    assert thread_named(scripted_report("thread t tid=0", lives), "t")["held_off_cpu_ns"] == 0
