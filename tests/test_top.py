@@ -8,10 +8,22 @@ from pathlib import Path
 
 import pytest
 from background import Job, line_with
-from support import PROGRAMS, PYTHON, TREADLE, WORKLOADS, eventually, report, treadle
+from support import (
+    FREE_THREADED,
+    PROGRAMS,
+    PYTHON,
+    TREADLE,
+    WORKLOADS,
+    compiled,
+    eventually,
+    report,
+    treadle,
+)
 
 ON_CUE = PROGRAMS / "on_cue.py"
 HOLDING = line_with(ON_CUE, "the holding line")
+WAITING = line_with(ON_CUE, "the waiting line")
+LOCKING = line_with(ON_CUE, "the locking line")
 TICKING = line_with(ON_CUE, "the ticker's line")
 
 
@@ -33,10 +45,10 @@ def press(*keys):
 
 
 @contextlib.contextmanager
-def terminal(*words, locale="C.UTF-8"):
+def terminal(*words, locale="C.UTF-8", columns=80):
     top = shlex.join(map(str, [TREADLE, "top", "--interval", "250ms", *words]))
     shell = f"trap : INT; LC_ALL={locale} {top}; echo status $?; stty -a | grep -o '.icanon'; cat"
-    tmux("new-session", "-d", "-x", 80, "-y", 24, "sh", "-c", shell)
+    tmux("new-session", "-d", "-x", columns, "-y", 24, "sh", "-c", shell)
     try:
         yield
     finally:
@@ -52,11 +64,11 @@ def cue():
 
 
 def test_a_holder_stuck_in_a_native_call_at_every_size(cue):
-    with terminal("--", *PYTHON, ON_CUE, "cues"):
+    with terminal("--", *PYTHON, ON_CUE, "cues", columns=110):
         shows(rf"ticker .* on_cue.py:{TICKING} ")
         cue("hold 60")
         shows(rf"MainThread +100% +0% .* on_cue.py:{HOLDING} .*████$")
-        shows(r"ticker +0% +100% +[\d.]+ s .*▓▓▓▓$")
+        shows(r"ticker +0% +100% .*[\d.]+ s .* gil \(MainThread\) .*▓▓▓▓$")
         shows(r"^MainThread has held the GIL for [\d.]+ s; 1 thread waiting")
         shows(rf"^  on_cue.py:{HOLDING} in hold: libc.usleep")
         shows(rf"^Made others wait.*\n +[\d.]+ m?s +on_cue.py:{HOLDING}")
@@ -69,7 +81,36 @@ def test_a_holder_stuck_in_a_native_call_at_every_size(cue):
             tmux("resize-window", "-x", size[0], "-y", size[1])
             shows("too\\s+small" if size[0] == 20 else rf"\A(.*\n){{{size[1] - 1}}}q quit")
         tmux("resize-window", "-x", 80, "-y", 24)
-        shows(r"^ +TID THREAD")
+        shows(r"^THREAD")
+
+
+def test_a_waiter_names_the_lock_and_its_owner_and_the_idle_recede(cue):
+    with terminal("--", *PYTHON, ON_CUE, "cues", columns=120):
+        cue("lock 60")
+        shows(rf"reader .* 100% .* lock cache_lock \(MainThread\) +on_cue.py:{WAITING} ")
+        shows(rf"^MainThread has slept for .*; 1 thread waiting\n  on_cue.py:{LOCKING} in lock")
+        shows(rf"^Made others wait.*\n +[\d.]+ m?s +on_cue.py:{LOCKING}")
+        shows(r"MainThread .*% sleep ")
+        shows(r"ticker .*% idle: sleep ")
+
+
+def plain_until(pattern, *command):
+    with Job(TREADLE, "top", "--interval", "250ms", "--", *command) as top:
+        top.expect(pattern)
+        return top.log()
+
+
+@pytest.mark.skipif("3.14t" not in FREE_THREADED, reason="Python 3.14t is not installed")
+def test_free_threaded_python_has_states_and_no_gil():
+    waiting = r"transfer .* DEADLOCK \w+ \(audit\) +hang.py:\d+"
+    lines = plain_until(waiting, FREE_THREADED["3.14t"], PROGRAMS / "hang.py", "order")
+    assert not re.search("GIL|HELD", lines.split("\n\n")[-2])
+
+
+def test_a_program_without_python_has_states_and_no_gil():
+    program = compiled("native_waits", "-g", "-O1")
+    lines = plain_until(r"% mutex first_lock \(\w+\) +native_waits.c:\d+", program, "mutex")
+    assert not re.search("GIL|HELD", lines)
 
 
 @pytest.mark.sanitize
@@ -106,7 +147,7 @@ def test_keys_sort_filter_pause_and_save(cue):
 
 @pytest.mark.sanitize
 def test_leaving_keeps_the_program_its_output_and_its_status(cue):
-    with terminal("--", *PYTHON, ON_CUE, "cues", locale="C"):
+    with terminal("--", *PYTHON, ON_CUE, "cues", locale="C", columns=110):
         shows(r"ticker .*\._+$")
         press("o")
         shows(r"latest output\s*\nready")
@@ -135,8 +176,8 @@ def test_top_of_a_running_process():
     with Job(*PYTHON, ON_CUE) as program:
         program.expect("ready")
         with terminal("-p", program.process.pid):
-            shows(rf"ticker .* on_cue.py:{TICKING} ")
-            shows(r"MainThread +0% +0% .* on_cue.py:\d+ ")
+            shows(rf"ticker .* on_cue.py:{TICKING}\b")
+            shows(r"MainThread .* 0% pipe +on_cue.py:\d+")
             press("q")
             shows("status 0\n icanon")
         assert program.finish() == 0
@@ -166,7 +207,7 @@ for _ in range(3):
     thread.join()
 """
     lines = treadle("top", "--", *PYTHON, "-c", source).stdout
-    rows = re.findall(r" burst +[<>]?(\d+)% .* [<>]?(\d+)% +[<>]?(\d+)% \S+$", lines, re.M)
+    rows = re.findall(r" burst +[<>]?(\d+)% .* [<>]?(\d+)% +[<>]?(\d+)% [a-z]", lines)
     assert rows, lines
     for held, cpu, runqueue in rows:
         assert int(cpu) + int(runqueue) < int(held) + 25, lines

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 from background import Job, Watch, get, line_with
-from support import PROGRAMS, PYTHON, ROOT, eventually, report, treadle
+from support import PROGRAMS, PYTHON, ROOT, eventually, finding, report, script, treadle
 
 ON_CUE = PROGRAMS / "on_cue.py"
 HOLDING = line_with(ON_CUE, "the holding line")
+LOCKING = line_with(ON_CUE, "the locking line")
 QUICK = ("--keep", "1s", "--stall", "150ms")
 
 
@@ -64,6 +65,60 @@ def test_a_stall_is_saved_and_counted_while_it_lasts():
         assert after["treadle_gil_longest_current_wait_seconds"] > 1
         assert after["treadle_stalls_total"] == before["treadle_stalls_total"]
         assert watch.log().count("ongoing stall") == 1
+
+
+def test_a_long_wait_for_a_lock_is_a_stall_that_names_the_owners_line():
+    with watching("--keep", "3s", "--stall", "400ms") as watch:
+        watch.expect("ready")
+        watch.say("lock 0.7")
+        line = watch.expect(r"reader waited .* 'cache_lock' at .*; (MainThread .*); saved (\S+)")
+        metrics = watch.metrics()
+
+    assert line[1].startswith(f"MainThread held it and was sleeping at on_cue.py:{LOCKING} ")
+    assert finding(report(line[2]), "lock-contention")["site"]["line"] == LOCKING
+    assert metrics['treadle_wait_stalls_total{state="lock"}'] == 1
+    waited = metrics['treadle_thread_seconds_total{thread="reader",state="lock"}']
+    blamed = f'treadle_wait_blame_seconds_total{{line="on_cue.py:{LOCKING}",state="lock"}}'
+    assert metrics[blamed] == pytest.approx(waited, abs=0.01) and waited >= 0.4
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    "way, kind, threads, line",
+    [("order", "deadlock", 2, "transfer wants"), ("fork", "stuck", 1, "inherited")],
+)
+def test_a_hang_is_told_once_and_shows_in_a_metric(way, kind, threads, line):
+    hang = PROGRAMS / "hang.py"
+    with Watch("--keep", "1s", "--", *PYTHON, hang, way) as watch:
+        told = watch.expect(rf"{kind} in process \d+: (.*); saved (\S+)")
+        time.sleep(1)
+        assert watch.metrics()[f'treadle_hung_threads{{kind="{kind}"}}'] == threads
+        assert watch.log().count(f"{kind} in process") == 1
+    assert f"hang.py:{line_with(hang, line)} " in told[1]
+    assert finding(report(told[2]), kind)
+
+
+def test_a_service_at_rest_is_silent():
+    service = script("""
+        import concurrent.futures, queue, socket, sys, threading
+        server = socket.create_server(("127.0.0.1", 0))
+        kept_alive, peer = socket.socketpair()
+        turn, work, results = threading.Lock(), queue.Queue(), queue.Queue()
+        def take_turns():
+            with turn:
+                server.accept()
+        pool = concurrent.futures.ThreadPoolExecutor(8)
+        for job in take_turns, take_turns, take_turns, work.get, threading.Event().wait:
+            pool.submit(job)
+        pool.submit(kept_alive.recv, 1).result()
+    """)
+    with Watch("--keep", "1s", "--stall", "500ms", "--", *PYTHON, service) as watch:
+        idle = 'treadle_idle_seconds_total{thread="MainThread"}'
+        eventually(lambda: watch.metrics().get(idle, 0) > 1.5)
+        assert watch.total("treadle_lock_longest_current_wait_seconds") == 0
+        assert watch.metrics()['treadle_wait_stalls_total{state="lock"}'] == 0
+        assert watch.total("treadle_hung_threads") == 0
+        assert not re.search("Lock|stuck|deadlock", watch.log())
 
 
 def test_a_stall_just_before_the_end_is_saved():

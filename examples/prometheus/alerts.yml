@@ -29,6 +29,32 @@ groups:
           summary: "The GIL is the bottleneck on {{ $labels.instance }}"
           description: "More threads will not help. Add processes, or move work out of Python."
 
+      - alert: ThreadsHung
+        expr: treadle_hung_threads > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} threads hang ({{ $labels.kind }}) on {{ $labels.instance }}"
+          description: "The log of treadle watch names the threads, what they hold and their lines."
+
+      - alert: WaitStalls
+        expr: increase(treadle_wait_stalls_total[10m]) > 5
+        labels:
+          severity: warning
+        annotations:
+          summary: "Threads keep stalling ({{ $labels.state }}) on {{ $labels.instance }}"
+          description: "The log of treadle watch names the culprit and the trace."
+
+      - alert: LineHoldsUpThreads
+        expr: rate(treadle_wait_blame_seconds_total{state=~"lock|world"}[5m]) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Threads queue behind {{ $labels.line }} on {{ $labels.instance }}"
+          description: "That line runs while a lock or a pool's slot is held, or the world is stopped."
+
       - alert: CpuStarved
         expr: >
           sum without (thread) (rate(treadle_runqueue_seconds_total[5m]))

@@ -66,7 +66,7 @@ struct span {
 	uint32_t thread, resource;
 	uint32_t stack; /* 0 when unknown */
 	uint8_t kind;
-	uint8_t state; /* of SPAN_BLOCKED */
+	uint8_t state; /* of its thread, in a wait of any kind */
 	uint16_t flags, cpu;
 
 	/*

@@ -50,6 +50,8 @@ struct thread_time tracker_time(struct tracker *tracker, uint32_t thread, uint64
 /* Adds what took the thread's time in a stretch that ends at most at the present. */
 void tracker_causes(struct tracker *tracker, uint32_t thread, struct window when,
                     struct causes *causes);
+/* The thread that holds or owns it, as far as that is known; else 0. */
+uint32_t tracker_owner(const struct tracker *tracker, uint32_t resource);
 /* How much of the window the thread's open hold of a GIL has covered; 0 when it has none. */
 uint64_t tracker_open_hold(const struct tracker *tracker, uint32_t thread, uint64_t now);
 /* Whether a wait that began inside the window is still open, with its explanation yet to come. */

@@ -29,6 +29,7 @@ sources += files(
   'report/work.c',
   'report/work_json.c',
   'text/phrases.c',
+  'text/stall_story.c',
   'text/terminal.c',
   'top/draw.c',
   'top/keys.c',

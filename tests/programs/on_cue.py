@@ -7,6 +7,7 @@ import threading
 import time
 
 libc = ctypes.PyDLL(None)  # unlike CDLL, it keeps the GIL
+cache_lock = threading.Lock()
 
 
 def tick():
@@ -16,6 +17,16 @@ def tick():
 
 def hold(seconds):
     libc.usleep(int(float(seconds) * 1e6))  # the holding line
+
+
+def lock(seconds):
+    def reader():
+        with cache_lock:  # the waiting line
+            pass
+
+    with cache_lock:
+        threading.Thread(target=reader, name="reader", daemon=True).start()
+        time.sleep(float(seconds))  # the locking line
 
 
 def threads(names):

@@ -37,68 +37,65 @@ static void append_copy(GArray *findings, struct recent_finding finding)
 	g_array_append_val(findings, finding);
 }
 
-static void start_period(struct live_findings *live_findings, uint64_t now)
+static void start_period(struct live_findings *live, uint64_t now)
 {
 	struct analysis_options options = { .window = { now, UINT64_MAX } };
 
-	live_findings->start = now;
-	live_findings->analysis = analysis_create(live_findings->catalog, &options);
-	flight_restate(live_findings->flight, analysis_feed, live_findings->analysis);
+	live->start = now;
+	live->analysis = analysis_create(live->catalog, &options);
+	flight_restate(live->flight, analysis_feed, live->analysis);
 }
 
 struct live_findings *live_findings_create(const struct catalog *catalog,
                                            const struct flight *flight)
 {
-	struct live_findings *live_findings = g_new0(struct live_findings, 1);
+	struct live_findings *live = g_new0(struct live_findings, 1);
 
-	live_findings->catalog = catalog;
-	live_findings->flight = flight;
-	live_findings->findings = findings_new();
-	start_period(live_findings, 0);
-	return live_findings;
+	live->catalog = catalog;
+	live->flight = flight;
+	live->findings = findings_new();
+	start_period(live, 0);
+	return live;
 }
 
-void live_findings_destroy(struct live_findings *live_findings)
+void live_findings_destroy(struct live_findings *live)
 {
-	analysis_destroy(live_findings->analysis);
-	g_array_unref(live_findings->findings);
-	g_free(live_findings);
+	analysis_destroy(live->analysis);
+	g_array_unref(live->findings);
+	g_free(live);
 }
 
-void live_findings_feed(struct live_findings *live_findings, const struct event *events,
-                        size_t count)
+void live_findings_feed(struct live_findings *live, const struct event *events, size_t count)
 {
-	analysis_feed(live_findings->analysis, events, count);
+	analysis_feed(live->analysis, events, count);
 }
 
-static void remember(struct live_findings *live_findings, const struct finding *finding,
-                     uint64_t now)
+static void remember(struct live_findings *live, const struct finding *finding, uint64_t now)
 {
-	for (size_t i = 0; i < live_findings->findings->len; i++)
-		if (!strcmp(g_array_index(live_findings->findings, struct recent_finding, i).kind,
+	for (size_t i = 0; i < live->findings->len; i++)
+		if (!strcmp(g_array_index(live->findings, struct recent_finding, i).kind,
 		            finding->kind))
-			g_array_remove_index(live_findings->findings, i);
-	append_copy(live_findings->findings,
+			g_array_remove_index(live->findings, i);
+	append_copy(live->findings,
 	            (struct recent_finding){ finding->kind, finding->text, finding->advice,
 	                                     finding->cost_ns, now });
 }
 
-void live_findings_advance(struct live_findings *live_findings, uint64_t now, bool midst)
+void live_findings_advance(struct live_findings *live, uint64_t now, bool midst)
 {
-	if (now - live_findings->start < (midst ? PERIOD_MAX : PERIOD))
+	if (now - live->start < (midst ? PERIOD_MAX : PERIOD))
 		return;
-	analysis_finish(live_findings->analysis, now);
+	analysis_finish(live->analysis, now);
 	/* Backwards, so that the most serious of a kind is the one that stays. */
-	for (size_t i = live_findings->analysis->findings->len; i--;)
-		remember(live_findings,
-		         &g_array_index(live_findings->analysis->findings, struct finding, i), now);
-	analysis_destroy(live_findings->analysis);
-	start_period(live_findings, now);
+	for (size_t i = live->analysis->findings->len; i--;)
+		remember(live, &g_array_index(live->analysis->findings, struct finding, i), now);
+	analysis_destroy(live->analysis);
+	start_period(live, now);
 }
 
-uint64_t live_findings_start(const struct live_findings *live_findings)
+uint64_t live_findings_start(const struct live_findings *live)
 {
-	return live_findings->start;
+	return live->start;
 }
 
 static int costliest_first(const void *left, const void *right)
@@ -107,13 +104,13 @@ static int costliest_first(const void *left, const void *right)
 	return (a->cost_ns < b->cost_ns) - (a->cost_ns > b->cost_ns);
 }
 
-GArray *live_findings_findings(const struct live_findings *live_findings, uint64_t since)
+GArray *live_findings_since(const struct live_findings *live, uint64_t since)
 {
 	GArray *copy = findings_new();
 
-	for (size_t i = 0; i < live_findings->findings->len; i++) {
+	for (size_t i = 0; i < live->findings->len; i++) {
 		struct recent_finding finding =
-			g_array_index(live_findings->findings, struct recent_finding, i);
+			g_array_index(live->findings, struct recent_finding, i);
 		if (finding.found >= since)
 			append_copy(copy, finding);
 	}

@@ -1,4 +1,7 @@
-/* Findings for a program that is still running: the analysis, run afresh every few seconds. */
+/*
+ * Findings for a program that is still running: the analysis, run afresh every few seconds. Rules
+ * judge a period that has ended, so this cannot share the tracker of live_totals.h, which goes on.
+ */
 #pragma once
 
 #include "analysis/analysis.h"
@@ -16,14 +19,13 @@ struct live_findings;
 /* `flight` must be fed the same events: it says who holds and waits when a period starts. */
 struct live_findings *live_findings_create(const struct catalog *catalog,
                                            const struct flight *flight);
-void live_findings_destroy(struct live_findings *live_findings);
+void live_findings_destroy(struct live_findings *live);
 
-void live_findings_feed(struct live_findings *live_findings, const struct event *events,
-                        size_t count);
+void live_findings_feed(struct live_findings *live, const struct event *events, size_t count);
 /* `midst`: a long hold or wait is going on, whose length a new period would misstate. */
-void live_findings_advance(struct live_findings *live_findings, uint64_t now, bool midst);
+void live_findings_advance(struct live_findings *live, uint64_t now, bool midst);
 /* Of the current period. */
-uint64_t live_findings_start(const struct live_findings *live_findings);
+uint64_t live_findings_start(const struct live_findings *live);
 
 /* The latest of each kind since `since`, costliest first; the array owns copies of the text. */
-GArray *live_findings_findings(const struct live_findings *live_findings, uint64_t since);
+GArray *live_findings_since(const struct live_findings *live, uint64_t since);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/tracker.h"
+#include "analysis/live/live_totals.h"
 
 enum {
 	METRICS_MAX_GROUPS = 32,
@@ -16,40 +16,55 @@ enum {
 /* The upper ends of the wait histogram's buckets. */
 extern const uint64_t wait_bounds[WAIT_BOUNDS];
 
-struct amounts {
-	uint64_t held_ns, waiting_ns, cpu_ns, runqueue_ns;
-	uint64_t ended_waits_ns;
-	uint64_t waits[WAIT_BOUNDS + 1]; /* those that ended, by bucket; the last has no bound */
+/* The waits for a GIL that have ended. */
+struct wait_buckets {
+	uint64_t total_ns;
+	uint64_t counts[WAIT_BOUNDS + 1]; /* the last has no bound */
 };
 
 /* The threads whose names differ only in their numbers. */
 struct thread_group {
 	char *label; /* printable */
-	struct amounts amounts;
+	struct thread_time time;
+	struct wait_buckets gil_waits;
 };
 
 struct blamed_line {
 	char *label; /* printable */
-	uint64_t wait_ns;
+	uint64_t wait_ns[STATE_COUNT];
+};
+
+struct blamed_lines {
+	struct blamed_line lines[METRICS_MAX_LINES];
+	size_t count;
+	GHashTable *by_site; /* those that have a label */
+};
+
+struct metrics_options {
+	uint64_t stall_ns; /* a wait is a stall from the moment that it is this long */
+	uint64_t kernel_period;
+	/* Hears of a stall at every advance while it lasts, and once more when it is over. */
+	void (*stall)(void *context, const struct span *wait, bool over);
+	/* Hears of each thread's wait in progress, idle or not, at every advance. */
+	void (*open_wait)(void *context, const struct span *wait);
+	void *context;
 };
 
 struct metrics {
 	struct thread_group groups[METRICS_MAX_GROUPS];
-	struct blamed_line lines[METRICS_MAX_LINES];
-	size_t group_count, line_count;
+	size_t group_count;
+	struct blamed_lines gil_lines, wait_lines;
 	bool has_cpu_time, has_runqueue;
-	uint64_t stall_ns; /* a wait is a stall from the moment that it is this long */
-	uint64_t stalls, lost_events, throttled_ns;
-	uint64_t longest_open_wait_ns;
-	size_t gils; /* being recorded now */
-	struct metrics_state *state;
+	uint64_t stalls[STATE_COUNT], all_stalls;
+	uint64_t longest_open_ns[STATE_COUNT];
+	struct live_counts counts;
+	struct metrics_options options;
+	const struct catalog *catalog;
+	struct live_totals *totals;
 };
 
-/* Hears of a stall at every advance while it lasts, and once more when it is over. */
-typedef void stall_sink(void *context, const struct span *wait, bool over);
-
-struct metrics *metrics_create(const struct catalog *catalog, uint64_t stall_ns, stall_sink *sink,
-                               void *context);
+struct metrics *metrics_create(const struct catalog *catalog,
+                               const struct metrics_options *options);
 void metrics_destroy(struct metrics *metrics);
 
 /* An event_sink. */

@@ -7,10 +7,8 @@ static uint64_t length(const struct span *span)
 	return span->end - span->start;
 }
 
-void trigger_note(void *context, const struct span *wait, bool over)
+void trigger_note(struct trigger *trigger, const struct span *wait, bool over)
 {
-	struct trigger *trigger = context;
-
 	/* One trace is enough for a wait that outlasts it, and for the others stuck with it. */
 	if (wait->start + trigger->keep / 2 <= trigger->fired)
 		return;

@@ -24,7 +24,7 @@ struct trigger {
 	uint64_t fired_ns; /* the longest stall that has fired since it was last rested */
 };
 
-/* A stall_sink. */
-void trigger_note(void *trigger, const struct span *wait, bool over);
+/* Takes a stall at every step while it lasts, and once more when it is over. */
+void trigger_note(struct trigger *trigger, const struct span *wait, bool over);
 /* True when a trace should be taken now, for `worst`. With `last`, nothing waits any longer. */
 bool trigger_fires(struct trigger *trigger, uint64_t now, bool last);

@@ -115,6 +115,8 @@ static void cpu_state_ends(void *tracker, struct thread_now *thread, const struc
 				  .end = cause->time,
 				  .thread = thread->id,
 				  .kind = thread->cpu_state == EVENT_RUN ? SPAN_RUN : SPAN_RUNNABLE,
+				  .state = thread->cpu_state == EVENT_RUN ? STATE_RUNNING
+		                                                          : STATE_RUNNABLE,
 				  .flags = event_traits[cause->kind].is_switch ? 0 : SPAN_CUT,
 				  .cpu = thread->cpu });
 }
@@ -337,7 +339,8 @@ static struct span open_wait(struct tracker *tracker, struct thread_track *threa
 		              .stack = wait->stack,
 		              .kind = SPAN_WAIT,
 		              .state = STATE_GIL,
-		              .flags = SPAN_CUT | (thread->now.wait_count > 1 ? SPAN_INNER : 0) };
+		              .flags = SPAN_CUT | (wait->flags & SPAN_DEADLOCKED) |
+		                       (thread->now.wait_count > 1 ? SPAN_INNER : 0) };
 }
 
 void tracker_peek(struct tracker *tracker, uint64_t now, span_sink *sink, void *context)
@@ -381,6 +384,13 @@ struct thread_time tracker_time(struct tracker *tracker, uint32_t id, uint64_t n
 	struct thread_track *thread = thread_track_find(tracker, id);
 
 	return thread ? times_so_far(tracker, thread, now) : (struct thread_time){ 0 };
+}
+
+uint32_t tracker_owner(const struct tracker *tracker, uint32_t id)
+{
+	const struct resource_track *resource = now_table_find(&tracker->state.resources, id);
+
+	return resource ? present_owner(resource) ?: resource->last_woken : 0;
 }
 
 bool tracker_expects_more(const struct tracker *tracker)

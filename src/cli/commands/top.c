@@ -20,7 +20,7 @@ static const GOptionEntry options[] = {
 	{ "keep", 0, 0, G_OPTION_ARG_FILENAME, &keep_text,
 	  "The history that 's' saves (default 10s)", "T" },
 	{ "sort", 0, 0, G_OPTION_ARG_FILENAME, &sort_text,
-	  "held (default), wait, longest, cpu, runq, name", "COLUMN" },
+	  "held, wait, lock, longest, cpu, runq or name", "COLUMN" },
 	{ "filter", 0, 0, G_OPTION_ARG_FILENAME, &filter_text,
 	  "Show threads with this name, PID or TID", "TEXT" },
 	{ "plain", 0, 0, G_OPTION_ARG_NONE, &plain, "Print lines, even on a terminal", NULL },
@@ -29,8 +29,8 @@ static const GOptionEntry options[] = {
 
 static const struct usage usage = {
 	.operands = "(-p PID | -- COMMAND [ARG...])",
-	.summary = "Shows a running program's threads, live: who holds the GIL, who waits, and\n"
-		   "which line is at fault. Press ? on the screen for its keys.",
+	.summary = "Shows a running program's threads, live: what each waits for, who has that,\n"
+		   "and which line is at fault. Press ? on the screen for its keys.",
 	.examples = "  treadle top -p 1234\n"
 		    "  treadle top -- python3 app.py\n"
 		    "  treadle top --plain --duration 10s -p 1234",
@@ -43,7 +43,7 @@ struct top {
 	struct live live;
 	uint64_t interval, duration, refreshed;
 	struct selection selection;
-	struct top_model *top_model;
+	struct top_model *model;
 	struct top_snapshot *snapshot; /* the one on show */
 	/* Only with a screen. */
 	struct screen screen;
@@ -62,7 +62,8 @@ static enum column parse_sort(char *text)
 		if (!g_ascii_strcasecmp(g_strstrip(text), table_columns[column].name))
 			return column;
 	cli_usage_error(
-		"--sort: '%s' is not a column\nGive held, wait, longest, cpu, runq or name.", text);
+		"--sort: '%s' is not a column\nGive held, wait, lock, longest, cpu, runq or name.",
+		text);
 }
 
 /* CPU and RUNQ lag behind the other columns by up to this long. */
@@ -71,11 +72,24 @@ static uint64_t kernel_period(const struct top *top)
 	return top->interval / 10;
 }
 
+static uint32_t read_stack(void *top, uint32_t thread)
+{
+	return session_stack(target_session(((struct top *)top)->live.target), thread);
+}
+
+static bool step(struct top *top, int wake_fd)
+{
+	bool more = live_step(&top->live, wake_fd);
+
+	top_model_advance(top->model, top->live.now);
+	return more;
+}
+
 /* `frozen`: the period ends, but what is on show stays. */
 static void refresh_snapshot(struct top *top, bool frozen)
 {
-	struct session *session = frozen ? NULL : target_session(top->live.target);
-	struct top_snapshot *snapshot = top_snapshot_create(top->top_model, session, top->live.now);
+	struct top_snapshot *snapshot =
+		top_snapshot_create(top->model, top->live.now, frozen ? NULL : read_stack, top);
 
 	top_snapshot_destroy(frozen ? snapshot : top->snapshot);
 	if (!frozen)
@@ -83,7 +97,7 @@ static void refresh_snapshot(struct top *top, bool frozen)
 	if (!frozen && top->load && top->live.now)
 		load_meter_read(top->load);
 	top->refreshed = top->live.now;
-	live_forget(&top->live, top_model_horizon(top->top_model));
+	live_forget(&top->live, top_model_horizon(top->model));
 }
 
 /* On the beat, so that the timeline moves by whole columns. */
@@ -109,7 +123,7 @@ static bool print_snapshot(struct top *top)
 static bool print_lines(struct top *top)
 {
 	for (;;) {
-		bool more = live_step(&top->live, -1);
+		bool more = step(top, -1);
 		bool last = !more || top->live.now >= top->duration;
 		if (((last || refresh_is_due(top)) && !print_snapshot(top)) || last)
 			return more;
@@ -157,7 +171,7 @@ static void pause_or_resume(struct top *top)
 
 static void draw(struct top *top)
 {
-	bool wanted = top->log.path && top->screen.view.terminal == TERMINAL_OUTPUT;
+	bool wanted = top->log.path && top->screen.view.page == PAGE_OUTPUT;
 	g_autofree char *output = wanted ? child_output_tail(&top->log) : NULL;
 
 	screen_draw(&top->screen.view,
@@ -169,7 +183,7 @@ static bool show_screen(struct top *top)
 {
 	refresh_snapshot(top, false);
 	draw(top);
-	while (live_step(&top->live, fileno(top->screen.in))) {
+	while (step(top, fileno(top->screen.in))) {
 		bool stale = refresh_is_due(top);
 		if (stale)
 			refresh_snapshot(top, top->screen.view.paused);
@@ -238,15 +252,15 @@ int command_top(int argc, char **argv)
 		.selection = { parse_sort(sort_text), filter_text ?: "" },
 	};
 
-	if (top.interval < TOP_MODEL_CELL_NS || top.interval > 60 * NS_PER_S)
+	if (top.interval < TOP_CELL_NS || top.interval > 60 * NS_PER_S)
 		cli_usage_error("--interval: %s is out of range\nGive a time from 250ms to 60s.",
 		                interval_text);
 	if (!live_init(&top.live, command, live_keep(keep_text), &error))
 		return cli_fail(error);
 	top.saved = g_ptr_array_new_with_free_func(g_free);
-	top.top_model = top_model_create(top.live.catalog, top.live.flight, kernel_period(&top));
+	top.model = top_model_create(top.live.catalog, top.live.flight, kernel_period(&top));
 	top.live.sink = top_model_feed;
-	top.live.context = top.top_model;
+	top.live.context = top.model;
 
 	int failure = run(&top, &error) ? 0 : cli_fail(error);
 	g_clear_pointer(&top.load, load_meter_destroy);
@@ -254,7 +268,7 @@ int command_top(int argc, char **argv)
 	g_ptr_array_unref(top.saved);
 	clip_destroy(top.paused);
 	top_snapshot_destroy(top.snapshot);
-	top_model_destroy(top.top_model);
+	top_model_destroy(top.model);
 	int status = live_deinit(&top.live);
 	return failure ?: status;
 }

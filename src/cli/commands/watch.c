@@ -1,6 +1,7 @@
 #include <event2/buffer.h>
 #include <string.h>
 
+#include "analysis/analysis.h"
 #include "analysis/live/trigger.h"
 #include "base/units.h"
 #include "cli/cli.h"
@@ -9,10 +10,14 @@
 #include "cli/placement.h"
 #include "output/http.h"
 #include "output/metrics/prometheus.h"
-#include "output/text/phrases.h"
+#include "output/text/stall_story.h"
 #include "trace/archive.h"
 
 #define ADVANCE_PERIOD (250 * NS_PER_MS)
+#define KERNEL_PERIOD NS_PER_S
+/* A hang that keeps coming back, as locks with a time-out allow, is told again after this long a
+ * pause. */
+#define HANG_MEMORY (600 * NS_PER_S)
 /* A service has started its Python by then. */
 #define GIL_DUE (10 * NS_PER_S)
 
@@ -36,8 +41,9 @@ static const GOptionEntry options[] = {
 
 static const struct usage usage = {
 	.operands = "(-p PID | -- COMMAND [ARG...])",
-	.summary = "Watches a service for as long as it runs. At each stall it saves a trace and\n"
-		   "logs the line at fault; all along it serves Prometheus metrics.",
+	.summary =
+		"Watches a service for as long as it runs. At each stall or deadlock it saves a\n"
+		"trace and logs the line at fault; all along it serves Prometheus metrics.",
 	.examples = "  treadle watch -- gunicorn --threads 8 app:app\n"
 		    "  treadle watch --stall 50ms --dir /var/lib/treadle -p 1234",
 	.options = { options, target_options, control_options },
@@ -49,13 +55,14 @@ struct watch {
 	struct live live;
 	struct metrics *metrics;
 	struct trigger trigger;
+	struct hang_alarm hangs;
 	struct archive archive;
 	struct save_counts saves;
 	struct http_server *server; /* NULL for --listen off */
 	uint64_t advanced;
 	uint64_t told; /* the stalls that the log has accounted for */
 	size_t notes_told;
-	bool told_of_no_gil;
+	bool looked_for_gil;
 };
 
 static uint64_t parse_size(const char *text)
@@ -77,64 +84,103 @@ static uint64_t parse_size(const char *text)
 	return size;
 }
 
-/* The analysis that `treadle report` would make of the trace, so that the two agree. */
-static char *describe_stall(const struct clip *clip, const struct span *wait, GError **error)
+static uint32_t pid_of(const struct catalog *catalog, uint32_t thread)
 {
-	g_autoptr(trace_t) trace = clip_open(clip, error);
-	if (!trace)
-		return NULL;
+	return catalog_process(catalog, catalog_thread(catalog, thread)->process)->pid;
+}
 
-	struct analysis_options choice = { .window = { wait->start, wait->end + 1 } };
-	g_autoptr(analysis_t) analysis = analyse_trace(trace, &choice);
-	struct stall stall = { .thread = wait->thread,
-		               .gil = wait->resource,
-		               .stack = wait->stack };
-	for (size_t i = analysis->stalls->len; i--;)
-		if (g_array_index(analysis->stalls, struct stall, i).thread == wait->thread)
-			stall = g_array_index(analysis->stalls, struct stall, i);
-	/* The clip may have lost its beginning. */
-	stall.wait_ns = wait->end - wait->start;
+/* Saves the clip, unless there has been an error, and returns the words that say how that went. */
+static char *save(struct watch *watch, const struct clip *clip, GError **error)
+{
+	g_autofree char *path = *error ? NULL : archive_save(&watch->archive, clip, error);
 
-	const struct catalog *catalog = trace_catalog(trace);
-	g_autofree char *phrase = phrase_stall(catalog, &stall);
-	uint32_t process = catalog_thread(catalog, wait->thread)->process;
-	return g_strdup_printf("in process %u: %s", catalog_process(catalog, process)->pid,
-	                       g_strdelimit(phrase, "\n", ' '));
+	watch->saves.saved += path != NULL;
+	watch->saves.failed += !path;
+	return path ? g_strconcat("saved ", path, NULL)
+	            : g_strconcat("no trace saved: ", (*error)->message, NULL);
 }
 
 static void report_stall(struct watch *watch)
 {
+	const struct span *wait = &watch->trigger.worst;
 	g_autoptr(GError) error = NULL;
 	g_autoptr(clip_t) clip = clip_create(watch->live.flight, watch->live.now, &error);
-	g_autofree char *story = clip ? describe_stall(clip, &watch->trigger.worst, &error) : NULL;
-	g_autofree char *path = story ? archive_save(&watch->archive, clip, &error) : NULL;
+	g_autoptr(trace_t) trace = clip ? clip_open(clip, &error) : NULL;
+	g_autofree char *story = trace ? stall_story(trace, wait) : g_strdup("of unknown cause");
+	g_autofree char *saved = save(watch, clip, &error);
 	g_autoptr(GString) line = g_string_new(NULL);
-	uint64_t stalls = watch->metrics->stalls - watch->told;
+	uint64_t stalls = watch->metrics->all_stalls - watch->told;
 
-	watch->saves.saved += path != NULL;
-	watch->saves.failed += !path;
 	/* A log that is stuck must not stop the watching. The next line counts this stall. */
 	if (!cli_is_heard())
 		return;
-	g_string_printf(line, "%s %s", watch->trigger.worst_is_over ? "stall" : "ongoing stall",
-	                story ?: "of unknown cause");
+	g_string_printf(line, "%s in process %u: %s",
+	                watch->trigger.worst_is_over ? "stall" : "ongoing stall",
+	                pid_of(watch->live.catalog, wait->thread), story);
 	if (stalls > 1)
 		g_string_append_printf(line, "; %s stalls since %s", format_count(stalls).text,
 		                       watch->told ? "the last line" : "the start");
-	if (path)
-		cli_say("%s; saved %s", line->str, path);
-	else
-		cli_say("%s; no trace saved: %s", line->str,
-		        g_strdelimit(error->message, "\n", ' '));
-	watch->told = watch->metrics->stalls;
+	g_string_append_printf(line, "; %s", saved);
+	cli_say("%s", g_strdelimit(line->str, "\n", ' '));
+	watch->told = watch->metrics->all_stalls;
 }
 
-static bool has_seen_gil(const struct metrics *metrics)
+static void report_hangs(struct watch *watch)
 {
-	for (size_t i = 0; i < metrics->group_count; i++)
-		if (metrics->groups[i].amounts.held_ns)
-			return true;
-	return false;
+	g_autoptr(GError) error = NULL;
+	g_autoptr(clip_t) clip = clip_create(watch->live.flight, watch->live.now, &error);
+	g_autoptr(trace_t) trace = clip ? clip_open(clip, &error) : NULL;
+	if (!trace) {
+		g_free(save(watch, clip, &error));
+		return;
+	}
+
+	g_autoptr(analysis_t) analysis =
+		analyse_trace(trace, &(struct analysis_options){ .window = WINDOW_ALL });
+	g_autofree char *saved = NULL;
+	for (guint i = 0; i < analysis->findings->len; i++) {
+		struct finding *finding = &g_array_index(analysis->findings, struct finding, i);
+		if (!hang_alarm_judge(&watch->hangs, analysis->catalog, finding, watch->live.now))
+			continue;
+		saved = saved ?: save(watch, clip, &error);
+		if (hang_alarm_covers(&watch->hangs, &watch->trigger.worst) ||
+		    g_str_equal(finding->kind, "deadlock"))
+			watch->trigger.pending = false;
+
+		g_autofree char *line =
+			g_strdup_printf("%s in process %u: %.*s; %s", finding->kind,
+		                        pid_of(analysis->catalog, finding->thread),
+		                        (int)strlen(finding->text) - 1, finding->text, saved);
+		if (cli_is_heard())
+			cli_say("%s", g_strdelimit(line, "\n", ' '));
+	}
+}
+
+static void note_stall(void *context, const struct span *wait, bool over)
+{
+	struct watch *watch = context;
+
+	if (!hang_alarm_covers(&watch->hangs, wait))
+		trigger_note(&watch->trigger, wait, over);
+}
+
+static void note_open_wait(void *watch, const struct span *wait)
+{
+	hang_alarm_note(&((struct watch *)watch)->hangs, wait);
+}
+
+/* Whether the program seems to be a Python that is not being recorded. */
+static bool misses_gil(const struct watch *watch)
+{
+	const struct catalog *catalog = watch->live.catalog;
+	bool python = watch->notes_told;
+
+	for (uint32_t id = 1; id < catalog_size(catalog, TABLE_RESOURCE); id++)
+		if (catalog_is_gil(catalog, id))
+			return false;
+	for (uint32_t id = 1; id < catalog_size(catalog, TABLE_PROCESS); id++)
+		python |= g_str_has_prefix(catalog_process(catalog, id)->name, "python");
+	return python;
 }
 
 /* Otherwise "no stalls" could mean that nothing was watched. */
@@ -144,29 +190,33 @@ static void report_unseen(struct watch *watch, bool last)
 
 	for (; watch->notes_told < json_array_size(notes) && cli_is_heard(); watch->notes_told++)
 		cli_say("%s", json_string_value(json_array_get(notes, watch->notes_told)));
-	if (!watch->told_of_no_gil && (last || watch->live.now >= GIL_DUE) &&
-	    !has_seen_gil(watch->metrics) && cli_is_heard()) {
+	if (watch->looked_for_gil || (!last && watch->live.now < GIL_DUE) || !cli_is_heard())
+		return;
+	watch->looked_for_gil = true;
+	if (misses_gil(watch))
 		cli_say("no thread has been seen to hold a GIL, so no wait for one was counted\n"
 		        "If the program has one, 'treadle doctor' with the same target says why.");
-		watch->told_of_no_gil = true;
-	}
 }
 
 static void advance(struct watch *watch, bool last)
 {
 	metrics_advance(watch->metrics, watch->live.now);
+	if (hang_alarm_is_due(&watch->hangs, watch->live.now))
+		report_hangs(watch);
 	if (trigger_fires(&watch->trigger, watch->live.now, last))
 		report_stall(watch);
 	report_unseen(watch, last);
 	watch->advanced = watch->live.now;
+	if (!last)
+		live_forget(&watch->live, watch->live.now);
 }
 
 static void answer(struct evhttp_request *request, void *context)
 {
 	struct watch *watch = context;
 
-	metrics_advance(watch->metrics, watch->live.now);
-	g_autofree char *text = prometheus_text(watch->metrics, &watch->saves);
+	advance(watch, false);
+	g_autofree char *text = prometheus_text(watch->metrics, &watch->hangs, &watch->saves);
 	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
 	                  PROMETHEUS_CONTENT_TYPE);
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
@@ -189,25 +239,23 @@ static bool run(struct watch *watch, GError **error)
 	if (g_ascii_strcasecmp(address, "off") && !(watch->server = http_listen(address, error)))
 		return false;
 	if (!archive_prepare(&watch->archive, error) ||
-	    !live_start(&watch->live, NS_PER_S, false, error))
+	    !live_start(&watch->live, KERNEL_PERIOD, false, error))
 		return false;
 
 	if (watch->server)
 		evhttp_set_cb(watch->server->http, "/metrics", answer, watch);
 	cli_say("waits of %s or more leave a trace in %s%s%s%s",
-	        format_duration(watch->metrics->stall_ns).text, watch->archive.folder,
+	        format_duration(watch->metrics->options.stall_ns).text, watch->archive.folder,
 	        watch->server ? "; metrics are at " : "", watch->server ? watch->server->url : "",
 	        watch->server ? "/metrics" : "");
 	while (live_step(&watch->live, -1)) {
-		if (watch->live.now >= watch->advanced + ADVANCE_PERIOD) {
+		if (watch->live.now >= watch->advanced + ADVANCE_PERIOD)
 			advance(watch, false);
-			live_forget(&watch->live, watch->live.now);
-		}
 		serve(watch->server);
 	}
 	live_stop(&watch->live);
 	advance(watch, true);
-	cli_say("stalls: %s; traces saved: %s", format_count(watch->metrics->stalls).text,
+	cli_say("stalls: %s; traces saved: %s", format_count(watch->metrics->all_stalls).text,
 	        format_count(watch->saves.saved).text);
 	return true;
 }
@@ -229,13 +277,17 @@ int command_watch(int argc, char **argv)
 		                format_duration(watch.trigger.keep).text);
 	if (!live_init(&watch.live, command, watch.trigger.keep, &error))
 		return cli_fail(error);
-	watch.metrics = metrics_create(watch.live.catalog, stall, trigger_note, &watch.trigger);
+	watch.metrics = metrics_create(watch.live.catalog,
+	                               &(struct metrics_options){ stall, KERNEL_PERIOD, note_stall,
+	                                                          note_open_wait, &watch });
+	hang_alarm_init(&watch.hangs, watch.live.catalog, watch.trigger.keep / 2, HANG_MEMORY);
 	watch.live.sink = metrics_feed;
 	watch.live.context = watch.metrics;
 
 	int failure = run(&watch, &error) ? 0 : cli_fail(error);
 	g_clear_pointer(&watch.server, http_close);
 	metrics_destroy(watch.metrics);
+	hang_alarm_deinit(&watch.hangs);
 	int status = live_deinit(&watch.live);
 	return failure ?: status;
 }

@@ -1,6 +1,7 @@
-/* A tally in Prometheus's text format; docs/watch.md lists the metrics. */
+/* The metrics in Prometheus's text format; docs/watch.md lists the metrics. */
 #pragma once
 
+#include "analysis/live/hang_alarm.h"
 #include "analysis/live/metrics.h"
 
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
@@ -10,4 +11,5 @@ struct save_counts {
 };
 
 /* The caller frees the text. */
-char *prometheus_text(const struct metrics *metrics, const struct save_counts *saves);
+char *prometheus_text(const struct metrics *metrics, const struct hang_alarm *hangs,
+                      const struct save_counts *saves);

@@ -25,7 +25,7 @@ static int draw_cpu(int y, int x, const struct load_meter *meter, int cpu, bool 
 
 	if (figures)
 		x = paint_format(y, x, 3, STYLE_FAINT, "%2d", cpu);
-	paint_level(y, x++, STYLE_PLAIN, ceil(CLAMP(load.busy, 0, 1) * TOP_MODEL_LEVELS));
+	paint_level(y, x++, STYLE_PLAIN, ceil(CLAMP(load.busy, 0, 1) * TOP_LEVELS));
 	if (figures)
 		x = paint_format(y, x, CPU_FIGURE_WIDTH - 5, STYLE_PLAIN, " %s",
 		                 known ? format_share(load.busy * 1000, 1000).text : "-");
@@ -61,7 +61,7 @@ static int draw_cpus(int y, const struct scene *scene)
 
 /* The width of each column; 0 leaves it out. */
 struct layout {
-	int pid, tid, name, line, timeline;
+	int pid, tid, name, figures[COLUMN_FIGURES], state, line, timeline;
 };
 
 static int digits(uint32_t number)
@@ -69,30 +69,50 @@ static int digits(uint32_t number)
 	return snprintf(NULL, 0, "%u", number);
 }
 
-static struct layout plan(const struct catalog *catalog, const GPtrArray *rows)
+/* Widths change in steps, and shrink late, so that the columns do not jump with each refresh. */
+static int steady(struct steady_width *kept, int needed, uint64_t now)
 {
-	struct layout layout = { .pid = 3, .tid = 3, .name = 10, .line = 12 };
+	needed = (needed + 3) / 4 * 4;
+	if (needed >= kept->width || now > kept->needed_at + 3 * NS_PER_S)
+		*kept = (struct steady_width){ needed, now };
+	return kept->width;
+}
+
+static struct layout plan(struct view *view, const struct scene *scene, const GPtrArray *rows)
+{
+	struct layout layout = { .pid = 3, .tid = 3, .name = 10, .state = 8, .line = 8 };
 	int room = COLS;
 
 	for (size_t i = 0; i < rows->len; i++) {
 		const struct top_row *row = rows->pdata[i];
-		g_autofree char *place = catalog_place(catalog, catalog_site(catalog, row->stack));
-		/* In steps, so that the timeline does not jump with each change of line. */
-		if (row->stack)
-			layout.line = MAX(layout.line, (int)(g_utf8_strlen(place, -1) + 5) / 6 * 6);
+		g_autofree char *place =
+			catalog_place(scene->catalog, catalog_site(scene->catalog, row->stack));
+		g_autofree char *state = table_brief_state(row);
+		layout.line = MAX(layout.line, row->stack ? (int)g_utf8_strlen(place, -1) : 0);
+		layout.state = MAX(layout.state, (int)g_utf8_strlen(state, -1));
 		layout.pid = MAX(layout.pid, digits(row->pid));
 		layout.tid = MAX(layout.tid, digits(row->tid));
 		layout.name = MAX(layout.name, (int)g_utf8_strlen(row->name, -1));
 	}
-	for (int column = 0; column < COLUMN_FIGURES; column++)
-		room -= table_columns[column].width + 1;
-	layout.pid = COLS >= 110 ? layout.pid + 1 : 0;
-	layout.tid = COLS >= 60 ? layout.tid + 1 : 0;
+	for (int column = 0; column < COLUMN_FIGURES; column++) {
+		bool fits = COLS >= 100 || column == (int)view->selection.sort ||
+		            (column != COLUMN_RUNQUEUE && (COLS >= 70 || column < COLUMN_LONGEST));
+		if (fits && table_has_column(scene->snapshot, column))
+			room -= (layout.figures[column] = table_columns[column].width) + 1;
+	}
+	layout.pid = COLS >= 130 ? layout.pid + 1 : 0;
+	layout.tid = COLS >= 100 ? layout.tid + 1 : 0;
 	room -= layout.pid + layout.tid;
-	layout.name = MIN(layout.name, MAX(room * 3 / 10, 10));
+	layout.name = MIN(layout.name, MAX(room / 4, 10));
 	room -= layout.name + 1;
-	layout.line = room < 24 ? MAX(room, 0) : MIN(room * 3 / 5, layout.line);
-	layout.timeline = CLAMP(room - layout.line - 1, 0, TOP_MODEL_CELLS);
+	layout.state =
+		steady(&view->state, MIN(layout.state, MAX(COLS / 4, 32)), scene->snapshot->time);
+	layout.line = steady(&view->line, layout.line, scene->snapshot->time);
+	layout.state = CLAMP(MAX(room - 1 - layout.line, room * 3 / 5), 0, layout.state);
+	room -= layout.state + 1;
+	layout.line = CLAMP(room, 0, layout.line);
+	room -= layout.line + 1;
+	layout.timeline = room < 8 ? 0 : MIN(room, TOP_CELLS);
 	return layout;
 }
 
@@ -108,32 +128,46 @@ static void draw_heading(int y, const struct layout *layout, enum column sort)
 	x = paint(y, x, layout->name, sort == COLUMN_NAME ? STYLE_SORTED : STYLE_BAR, "THREAD");
 	for (enum column column = 0; column < COLUMN_FIGURES; column++) {
 		const struct column_info *info = &table_columns[column];
-		x = paint_format(y, x + 1, info->width, sort == column ? STYLE_SORTED : STYLE_BAR,
-		                 "%*s", info->width, info->title);
+		if (layout->figures[column])
+			x = paint_format(y, x + 1, info->width,
+			                 sort == column ? STYLE_SORTED : STYLE_BAR, "%*s",
+			                 info->width, info->title);
 	}
+	if (layout->state)
+		x = paint(y, x + 1, layout->state, STYLE_BAR, "STATE");
 	if (layout->line)
 		x = paint(y, x + 1, layout->line, STYLE_BAR, "LINE");
 	if (layout->timeline)
 		paint_format(y, x + 1, 0, STYLE_BAR, "LAST %g s",
-		             (double)(layout->timeline * TOP_MODEL_CELL_NS) / NS_PER_S);
+		             (double)(layout->timeline * TOP_CELL_NS) / NS_PER_S);
 }
 
-static void draw_timeline(int y, int x, int width, const struct top_row *row)
+static void draw_timeline(int y, int x, int width, const struct top_timeline *timeline)
 {
-	for (int cell = TOP_MODEL_CELLS - width; cell < TOP_MODEL_CELLS; cell++, x++) {
+	for (int cell = TOP_CELLS - width; cell < TOP_CELLS; cell++, x++) {
 		/* Level 1 is any wait at all, and every busy thread has some. */
-		if (row->waited[cell] > MAX(row->held[cell], 1))
-			paint_shade(y, x, STYLE_WAITING, row->waited[cell]);
+		if (timeline->waited[cell] > MAX(timeline->worked[cell], 1))
+			paint_shade(y, x, STYLE_WAITING, timeline->waited[cell]);
 		else
-			paint_level(y, x, STYLE_HELD, row->held[cell]);
+			paint_level(y, x, STYLE_HELD, timeline->worked[cell]);
 	}
+}
+
+static enum style style_of_state(const struct top_row *row)
+{
+	if (row->idle || row->ended)
+		return STYLE_FAINT;
+	if (row->state == STATE_GIL || row->state == STATE_LOCK || row->state == STATE_WORLD)
+		return STYLE_WAITING;
+	return row->holding_ns || row->state == STATE_RUNNING ? STYLE_HELD : STYLE_PLAIN;
 }
 
 static void draw_row(int y, const struct layout *layout, const struct scene *scene,
                      const struct top_row *row, bool chosen)
 {
-	enum style style = chosen ? STYLE_BAR : STYLE_PLAIN;
-	enum style state = row->holding_ns ? STYLE_HELD : row->waiting_ns ? STYLE_WAITING : style;
+	enum style style = chosen ? STYLE_BAR : row->idle || row->ended ? STYLE_FAINT : STYLE_PLAIN;
+	enum style state = chosen ? STYLE_BAR : style_of_state(row);
+	g_autofree char *doing = table_brief_state(row);
 	int x = 0;
 
 	paint(y, 0, COLS - layout->timeline, style, "");
@@ -141,26 +175,28 @@ static void draw_row(int y, const struct layout *layout, const struct scene *sce
 		x = paint_format(y, x, layout->pid, style, "%*u", layout->pid - 1, row->pid);
 	if (layout->tid)
 		x = paint_format(y, x, layout->tid, style, "%*u", layout->tid - 1, row->tid);
-	x = paint(y, x, layout->name, chosen ? style : state, row->name);
+	x = paint(y, x, layout->name, state, row->name);
 	for (int column = 0; column < COLUMN_FIGURES; column++) {
-		int width = table_columns[column].width;
-		x = paint_format(y, x + 1, width, style, "%*s", width,
-		                 table_figure(scene->snapshot, row, column).text);
+		int width = layout->figures[column];
+		if (width)
+			x = paint_format(y, x + 1, width, style, "%*s", width,
+			                 table_figure(scene->snapshot, row, column).text);
 	}
+	if (layout->state)
+		x = paint(y, x + 1, layout->state, state, doing);
 	if (layout->line) {
 		g_autofree char *place =
 			catalog_place(scene->catalog, catalog_site(scene->catalog, row->stack));
 		x = paint(y, x + 1, layout->line, style, row->stack ? place : "-");
 	}
-	if (row->python)
-		draw_timeline(y, x + 1, layout->timeline, row);
+	draw_timeline(y, x + 1, layout->timeline, &row->timeline);
 }
 
 /* Returns the chosen thread's row, if it is in the table. */
 static const struct top_row *draw_table(struct band band, struct view *view,
                                         const struct scene *scene, const GPtrArray *rows)
 {
-	struct layout layout = plan(scene->catalog, rows);
+	struct layout layout = plan(view, scene, rows);
 	const struct top_row *chosen = NULL;
 	int count = rows->len, shown = band.end - band.y - 1;
 
@@ -172,7 +208,7 @@ static const struct top_row *draw_table(struct band band, struct view *view,
 		}
 	}
 	view->first_row = CLAMP(view->first_row, 0, MAX(count - shown, 0));
-	view->terminal_rows = shown;
+	view->page_rows = shown;
 	draw_heading(band.y++, &layout, view->selection.sort);
 	for (int i = view->first_row; i < MIN(count, view->first_row + shown); i++)
 		draw_row(band.y++, &layout, scene, rows->pdata[i], rows->pdata[i] == chosen);
@@ -196,7 +232,7 @@ static void draw_stack(struct band band, const struct scene *scene, const struct
 {
 	const struct catalog *catalog = scene->catalog;
 	g_autofree char *state =
-		row ? table_state(scene->snapshot, row) : g_strdup("Nobody holds the GIL");
+		row ? table_state(row) : g_strdup("No thread keeps another waiting now");
 
 	paint(band.y++, 0, 0, STYLE_STRONG, state);
 	if (!row || band.y == band.end)
@@ -204,7 +240,7 @@ static void draw_stack(struct band band, const struct scene *scene, const struct
 	if (row->native && band.y + 1 < band.end)
 		draw_frame(band.y++, 2, catalog, row->native);
 	if (!row->stack)
-		paint(band.y, 2, 0, STYLE_FAINT, "no Python stack could be read");
+		paint(band.y, 2, 0, STYLE_FAINT, "no stack could be read");
 
 	uint32_t site = catalog_site(catalog, row->stack);
 	bool site_shown = false;
@@ -222,16 +258,15 @@ static void draw_stack(struct band band, const struct scene *scene, const struct
 
 static void draw_blame(struct band band, const struct scene *scene)
 {
-	const GArray *list = scene->snapshot->blame;
+	g_autoptr(GPtrArray) list = sums_ranked(scene->snapshot->blame);
 
 	paint_format(band.y++, 0, 0, STYLE_STRONG, "%s in the last %d s",
-	             list->len ? "Made others wait" : "No line made others wait",
-	             TOP_MODEL_LATELY_S);
+	             list->len ? "Made others wait" : "No line made others wait", TOP_LATELY_S);
 	for (size_t i = 0; i < list->len && band.y < band.end; i++, band.y++) {
-		struct top_blame blame = g_array_index(list, struct top_blame, i);
+		const struct sum *site = list->pdata[i];
 		int x = paint_format(band.y, 0, 11, STYLE_WAITING, "%9s",
-		                     format_duration(blame.wait_ns).text);
-		draw_frame(band.y, x, scene->catalog, blame.site);
+		                     format_duration(site->total).text);
+		draw_frame(band.y, x, scene->catalog, site->key.ids[0]);
 	}
 }
 
@@ -244,7 +279,7 @@ static void draw_findings(struct band band, const struct top_snapshot *snapshot,
 		      advice ? "Latest findings" : "Latest findings (f shows the advice)");
 	else
 		paint_format(band.y++, 0, 0, STYLE_STRONG, "No findings in the last %d s",
-		             TOP_MODEL_LATELY_S);
+		             TOP_LATELY_S);
 	for (int i = 0; i < (int)list->len && band.y < band.end; i++) {
 		const struct recent_finding *finding =
 			&g_array_index(list, struct recent_finding, i);
@@ -293,10 +328,13 @@ static void draw_output(struct band band, const char *output)
 		paint(band.y++, 0, 0, STYLE_PLAIN, lines[i]);
 }
 
-static void draw_help(struct band band)
+static void draw_help(struct band band, const struct top_snapshot *snapshot)
 {
-	static const char *const lines[][2] = {
-		{ "h w l c r n", "sort by held, wait, longest, CPU, run queue or name" },
+	static const struct {
+		const char *term, *meaning;
+	} lines[] = {
+		{ "h w", "sort by the share of time holding the GIL, or waiting for it" },
+		{ "k l c r n", "sort by LOCK, LONGEST, CPU, RUNQ or name" },
 		{ "/", "filter by name, PID or TID; Esc clears" },
 		{ "arrows", "choose a thread and show its stack; Esc goes back to the holder" },
 		{ "p, space", "pause the screen; recording goes on" },
@@ -304,17 +342,20 @@ static void draw_help(struct band band)
 		{ "f, o", "show the findings with advice, or the program's output" },
 		{ "q", "leave; the program goes on" },
 		{ "", "" },
-		{ "HELD, WAIT",
-		  "share of the time since the last refresh, holding or awaiting a GIL" },
-		{ "LONGEST", "longest wait in the last 10 s, one in progress included" },
+		{ "HELD, WAIT", "share of the time holding a GIL, and waiting for one" },
+		{ "LOCK", "share of the time waiting for a lock, a pool or a stopped world" },
+		{ "LONGEST", "longest such wait in the last 10 s, one in progress included" },
 		{ "CPU, RUNQ", "share of the time on a CPU, and ready to run but without one" },
-		{ "timeline", "a quarter second a column: green bars hold, red shades wait" },
+		{ "STATE", "what the thread waits for now, and in brackets who has that" },
+		{ "timeline", "a quarter second a column: green bars work, red shades wait" },
 	};
 
 	paint(band.y++, 0, 0, STYLE_BAR, "Keys and columns");
 	for (size_t i = 0; i < G_N_ELEMENTS(lines) && band.y < band.end; i++) {
-		int x = paint(band.y, 1, 12, STYLE_STRONG, lines[i][0]);
-		band.y = MAX(paint_wrapped(band.y, band.end, x, STYLE_PLAIN, lines[i][1]),
+		if (!snapshot->gils && strstr(lines[i].meaning, "GIL"))
+			continue;
+		int x = paint(band.y, 1, 12, STYLE_STRONG, lines[i].term);
+		band.y = MAX(paint_wrapped(band.y, band.end, x, STYLE_PLAIN, lines[i].meaning),
 		             band.y + 1);
 	}
 }
@@ -326,7 +367,7 @@ static void draw_footer(int y, const struct view *view)
 	else
 		paint(y, 0, 0, STYLE_BAR,
 		      view->message
-		              ?: "q quit  hwlcrn sort  / filter  p pause  s save  f advice  o "
+		              ?: "q quit  arrows choose  / filter  p pause  s save  f advice  o "
 		                 "output  ? help");
 }
 
@@ -350,14 +391,14 @@ void screen_draw(struct view *view, const struct scene *scene)
 	}
 	draw_title(view, scene->snapshot);
 	struct band band = { draw_cpus(1, scene), LINES - 1 };
-	if (view->terminal == TERMINAL_THREADS)
+	if (view->page == PAGE_THREADS)
 		draw_threads(band, view, scene);
-	else if (view->terminal == TERMINAL_FINDINGS)
+	else if (view->page == PAGE_FINDINGS)
 		draw_findings(band, scene->snapshot, true);
-	else if (view->terminal == TERMINAL_OUTPUT)
+	else if (view->page == PAGE_OUTPUT)
 		draw_output(band, scene->output);
 	else
-		draw_help(band);
+		draw_help(band, scene->snapshot);
 	draw_footer(band.end, view);
 	refresh();
 }

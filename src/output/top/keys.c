@@ -84,9 +84,9 @@ static void move_choice(struct view *view, const struct top_snapshot *snapshot, 
 		view->first_row = 0;
 }
 
-static void toggle_terminal(struct view *view, enum terminal terminal)
+static void toggle_page(struct view *view, enum page page)
 {
-	view->terminal = view->terminal == terminal ? TERMINAL_THREADS : terminal;
+	view->page = view->page == page ? PAGE_THREADS : page;
 }
 
 static enum action obey(struct view *view, const struct top_snapshot *snapshot, int key)
@@ -102,24 +102,24 @@ static enum action obey(struct view *view, const struct top_snapshot *snapshot, 
 		return ACTION_PAUSE;
 	case '/':
 		view->typing = true;
-		view->terminal = TERMINAL_THREADS;
+		view->page = PAGE_THREADS;
 		break;
 	case 'f':
-		toggle_terminal(view, TERMINAL_FINDINGS);
+		toggle_page(view, PAGE_FINDINGS);
 		break;
 	case 'o':
-		toggle_terminal(view, TERMINAL_OUTPUT);
+		toggle_page(view, PAGE_OUTPUT);
 		break;
 	case '?':
 	case KEY_F(1):
-		toggle_terminal(view, TERMINAL_HELP);
+		toggle_page(view, PAGE_HELP);
 		break;
 	case KEY_ESCAPE:
-		if (view->terminal == TERMINAL_THREADS) {
+		if (view->page == PAGE_THREADS) {
 			view->chosen = 0;
 			edit_filter(view, key);
 		}
-		view->terminal = TERMINAL_THREADS;
+		view->page = PAGE_THREADS;
 		break;
 	case KEY_DOWN:
 	case KEY_UP:
@@ -127,8 +127,7 @@ static enum action obey(struct view *view, const struct top_snapshot *snapshot, 
 		break;
 	case KEY_NPAGE:
 	case KEY_PPAGE:
-		move_choice(view, snapshot,
-		            key == KEY_NPAGE ? view->terminal_rows : -view->terminal_rows);
+		move_choice(view, snapshot, key == KEY_NPAGE ? view->page_rows : -view->page_rows);
 		break;
 	case KEY_CONTROL_L:
 		clearok(curscr, TRUE);

@@ -5,22 +5,28 @@
 #include "topology/load.h"
 #include "topology/topology.h"
 
-enum terminal {
-	TERMINAL_THREADS,
-	TERMINAL_FINDINGS,
-	TERMINAL_OUTPUT,
-	TERMINAL_HELP,
+enum page {
+	PAGE_THREADS,
+	PAGE_FINDINGS,
+	PAGE_OUTPUT,
+	PAGE_HELP,
+};
+
+struct steady_width {
+	int width;
+	uint64_t needed_at;
 };
 
 /* What the user has chosen to see. */
 struct view {
-	enum terminal terminal;
+	enum page page;
 	struct selection selection; /* its filter is `typed` */
 	GString *typed;
 	bool typing, paused;
 	uint32_t chosen; /* the thread whose stack is shown; 0 for the holder */
-	int first_row, terminal_rows;
-	char *message; /* shown in place of the keys until one is pressed */
+	int first_row, page_rows;
+	struct steady_width state, line; /* those columns */
+	char *message;                   /* shown in place of the keys until one is pressed */
 };
 
 /* What there is to show. */

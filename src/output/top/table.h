@@ -8,6 +8,7 @@
 enum column {
 	COLUMN_HELD,
 	COLUMN_WAIT,
+	COLUMN_LOCK,
 	COLUMN_LONGEST,
 	COLUMN_CPU,
 	COLUMN_RUNQUEUE,
@@ -33,13 +34,17 @@ struct selection {
 GPtrArray *table_rows(const struct top_snapshot *snapshot, const struct selection *selection);
 struct label table_figure(const struct top_snapshot *snapshot, const struct top_row *row,
                           enum column column);
-/* The thread that has been holding a GIL for longest, or NULL. */
+/* A column about the GIL or locks is there only for a program that has them. */
+bool table_has_column(const struct top_snapshot *snapshot, enum column column);
+/* The thread that keeps most others waiting, else the longest holder of a GIL; or NULL. */
 const struct top_row *table_holder(const struct top_snapshot *snapshot);
 
 /* These are the caller's, and are not yet escaped. */
 char *table_summary(const struct top_snapshot *snapshot);
-/* "exporter has held the GIL for 2.00 s; 3 threads are waiting" */
-char *table_state(const struct top_snapshot *snapshot, const struct top_row *row);
+/* For a cell: "running", "idle", "lock cache_lock (loader)" */
+char *table_brief_state(const struct top_row *row);
+/* "exporter has held the GIL for 2.00 s; 3 threads waiting" */
+char *table_state(const struct top_row *row);
 /* "app.py:9 in export: json.dumps(ROWS)" */
 char *table_frame(const struct catalog *catalog, uint32_t frame);
 
