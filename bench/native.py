@@ -87,9 +87,13 @@ def main() -> None:
         # With port -1 it takes a free one, and writes it to this file.
         os.environ["MEMCACHED_PORT_FILENAME"] = f"{folder}/port"
         words = ["memcached", "-u", "nobody", "-l", "127.0.0.1", "-p", "-1", "-t", "2"]
-        with background(words) as server:
+        # Left free, the two change places, and the rate with them.
+        first, *_, last = sorted(os.sched_getaffinity(0))
+        with background(["taskset", "-c", first, *words]) as server:
             (port,) = re.findall(r"TCP INET: (\d+)", Path("port").read_text())
-            compare(server, ["./load", port], options.rounds, options.seconds)
+            compare(
+                server, ["taskset", "-c", last, "./load", port], options.rounds, options.seconds
+            )
 
 
 if __name__ == "__main__":
