@@ -18,7 +18,7 @@ from typing import Iterator
 from common import ROOT, TREADLE, Command, interleaved, output, table
 
 # Each process has settled, and treadle has read the server's libraries, after this many seconds.
-SETTLING = 0.3
+SETTLING = 0.2
 
 
 @contextlib.contextmanager
@@ -77,8 +77,8 @@ def compare(server: int, load: Command, rounds: int, seconds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--seconds", type=float, default=1.2)
+    parser.add_argument("--rounds", type=int, default=17)
+    parser.add_argument("--seconds", type=float, default=0.5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -86,7 +86,7 @@ def main() -> None:
         output(["cc", "-O2", ROOT / "bench/programs/memcached_load.c", "-o", "load"])
         # With port -1 it takes a free one, and writes it to this file.
         os.environ["MEMCACHED_PORT_FILENAME"] = f"{folder}/port"
-        words = ["memcached", "-u", "nobody", "-l", "127.0.0.1", "-p", "-1", "-t", "2"]
+        words = ["memcached", "-u", "nobody", "-l", "127.0.0.1", "-p", "-1", "-t", "1"]
         # Left free, the two change places, and the rate with them.
         first, *_, last = sorted(os.sched_getaffinity(0))
         with background(["taskset", "-c", first, *words]) as server:

@@ -55,7 +55,8 @@ static void keep_spin_stack(struct sampler *sampler, struct sampled_thread *thre
 
 void sampled_stop_samples(struct sampler *sampler, struct sampled_thread *thread)
 {
-	sampler->stack_samplers -= !!thread->stack_sampler;
+	if (thread->stack_sampler)
+		g_ptr_array_remove_fast(sampler->with_samples, thread);
 	g_clear_pointer(&thread->stack_sampler, stack_sampler_destroy);
 	thread->first_cpu_ns = thread->counts.running_ns;
 	thread->spin = 0;
@@ -66,29 +67,33 @@ static void start_samples(struct sampler *sampler, struct sampled_thread *thread
 {
 	if (!sampler->perf || sampler->now < sampler->perf_due ||
 	    thread->counts.running_ns < thread->first_cpu_ns + BUSY_AFTER ||
-	    sampler->stack_samplers >= MIN(STACK_SAMPLERS_MAX, getdtablesize() / 16) ||
+	    (int)sampler->with_samples->len >= MIN(STACK_SAMPLERS_MAX, getdtablesize() / 16) ||
 	    !perf_is_ready(sampler->perf, 0))
 		return;
 	thread->stack_sampler = stack_sampler_create(thread->tid);
 	if (thread->stack_sampler)
-		sampler->stack_samplers++;
+		g_ptr_array_add(sampler->with_samples, thread);
 	else if (errno != ESRCH)
 		sampler->perf_due = sampler->now + LONGEST_PAUSE;
 }
 
-/* `switches`: how often it was put on a CPU since the last look. */
-static void tend_samples(struct sampler *sampler, struct sampled_thread *thread, uint64_t switches)
+/* `before` is what its counters read at the last look. */
+static void tend_samples(struct sampler *sampler, struct sampled_thread *thread,
+                         const struct task_schedstat *before)
 {
 	/* A little under the time between looks, so that each finds a sample of a busy thread. */
 	uint64_t period = sampler->period * 61 / 100;
+	const struct task_schedstat gain = { .running_ns =
+		                                     thread->counts.running_ns - before->running_ns,
+		                             .slices = thread->counts.slices - before->slices };
 
 	if (sampler->now > thread->ran_at + QUIET_AFTER || runs_python(sampler, thread))
 		sampled_stop_samples(sampler, thread);
 	else if (!thread->stack_sampler)
 		start_samples(sampler, thread);
-	else
-		stack_sampler_pace(thread->stack_sampler, period, switches, thread->looked_at,
-		                   sampler->now);
+	if (thread->stack_sampler)
+		stack_sampler_pace(thread->stack_sampler, period, &gain,
+		                   sampler->now - thread->looked_at, sampler->now);
 }
 
 /* Returns the stack of a new sample in which it did work, or 0. */
@@ -251,7 +256,7 @@ void sampled_look(struct sampler *sampler, struct sampled_thread *thread, const 
 		read_state(sampler, thread, task, found);
 	else if (thread->futex)
 		sampled_check_owner(sampler, thread);
-	tend_samples(sampler, thread, thread->counts.slices - before.slices);
+	tend_samples(sampler, thread, &before);
 	if (thread->blocked)
 		sampled_put_off(sampler, thread);
 	thread->looked = true;

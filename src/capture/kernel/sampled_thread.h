@@ -46,10 +46,10 @@ struct sampler {
 	struct python_knowledge python;
 	struct descriptors *descriptors;
 	struct owned_futexes *futexes;
-	GHashTable *threads; /* by id in the catalog */
-	GQueue line;         /* the same, the next to be looked at first */
-	GHashTable *urgent;  /* those in a wait that is not idle */
-	int stack_samplers;
+	GHashTable *threads;     /* by id in the catalog */
+	GQueue line;             /* the same, the next to be looked at first */
+	GHashTable *urgent;      /* those in a wait that is not idle */
+	GPtrArray *with_samples; /* those that have a stack_sampler */
 	uint64_t period, now, perf_due;
 	unsigned share;
 	int64_t credit; /* CPU time that may yet be spent */

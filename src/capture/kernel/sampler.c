@@ -40,6 +40,7 @@ struct sampler *sampler_create(struct tasks *tasks, struct perf *perf, struct na
 		.futexes = owned_futexes_create(tasks),
 		.threads = g_hash_table_new_full(NULL, NULL, NULL, thread_destroy),
 		.credit = INT32_MAX,
+		.with_samples = g_ptr_array_new(),
 		.urgent = g_hash_table_new(NULL, NULL),
 	};
 	return sampler;
@@ -47,6 +48,7 @@ struct sampler *sampler_create(struct tasks *tasks, struct perf *perf, struct na
 
 void sampler_destroy(struct sampler *sampler)
 {
+	g_ptr_array_unref(sampler->with_samples);
 	g_hash_table_unref(sampler->urgent);
 	g_hash_table_unref(sampler->threads);
 	owned_futexes_destroy(sampler->futexes);
@@ -207,6 +209,11 @@ void sampler_poll(struct sampler *sampler, uint64_t now)
 	sampler->credit += (int64_t)((now - sampler->now) / sampler->share);
 	sampler->credit = MIN(sampler->credit, (int64_t)(SAVINGS / sampler->share));
 	sampler->now = now;
+	for (guint i = 0; i < sampler->with_samples->len; i++) {
+		struct sampled_thread *thread = sampler->with_samples->pdata[i];
+
+		stack_sampler_end_burst(thread->stack_sampler, now);
+	}
 	if (sampler->credit > 0)
 		look_in_turn(sampler);
 	g_hash_table_foreach(sampler->urgent, follow_up, sampler);

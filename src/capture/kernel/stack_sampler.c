@@ -10,11 +10,11 @@
 #include "base/units.h"
 #include "capture/kernel/perf.h"
 
-/* The timer costs up to 2.5 us a switch. This keeps that to 0.5% of the thread's time. */
-#define REST_A_SWITCH (500 * NS_PER_US)
-#define LONGEST_REST (2 * NS_PER_S)
-/* At the start and between rests. */
-#define BURST_PERIOD (300 * NS_PER_US)
+/* What the timer can cost a thread in a virtual machine, at a switch and at a tick. */
+#define SWITCH_COST (10 * NS_PER_US)
+#define TICK_COST (20 * NS_PER_US)
+#define BURST_PERIOD NS_PER_MS
+#define LONGEST_REST (8 * NS_PER_S)
 
 #ifdef __x86_64__
 #define REGISTERS (1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP)
@@ -24,6 +24,7 @@
 #endif
 
 enum {
+	SHARE = 200,    /* of the thread's time, one part in this many */
 	RING_PAGES = 4, /* room for one sample */
 	STACK_BYTES = 12 << 10,
 };
@@ -42,7 +43,8 @@ struct sample {
 struct stack_sampler {
 	int fd, tid;
 	bool on;
-	uint64_t period, rest_until;
+	uint64_t period, burst_at, rest_until;
+	double cost; /* of a burst, as a share of its length */
 	struct perf_event_mmap_page *page;
 	struct sample sample;
 };
@@ -91,22 +93,40 @@ void stack_sampler_destroy(struct stack_sampler *sampler)
 }
 
 /* PERF_EVENT_IOC_REFRESH would stop it after one sample, but hangs some releases of Linux 6.17. */
-void stack_sampler_pace(struct stack_sampler *sampler, uint64_t period, uint64_t switches,
-                        uint64_t from, uint64_t now)
+static void set_on(struct stack_sampler *sampler, bool on)
 {
-	uint64_t rest = MIN(switches * REST_A_SWITCH, LONGEST_REST);
+	if (sampler->on != on)
+		ioctl(sampler->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	sampler->on = on;
+}
 
-	if (sampler->on)
-		sampler->rest_until = from + rest;
+void stack_sampler_end_burst(struct stack_sampler *sampler, uint64_t now)
+{
+	if (!sampler->burst_at || now < sampler->burst_at + 2 * BURST_PERIOD)
+		return;
+	set_on(sampler, false);
+	sampler->rest_until =
+		now + MIN((uint64_t)((double)(now - sampler->burst_at) * sampler->cost * SHARE),
+	                  LONGEST_REST);
+	sampler->burst_at = 0;
+}
 
-	bool affordable = rest <= now - from, on = affordable || now >= sampler->rest_until;
+void stack_sampler_pace(struct stack_sampler *sampler, uint64_t period,
+                        const struct task_schedstat *gain, uint64_t elapsed, uint64_t now)
+{
+	uint64_t switching = gain->slices * SWITCH_COST;
+	bool affordable = switching * SHARE <= elapsed;
+
+	if (!affordable && (sampler->burst_at || now < sampler->rest_until))
+		return;
 	period = affordable ? period : BURST_PERIOD;
 	if (sampler->period != period)
 		ioctl(sampler->fd, PERF_EVENT_IOC_PERIOD, &period);
 	sampler->period = period;
-	if (sampler->on != on)
-		ioctl(sampler->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-	sampler->on = on;
+	sampler->burst_at = affordable ? 0 : now;
+	sampler->cost = (double)(switching + gain->running_ns * TICK_COST / BURST_PERIOD) /
+	                (double)MAX(elapsed, 1);
+	set_on(sampler, true);
 }
 
 static void copy_out(const struct perf_event_mmap_page *page, uint64_t at, void *out, size_t size)
