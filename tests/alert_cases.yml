@@ -26,6 +26,8 @@ tests:
       - { series: 'treadle_wait_blame_seconds_total{instance="sick",line="a.py:1",state="lock"}', values: "0+90x30" }
       - { series: 'treadle_wait_blame_seconds_total{instance="well",line="a.py:1",state="lock"}', values: "0+6x30" }
       - { series: 'treadle_wait_blame_seconds_total{instance="well",line="a.py:2",state="signal"}', values: "0+90x30" }
+      - { series: 'treadle_loop_stalls_total{instance="sick"}', values: "0+1x30" }
+      - { series: 'treadle_loop_stalls_total{instance="well"}', values: "0x25 2x5" }
       - { series: 'treadle_lost_events_total{instance="sick"}', values: "0+1x30" }
       - { series: 'treadle_lost_events_total{instance="well"}', values: "5x30" }
       - { series: 'treadle_failed_traces_total{instance="sick"}', values: "0+1x30" }
@@ -34,4 +36,4 @@ tests:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples:
-          - { labels: '{instance="sick"}', value: 9 }
+          - { labels: '{instance="sick"}', value: 10 }

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from attach_support import recording
-from background import Job, get, gunicorn, line_with, listener
+from background import Job, Watch, get, gunicorn, line_with, listener
 from support import (
     MODULE,
     PROGRAMS,
@@ -19,6 +20,7 @@ from support import (
     refusing,
     report,
     script,
+    treadle,
 )
 
 STALL = PROGRAMS / "stall.py"
@@ -162,6 +164,32 @@ def test_uvicorn_attached(loop):
     healthy = report("healthy.treadle")
     assert healthy["loops"][0]["type"] == loop and not finding(healthy, "loop-stall")
     check_service(report("faulty.treadle"))
+
+
+def test_watch_saves_a_stalled_loop():
+    with Watch("--keep", "2s", "--", *PYTHON, SERVICE, "uvloop", env=MODULE) as watch:
+        url = watch.expect(r"serving (\S+)")[1]
+        get(f"{url}/items/1")
+        get(f"{url}/sleeps")
+        line = line_with(SERVICE, "sleeps")
+        saved = watch.expect(rf"event loop .* sleeping at async_service.py:{line} .* saved (\S+)")[
+            1
+        ]
+        assert watch.total("treadle_loop_stalls_total") >= 1
+        assert watch.total("treadle_loop_busy_seconds_total") >= 0.2
+        assert watch.total("treadle_loop_turn_duration_seconds_sum") >= 0.2
+    clip = report(saved)
+    assert line in late_turns(clip) and clip["start_time"]
+    assert "GET /sleeps" in [each["name"] for each in clip["spans"]]
+
+
+def test_top_shows_a_loops_load():
+    lines = treadle("top", "--plain", "--interval", "250ms", "--", *PYTHON, STALL, "asyncio").stdout
+    assert re.search(
+        r"^loop: asyncio in MainThread \(\d+\): busy \S*\d\d%, longest turn [\d.]+ m?s$",
+        lines,
+        re.M,
+    )
 
 
 def test_a_synchronous_server_has_no_loop():

@@ -10,6 +10,14 @@ groups:
           summary: "Threads keep stalling on the GIL on {{ $labels.instance }}"
           description: "The log of treadle watch names the line at fault and the trace."
 
+      - alert: LoopStalls
+        expr: increase(treadle_loop_stalls_total[10m]) > 5
+        labels:
+          severity: warning
+        annotations:
+          summary: "An event loop keeps being blocked on {{ $labels.instance }}"
+          description: "The log of treadle watch names the line at fault and the trace."
+
       - alert: GilStuck
         expr: treadle_gil_longest_current_wait_seconds > 10
         labels:

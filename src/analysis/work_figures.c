@@ -49,13 +49,9 @@ static void keep_longest(GArray *longest, guint most, const struct work *work)
 	g_array_insert_vals(longest, place, work, 1);
 }
 
-void histogram_add_turns(struct histogram *histogram, const struct work *turn)
+uint64_t turn_earlier_length(const struct work *turn)
 {
-	uint64_t length = length_of(turn), each = MIN(length, SHARED_TURNS) / turn->turns;
-
-	if (turn->turns > 1)
-		histogram_add_many(histogram, each, turn->turns - 1);
-	histogram_add(histogram, length - each * (turn->turns - 1));
+	return MIN(length_of(turn), SHARED_TURNS) / turn->turns;
 }
 
 static void add_turn(struct work_figures *figures, const struct work *turn)
@@ -70,7 +66,9 @@ static void add_turn(struct work_figures *figures, const struct work *turn)
 	loop->start = MIN(loop->start, turn->start);
 	loop->end = MAX(loop->end, turn->end);
 	sum_add(&loop->busy, length_of(turn));
-	histogram_add_turns(&loop->turns, turn);
+	uint64_t each = turn_earlier_length(turn);
+	histogram_add_many(&loop->turns, each, turn->turns - 1);
+	histogram_add(&loop->turns, length_of(turn) - each * (turn->turns - 1));
 	if (length_of(turn) >= LONG_TURN)
 		keep_longest(loop->stalls, LOOP_STALLS_KEPT, turn);
 }

@@ -37,8 +37,8 @@ void work_figures_init(struct work_figures *figures);
 void work_figures_deinit(struct work_figures *figures);
 void work_figures_add(struct work_figures *figures, const struct work *work);
 
-/* Adds each of the turns that `turn` stands for. */
-void histogram_add_turns(struct histogram *histogram, const struct work *turn);
+/* Of turns that come together, the length given to each but the last, which has the rest. */
+uint64_t turn_earlier_length(const struct work *turn);
 
 /* A span within about 3% of the median's length; NULL when none is whole. */
 const struct work *mark_median(const struct mark_figures *mark);

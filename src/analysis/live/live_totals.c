@@ -53,12 +53,44 @@ static void count_blocked(struct live_totals *totals, const struct span *wait, b
 	thread->blamed_until = wait->end;
 }
 
+static void count_turn(struct live_totals *totals, const struct span *turn)
+{
+	/* A loop that has stopped looks like one long turn, but no sample finds it running. */
+	if (catalog_resource(totals->catalog, turn->resource)->kind != RESOURCE_LOOP ||
+	    (turn->flags & SPAN_CUT && !turn->stack))
+		return;
+
+	struct live_thread *thread = thread_at(totals, turn->thread);
+	thread->loop = turn->resource;
+	thread->in_turns_ns += turn->end - CLAMP(thread->turns_until, turn->start, turn->end);
+	thread->longest_turn_ns = MAX(thread->longest_turn_ns, turn->end - turn->start);
+	thread->turns_until = turn->end;
+}
+
+static void give_ended_turn(void *context, const struct work *work)
+{
+	struct live_totals *totals = context;
+
+	if (work->is_turn)
+		totals->reader.turn(totals->reader.context, thread_at(totals, work->thread), work,
+		                    true);
+}
+
+static void give_open_turn(void *context, const struct work *turn)
+{
+	struct live_totals *totals = context;
+
+	totals->reader.turn(totals->reader.context, thread_at(totals, turn->thread), turn, false);
+}
+
 static inline void count_span(struct live_totals *totals, const struct span *span, bool over)
 {
 	const struct live_reader *reader = &totals->reader;
 
 	if (span->kind == SPAN_BLOCKED)
 		count_blocked(totals, span, over);
+	else if (span->kind == SPAN_TURN)
+		count_turn(totals, span);
 	else if (span->kind == SPAN_BLAME)
 		reader->blame(reader->context, STATE_GIL, span->stack, span->weight);
 	else if ((span->kind == SPAN_WAIT && span->end > span->start) ||
@@ -94,7 +126,8 @@ struct live_totals *live_totals_create(const struct catalog *catalog, uint64_t k
                                        const struct live_reader *reader)
 {
 	struct live_totals *totals = g_new(struct live_totals, 1);
-	struct tracker_options options = { WINDOW_ALL, count_ended, add_gain, .context = totals };
+	struct tracker_options options = { WINDOW_ALL, count_ended, add_gain, .context = totals,
+		                           .work = reader->turn ? give_ended_turn : NULL };
 
 	*totals = (struct live_totals){ .catalog = catalog,
 		                        .tracker = tracker_create(catalog, &options),
@@ -175,6 +208,7 @@ static bool end_step(struct live_totals *totals, struct live_thread *thread, uin
 	settle(totals, thread);
 	totals->reader.step(totals->reader.context, thread);
 	thread->time = (struct thread_time){ 0 };
+	thread->in_turns_ns = thread->longest_turn_ns = 0;
 	thread->wait.thread = thread->hold.thread = 0;
 	thread->since = now;
 	return !thread->ended;
@@ -183,6 +217,8 @@ static bool end_step(struct live_totals *totals, struct live_thread *thread, uin
 void live_totals_advance(struct live_totals *totals, uint64_t now)
 {
 	tracker_peek(totals->tracker, now, count_open, totals);
+	if (totals->reader.turn)
+		tracker_peek_turns(totals->tracker, now, give_open_turn, totals);
 	tracker_give_times(totals->tracker, now);
 	for (guint i = totals->threads->len; i--;) {
 		struct live_thread *thread = totals->threads->pdata[i];

@@ -16,9 +16,11 @@ struct live_thread {
 	/* Of the step. The states add up to `life`. */
 	struct thread_time time;
 	uint64_t life;
+	uint32_t loop; /* the event loop that it last had a turn of, or 0 */
+	uint64_t in_turns_ns, longest_turn_ns;
 
 	/* live_totals.c's own. */
-	uint64_t since, until, blamed_until;
+	uint64_t since, until, blamed_until, turns_until;
 	int64_t unspent_cpu, unspent_runqueue;
 };
 
@@ -34,6 +36,8 @@ struct live_reader {
 	/* Each thread at each step. After the step in which it ended, it is freed. */
 	void (*step)(void *context, struct live_thread *thread);
 	void *context;
+	/* If set, gets each turn of a loop when it is over, and a long one at each step before. */
+	void (*turn)(void *context, struct live_thread *thread, const struct work *turn, bool over);
 };
 
 struct live_totals;

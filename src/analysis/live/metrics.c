@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/work_figures.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -18,11 +19,56 @@ const uint64_t wait_bounds[WAIT_BOUNDS] = {
 /* A thread's figures join a group only at the end of a step, since its name comes late. */
 struct counted_thread {
 	struct live_thread live;
-	struct wait_buckets gil_waits;
+	struct wait_buckets gil_waits, turns;
+	uint64_t loop_stalled_until;
 	struct thread_group *group;
 	guint name_hash;                     /* that `group` was chosen by */
 	uint64_t stalled_until[STATE_COUNT]; /* the end of the last stall that was counted */
 };
+
+static void add_to_buckets(struct wait_buckets *buckets, uint64_t length, uint64_t count)
+{
+	size_t bucket = 0;
+
+	while (bucket < WAIT_BOUNDS && length > wait_bounds[bucket])
+		bucket++;
+	buckets->counts[bucket] += count;
+	buckets->total_ns += length * count;
+}
+
+static void move_buckets(struct wait_buckets *to, struct wait_buckets *from)
+{
+	to->total_ns += from->total_ns;
+	for (size_t i = 0; i <= WAIT_BOUNDS; i++)
+		to->counts[i] += from->counts[i];
+	*from = (struct wait_buckets){ 0 };
+}
+
+static void count_turn(void *context, struct live_thread *live, const struct work *turn, bool over)
+{
+	struct metrics *metrics = context;
+	struct counted_thread *thread = (struct counted_thread *)live;
+	uint64_t length = turn->end - turn->start, each = turn_earlier_length(turn);
+
+	if (over) {
+		add_to_buckets(&thread->turns, each, turn->turns - 1);
+		add_to_buckets(&thread->turns, length - each * (turn->turns - 1), 1);
+	}
+	if (length < metrics->options.stall_ns || !turn_is_stall(turn))
+		return;
+
+	bool is_new = turn->start >= thread->loop_stalled_until;
+	metrics->loop_stalls += is_new;
+	metrics->all_stalls += is_new;
+	thread->loop_stalled_until = turn->end;
+	metrics->options.stall(metrics->options.context,
+	                       &(struct span){ .start = turn->start,
+	                                       .end = turn->end,
+	                                       .thread = turn->thread,
+	                                       .resource = turn->resource,
+	                                       .kind = SPAN_TURN },
+	                       over);
+}
 
 static void count_wait(void *context, struct live_thread *live, const struct span *wait, bool over)
 {
@@ -34,11 +80,7 @@ static void count_wait(void *context, struct live_thread *live, const struct spa
 		metrics->longest_open_ns[wait->state] =
 			MAX(metrics->longest_open_ns[wait->state], length);
 	} else if (wait->state == STATE_GIL) {
-		size_t bucket = 0;
-		while (bucket < WAIT_BOUNDS && length > wait_bounds[bucket])
-			bucket++;
-		thread->gil_waits.counts[bucket]++;
-		thread->gil_waits.total_ns += length;
+		add_to_buckets(&thread->gil_waits, length, 1);
 	}
 	if (length < metrics->options.stall_ns)
 		return;
@@ -105,10 +147,12 @@ static void count_step(void *context, struct live_thread *live)
 		thread->name_hash = g_str_hash(name);
 	}
 	thread_time_add(&thread->group->time, &live->time);
-	thread->group->gil_waits.total_ns += thread->gil_waits.total_ns;
-	for (size_t i = 0; i <= WAIT_BOUNDS; i++)
-		thread->group->gil_waits.counts[i] += thread->gil_waits.counts[i];
-	thread->gil_waits = (struct wait_buckets){ 0 };
+	move_buckets(&thread->group->gil_waits, &thread->gil_waits);
+	if (live->loop) {
+		thread->group->has_loop = true;
+		thread->group->in_turns_ns += live->in_turns_ns;
+		move_buckets(&thread->group->turns, &thread->turns);
+	}
 	metrics->has_cpu_time |= live->time.has_cpu_time;
 	metrics->has_runqueue |= live->time.has_runqueue;
 	if (live->wait.thread)
@@ -131,8 +175,12 @@ static void lines_deinit(struct blamed_lines *table)
 struct metrics *metrics_create(const struct catalog *catalog, const struct metrics_options *options)
 {
 	struct metrics *metrics = g_new0(struct metrics, 1);
-	struct live_reader reader = { sizeof(struct counted_thread), count_wait, count_blame,
-		                      count_step, metrics };
+	struct live_reader reader = { sizeof(struct counted_thread),
+		                      count_wait,
+		                      count_blame,
+		                      count_step,
+		                      metrics,
+		                      count_turn };
 
 	metrics->options = *options;
 	metrics->catalog = catalog;

@@ -16,7 +16,7 @@ enum {
 /* The upper ends of the wait histogram's buckets. */
 extern const uint64_t wait_bounds[WAIT_BOUNDS];
 
-/* The waits for a GIL that have ended. */
+/* The waits for a GIL, or the turns of a loop, that have ended. */
 struct wait_buckets {
 	uint64_t total_ns;
 	uint64_t counts[WAIT_BOUNDS + 1]; /* the last has no bound */
@@ -27,6 +27,9 @@ struct thread_group {
 	char *label; /* printable */
 	struct thread_time time;
 	struct wait_buckets gil_waits;
+	bool has_loop;
+	uint64_t in_turns_ns;
+	struct wait_buckets turns;
 };
 
 struct blamed_line {
@@ -43,7 +46,8 @@ struct blamed_lines {
 struct metrics_options {
 	uint64_t stall_ns; /* a wait is a stall from the moment that it is this long */
 	uint64_t kernel_period;
-	/* Hears of a stall at every advance while it lasts, and once more when it is over. */
+	/* Hears of a stall, which may be a SPAN_TURN, at every advance while it lasts, and once
+	 * more when it is over. */
 	void (*stall)(void *context, const struct span *wait, bool over);
 	/* Hears of each thread's wait in progress, idle or not, at every advance. */
 	void (*open_wait)(void *context, const struct span *wait);
@@ -55,7 +59,7 @@ struct metrics {
 	size_t group_count;
 	struct blamed_lines gil_lines, wait_lines;
 	bool has_cpu_time, has_runqueue;
-	uint64_t stalls[STATE_COUNT], all_stalls;
+	uint64_t stalls[STATE_COUNT], loop_stalls, all_stalls;
 	uint64_t longest_open_ns[STATE_COUNT];
 	struct live_counts counts;
 	struct metrics_options options;

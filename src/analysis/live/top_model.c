@@ -17,7 +17,8 @@ struct shown_thread {
 	struct sum sum;
 	struct top_row row;      /* without its strings */
 	struct thread_time cell; /* the part of its time that the timeline does not have yet */
-	uint64_t longest_wait_ns[SECOND_SLOTS];
+	uint64_t longest_wait_ns[SECOND_SLOTS], longest_turn_ns[SECOND_SLOTS];
+	uint32_t loop;
 	uint32_t sample; /* the stack that it was last seen to run in */
 	uint64_t native_time;
 };
@@ -84,6 +85,11 @@ static void count_step(void *context, struct live_thread *thread)
 
 	thread_time_add(&shown(model, thread->id)->cell, &thread->time);
 	thread_time_add(&row->time, &thread->time);
+	uint64_t *longest_turn =
+		&shown(model, thread->id)->longest_turn_ns[slot_of(model->cell_start)];
+	*longest_turn = MAX(*longest_turn, thread->longest_turn_ns);
+	shown(model, thread->id)->loop = thread->loop;
+	row->in_turns_ns += thread->in_turns_ns;
 	row->thread = thread->id;
 	row->uses_gil |= thread->time.held_ns || thread->time.gil_wait_ns;
 	row->ended = thread->ended;
@@ -105,8 +111,9 @@ struct top_model *top_model_create(const struct catalog *catalog, const struct f
                                    uint64_t kernel_period)
 {
 	struct top_model *model = g_new0(struct top_model, 1);
-	struct live_reader reader = { sizeof(struct live_thread), count_wait, count_blame,
-		                      count_step, model };
+	struct live_reader reader = {
+		sizeof(struct live_thread), count_wait, count_blame, count_step, model, NULL
+	};
 
 	model->catalog = catalog;
 	model->kernel_period = kernel_period;
@@ -178,9 +185,11 @@ void top_model_advance(struct top_model *model, uint64_t now)
 	for (uint64_t second = model->cell_start / NS_PER_S + 1; second <= now / NS_PER_S;
 	     second++) {
 		sums_clear(model->blame[second % SECOND_SLOTS]);
-		for (guint i = 0; i < threads->len; i++)
-			((struct shown_thread *)threads->pdata[i])
-				->longest_wait_ns[second % SECOND_SLOTS] = 0;
+		for (guint i = 0; i < threads->len; i++) {
+			struct shown_thread *thread = threads->pdata[i];
+			thread->longest_wait_ns[second % SECOND_SLOTS] = 0;
+			thread->longest_turn_ns[second % SECOND_SLOTS] = 0;
+		}
 	}
 	model->cell_start = now;
 }
@@ -205,8 +214,12 @@ static struct top_row make_row(const struct catalog *catalog, const struct shown
 	                                                                  : resource->type);
 	row.owner_name = g_strdup(row.owner ? catalog_thread_name(catalog, row.owner) : "");
 	row.native = thread->native_time + row.holding_ns > now ? row.native : 0;
-	for (size_t i = 0; i < SECOND_SLOTS; i++)
+	for (size_t i = 0; i < SECOND_SLOTS; i++) {
 		row.longest_wait_ns = MAX(row.longest_wait_ns, thread->longest_wait_ns[i]);
+		row.longest_turn_ns = MAX(row.longest_turn_ns, thread->longest_turn_ns[i]);
+	}
+	row.loop = row.longest_turn_ns ? g_strdup(catalog_resource(catalog, thread->loop)->type)
+	                               : NULL;
 	return row;
 }
 
@@ -216,6 +229,7 @@ static void row_clear(void *data)
 
 	g_free(row->name);
 	g_free(row->object);
+	g_free(row->loop);
 	g_free(row->owner_name);
 }
 
@@ -289,6 +303,7 @@ struct top_snapshot *top_snapshot_create(struct top_model *model, uint64_t now,
 			         row.waiting_ns > LONG_GIL_WAIT;
 		}
 		thread->row.time = (struct thread_time){ 0 };
+		thread->row.in_turns_ns = 0;
 		if (thread->row.ended || !thread->row.thread)
 			sums_remove(model->threads, thread->sum.key);
 	}

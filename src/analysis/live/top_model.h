@@ -24,6 +24,9 @@ struct top_row {
 	struct thread_time time;  /* since the previous snapshot */
 	uint64_t longest_wait_ns; /* for a GIL, a lock or a stopped world */
 	struct top_timeline timeline;
+	char *loop;           /* the type of event loop that it has run lately, or NULL */
+	uint64_t in_turns_ns; /* since the previous snapshot */
+	uint64_t longest_turn_ns;
 
 	/* The present. */
 	enum thread_state state;

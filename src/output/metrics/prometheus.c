@@ -69,20 +69,42 @@ static void by_thread(GString *out, const struct metrics *metrics, const char *n
 	}
 }
 
-static void wait_histogram(GString *out, const struct thread_group *group)
+static void histogram(GString *out, const char *name, const char *thread,
+                      const struct wait_buckets *buckets)
 {
+	g_autofree char *bucket_name = g_strconcat(name, "_bucket", NULL);
+	g_autofree char *sum_name = g_strconcat(name, "_sum", NULL);
+	g_autofree char *count_name = g_strconcat(name, "_count", NULL);
 	uint64_t count = 0;
 
 	for (size_t i = 0; i <= WAIT_BOUNDS; i++) {
 		struct label bound =
 			i < WAIT_BOUNDS ? seconds(wait_bounds[i]) : (struct label){ "+Inf" };
-		count += group->gil_waits.counts[i];
-		sample_pair(out, "gil_wait_duration_seconds_bucket", "thread", group->label, "le",
-		            bound.text, whole(count));
+		count += buckets->counts[i];
+		sample_pair(out, bucket_name, "thread", thread, "le", bound.text, whole(count));
 	}
-	sample(out, "gil_wait_duration_seconds_sum", "thread", group->label,
-	       seconds(group->gil_waits.total_ns));
-	sample(out, "gil_wait_duration_seconds_count", "thread", group->label, whole(count));
+	sample(out, sum_name, "thread", thread, seconds(buckets->total_ns));
+	sample(out, count_name, "thread", thread, whole(count));
+}
+
+static void loop_metrics(GString *out, const struct metrics *metrics)
+{
+	const struct thread_group *group, *end = metrics->groups + metrics->group_count;
+
+	declare(out, "loop_busy_seconds_total", "counter",
+	        "Time that event loops spent in turns, those in progress included.");
+	for (group = metrics->groups; group < end; group++)
+		if (group->has_loop)
+			sample(out, "loop_busy_seconds_total", "thread", group->label,
+			       seconds(group->in_turns_ns));
+	declare(out, "loop_turn_duration_seconds", "histogram",
+	        "Turns of event loops that have ended.");
+	for (group = metrics->groups; group < end; group++)
+		if (group->has_loop)
+			histogram(out, "loop_turn_duration_seconds", group->label, &group->turns);
+	single(out, "loop_stalls_total",
+	       "Turns that reached the stall threshold and made other work late.",
+	       whole(metrics->loop_stalls));
 }
 
 static void gil_metrics(GString *out, const struct metrics *metrics)
@@ -94,7 +116,8 @@ static void gil_metrics(GString *out, const struct metrics *metrics)
 	          "Time that threads waited for a GIL, waits in progress included.");
 	declare(out, "gil_wait_duration_seconds", "histogram", "Waits for a GIL that have ended.");
 	for (size_t i = 0; i < metrics->group_count; i++)
-		wait_histogram(out, &metrics->groups[i]);
+		histogram(out, "gil_wait_duration_seconds", metrics->groups[i].label,
+		          &metrics->groups[i].gil_waits);
 
 	declare(out, "gil_blame_seconds_total", "counter",
 	        "Waiting caused while this line held the GIL.");
@@ -166,6 +189,7 @@ char *prometheus_text(const struct metrics *metrics, const struct hang_alarm *ha
 	time_metrics(out, metrics);
 	gil_metrics(out, metrics);
 	wait_metrics(out, metrics, hangs);
+	loop_metrics(out, metrics);
 	single(out, "stall_threshold_seconds", "The value of --stall.",
 	       seconds(metrics->options.stall_ns));
 	single(out, "throttled_seconds_total",

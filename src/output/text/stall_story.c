@@ -107,6 +107,20 @@ static void tell_runnable(GString *text, const struct analysis *analysis,
 	append_site(text, analysis, usual_stack(evidence, first));
 }
 
+static char *loop_story(const struct analysis *analysis, const struct span *stall)
+{
+	const struct loop_figures *loop = sums_find(analysis->work.loops, SUM_KEY(stall->thread));
+	const struct work *turn =
+		loop && loop->stalls->len ? &g_array_index(loop->stalls, struct work, 0) : NULL;
+	const struct cause *cause = turn ? causes_largest(&turn->causes) : NULL;
+	g_autofree char *what = cause ? describe_work_cause(analysis, turn, cause) : NULL;
+
+	return g_strdup_printf("the event loop in %s was blocked for %s%s%s",
+	                       catalog_thread_name(analysis->catalog, stall->thread),
+	                       format_duration(stall->end - stall->start).text,
+	                       what ? ", mostly " : "", what ?: "");
+}
+
 char *stall_story(struct trace *trace, const struct span *wait)
 {
 	g_autoptr(sums_t) runs = sums_create(sizeof(struct sum));
@@ -119,6 +133,8 @@ char *stall_story(struct trace *trace, const struct span *wait)
 
 	if (wait->kind == SPAN_WAIT)
 		return gil_story(analysis, wait);
+	if (wait->kind == SPAN_TURN)
+		return loop_story(analysis, wait);
 
 	bool sampled =
 		catalog_resource(analysis->catalog, wait->resource)->flags & RESOURCE_SAMPLED;

@@ -59,6 +59,16 @@ static int draw_cpus(int y, const struct scene *scene)
 	return y + 1;
 }
 
+/* They take at most an eighth of the screen. */
+static int draw_loops(int y, const struct top_snapshot *snapshot)
+{
+	g_auto(GStrv) loops = table_loops(snapshot);
+
+	for (int i = 0; loops[i] && i < LINES / 8; i++, y++)
+		paint(y, paint(y, 0, 5, STYLE_STRONG, i ? "" : "Loop"), 0, STYLE_PLAIN, loops[i]);
+	return y;
+}
+
 /* The width of each column; 0 leaves it out. */
 struct layout {
 	int pid, tid, name, figures[COLUMN_FIGURES], state, line, timeline;
@@ -390,7 +400,7 @@ void screen_draw(struct view *view, const struct scene *scene)
 		return;
 	}
 	draw_title(view, scene->snapshot);
-	struct band band = { draw_cpus(1, scene), LINES - 1 };
+	struct band band = { draw_loops(draw_cpus(1, scene), scene->snapshot), LINES - 1 };
 	if (view->page == PAGE_THREADS)
 		draw_threads(band, view, scene);
 	else if (view->page == PAGE_FINDINGS)
