@@ -24,7 +24,7 @@ print(json.dumps({"seconds": time.perf_counter() - started}))
 """
 LISTS = [WORKLOADS / "stopped_world.py", "--no-collector"]
 PROGRAMS: dict[str, Command] = {
-    "two threads, a list each": [*LISTS, "--rounds", 8000],
+    "two threads, a list each": [*LISTS, "--rounds", 24000],
     "two threads, one list": [*LISTS, "--shared"],
     "two threads, one lru_cache": ["-c", CACHE],
 }
@@ -36,7 +36,7 @@ def measure(program: Command, trace: Path) -> list[str]:
         "bare": bare,
         "recorded": [TREADLE, "record", "--force", "-o", trace, "--", *bare],
     }
-    times = medians(interleaved(commands, lambda command: float(printed(command)["seconds"]), 7))
+    times = medians(interleaved(commands, lambda command: float(printed(command)["seconds"]), 9))
     return [f"{times['bare']:.2f} s", f"{times['recorded'] / times['bare']:.2f}x"]
 
 

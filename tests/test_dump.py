@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -45,6 +46,7 @@ TRUTH = {
     ),
     "process_slots": ("lock", "pool", "multiprocessing.Semaphore", "process_slots", {}),
     "pool": ("lock", "pool", "Queue", "Connections.idle", {}),
+    "leaked": ("lock", "pool", "LifoQueue", "socket_pool", {}),
     "queue": ("signal", "queue", "LifoQueue", "jobs", {}),
     "simple": ("signal", "queue", "SimpleQueue", "simple", {}),
     "full": ("signal", "full-queue", "Queue", "full", {}),
@@ -119,7 +121,7 @@ def test_every_kind_of_wait_has_its_object_line_and_owner(blocked, version):
     threads = by_name(blocked[version])
     stuck = " ".join(each["text"] for each in blocked[version]["findings"])
 
-    assert "Connections.idle" in stuck
+    assert "Connections.idle" in stuck or "socket_pool" in stuck
     for name, (*what, owners) in TRUTH.items():
         thread = threads[name]
         assert [thread[key] for key in ("state", "kind", "type", "object")] == what, name
@@ -223,6 +225,24 @@ def test_asyncio_tasks_and_what_each_awaits(python):
     assert tasks["stream"]["site"]["line"] == line_with(app, "generator")
     assert "6 tasks: Task-2, Task-3" in text
     assert "awaiting the task stream" in text
+
+
+def test_idle_workers_of_trio_and_gevent_wait_for_no_lock():
+    for name in "trio", "gevent":
+        if subprocess.run([*PYTHON, "-c", f"import {name}"], capture_output=True).returncode:
+            pytest.skip(f"{name} is not installed")
+    app = script("""
+        import sys, gevent, trio
+        trio.run(trio.to_thread.run_sync, int)
+        gevent.get_hub().threadpool.apply(int)
+        print("ready", flush=True)
+        sys.stdin.read()
+    """)
+    with started(*PYTHON, app) as pid:
+        come_to_rest(pid)
+        workers = [thread for thread in dump(pid)["threads"] if thread["tid"] != pid]
+        assert len(dump(workers[0]["tid"])["threads"]) == 3, "a thread's id stands for its process"
+    assert [(thread["kind"], thread["idle"]) for thread in workers] == [("queue", True)] * 2
 
 
 def test_a_missing_process_is_an_error():

@@ -40,7 +40,8 @@ def test_a_thread_that_only_computes_gets_its_lines(version):
 
     for comment in "with the GIL", "without":
         assert lines[line_with(app, comment)]["thread"] == "computer"
-    assert line_with(app, "asleep") not in lines
+    asleep = lines.get(line_with(app, "asleep"), {"samples": 0})
+    assert asleep["samples"] <= 1, "it can be caught only on its way in"
 
 
 def test_a_program_that_is_killed_keeps_its_deadlock():

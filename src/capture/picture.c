@@ -348,7 +348,9 @@ GArray *picture_take(struct catalog *catalog, int pid, GArray *tasks, GError **e
 		.owners = g_array_new(false, false, sizeof(struct event)),
 	};
 	GArray *events = NULL;
-	if (add_family(&picture, pid, error)) {
+	/* `top -H` and `ps -L` show the ids of threads. */
+	int leader = (int)procfs_status(pid, "Tgid", 10);
+	if (add_family(&picture, leader > 0 ? leader : pid, error)) {
 		for (guint i = 0; i < picture.threads->len; i++)
 			note_runs(&picture, picture.threads->pdata[i]);
 		find_owners(&picture);

@@ -30,7 +30,6 @@ struct observed_thread {
 	struct thread_now now;
 	struct worker worker;
 	uint8_t misses, listings;
-	uint64_t last_waited;
 	/* A wait from before the attach, whose end no hook will see. */
 	uint32_t old_wait;
 	bool old_is_pythons, has_run;
@@ -174,7 +173,6 @@ static void on_wait_end(void *context, struct resource_now *resource, struct thr
 	struct observed_thread *thread = (struct observed_thread *)now;
 
 	thread->misses = 0;
-	thread->last_waited = cause->time;
 	if (G_LIKELY(wait->resource != thread->old_wait))
 		return;
 	if (thread->old_is_pythons)
@@ -393,16 +391,13 @@ static bool may_be_running(struct python_observer *observer, const struct observ
 	       *state_of(observer, thread->now.id);
 }
 
-/* One that was running at the step's end and had not waited for a step is not asked again. */
-static bool is_running(const struct python_observer *observer, const struct observed_thread *thread,
-                       uint64_t now)
+/* Asked after its stack was read, since it may have begun to wait after the step's end. */
+static bool is_running(const struct python_observer *observer, const struct observed_thread *thread)
 {
 	int tid = (int)catalog_thread(observer->shared->catalog, thread->now.id)->tid;
-	bool had_cpu = thread->now.cpu_state == EVENT_RUN || thread->now.cpu_state == EVENT_PREEMPT;
 	struct task_stat stat;
 
-	return (had_cpu && now - thread->last_waited > observer->period) ||
-	       (procfs_stat(tid, tid, &stat) && stat.state == 'R');
+	return procfs_stat(tid, tid, &stat) && stat.state == 'R';
 }
 
 static void sample(struct python_observer *observer, struct observed_thread *thread, uint64_t now)
@@ -414,7 +409,7 @@ static void sample(struct python_observer *observer, struct observed_thread *thr
 			observer->shared->catalog,
 			"The program's memory may not be read, so running time has no lines, locks "
 			"have no names, and a deadlock is not seen. Allow process_vm_readv.");
-	if (!stack || !is_running(observer, thread, now)) {
+	if (!stack || !is_running(observer, thread)) {
 		thread->misses++;
 		return;
 	}

@@ -20,6 +20,7 @@ jobs, simple, full = queue.LifoQueue(), queue.SimpleQueue(), queue.Queue(1)
 never, barrier, future = threading.Event(), threading.Barrier(2), concurrent.futures.Future()
 forks = multiprocessing.get_context("fork")
 process_lock, process_slots = forks.Lock(), forks.Semaphore(0)
+socket_pool = queue.LifoQueue()
 holding = threading.Semaphore(0)
 listener = socket.create_server(("127.0.0.1", 0))
 
@@ -188,6 +189,7 @@ for name, function in {
     "process_lock": lambda: process_lock.acquire(),  # process_lock
     "process_slots": lambda: process_slots.acquire(),  # process_slots
     "queue": lambda: jobs.get(),  # queue
+    "leaked": lambda: socket_pool.get(),  # leaked
     "simple": lambda: simple.get(),  # simple
     "full": lambda: full.put(2),  # full
     "barrier": lambda: barrier.wait(),  # barrier

@@ -51,7 +51,7 @@ bool python_process_list(struct python_process *process, struct stacks *stacks)
 	struct cpy_interpreter interpreters[INTERPRETERS_MAX];
 	int count = cpy_interpreters(&python, process->interpreter.runtime, interpreters,
 	                             INTERPRETERS_MAX);
-	g_autofree struct cpy_thread *states = g_new(struct cpy_thread, THREADS_MAX);
+	struct cpy_thread *states = g_new(struct cpy_thread, THREADS_MAX);
 	g_autoptr(GHashTable) tids = interpreter_thread_ids(process->pid);
 	bool whole = count > 0;
 
@@ -76,6 +76,7 @@ bool python_process_list(struct python_process *process, struct stacks *stacks)
 				g_array_append_val(process->threads, thread);
 		}
 	}
+	g_free(states);
 	g_array_sort(process->threads, compare_tids);
 	return whole;
 }

@@ -9,6 +9,8 @@ enum {
 	ATTEMPTS = 4,
 	PLANS = 32,
 	KNOWN_FRAMES = 1 << 13,
+	/* About a second's worth. Loops within loops could take far longer on corrupt memory. */
+	READS_MAX = 1 << 26,
 };
 
 struct stacks {
@@ -16,6 +18,7 @@ struct stacks {
 	struct source_lines *source_lines;
 	struct remote_memory *remote_memory;
 	struct read_plan no_plan;
+	unsigned reads_left;
 	/* Both are caches in which a newcomer evicts whatever had its place. */
 	struct plans {
 		int pid;
@@ -50,11 +53,21 @@ struct catalog *stacks_catalog(const struct stacks *stacks)
 	return stacks->catalog;
 }
 
+static bool read_within_limit(void *context, uint64_t address, void *out, size_t size)
+{
+	struct stacks *stacks = context;
+	if (!stacks->reads_left)
+		return false;
+	stacks->reads_left--;
+	return remote_memory_read(stacks->remote_memory, address, out, size);
+}
+
 struct cpy stacks_reader(struct stacks *stacks, int pid, const struct cpy_layout *layout)
 {
 	stacks->no_plan.count = 0;
 	remote_memory_begin(stacks->remote_memory, pid, &stacks->no_plan);
-	return (struct cpy){ layout, remote_memory_read, stacks->remote_memory };
+	stacks->reads_left = READS_MAX;
+	return (struct cpy){ layout, read_within_limit, stacks };
 }
 
 void stacks_watch(struct stacks *stacks, int pid)

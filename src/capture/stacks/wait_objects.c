@@ -22,7 +22,8 @@ enum {
 struct wait_kind {
 	enum resource_kind kind;
 	const char *type;
-	bool bare; /* the wait is for the lock itself, whatever object is further out */
+	bool bare;    /* the wait is for the lock itself, whatever object is further out */
+	bool certain; /* a frame has said what it is for, so the lock's type says no more */
 };
 
 struct object_key {
@@ -115,11 +116,11 @@ static struct wait_kind kind_of(const struct catalog *catalog, const struct pyth
 		[CPY_AWAITS_POOL] = RESOURCE_POOL,
 	};
 	if (cpy_locked_object(wait->layout, wait->lock))
-		return (struct wait_kind){ RESOURCE_OBJECT_LOCK, "object", true };
+		return (struct wait_kind){ RESOURCE_OBJECT_LOCK, "object", true, false };
 	/* Condition.wait() ends by taking its lock back, which for an RLock adds no frame. */
 	const char *source = innermost(catalog, wait->stack)->source;
 	if (strstr(source, "._acquire_restore("))
-		return (struct wait_kind){ RESOURCE_LOCK, "RLock", true };
+		return (struct wait_kind){ RESOURCE_LOCK, "RLock", true, false };
 
 	enum cpy_awaited awaited = CPY_AWAITS_UNSEEN;
 	const char *type = NULL;
@@ -133,13 +134,15 @@ static struct wait_kind kind_of(const struct catalog *catalog, const struct pyth
 		type = step->type ?: type;
 	}
 	if (wait->counts && kinds[awaited] == RESOURCE_LOCK)
-		return (struct wait_kind){ RESOURCE_POOL, "multiprocessing.Semaphore", true };
+		return (struct wait_kind){ RESOURCE_POOL, "multiprocessing.Semaphore", true,
+			                   false };
+	bool certain = awaited != CPY_AWAITS_UNSEEN && awaited != CPY_AWAITS_LOCK;
 	if (awaited == CPY_AWAITS_UNSEEN && gets_an_item(source))
 		awaited = CPY_AWAITS_ITEM;
 	const char *bare_type = awaited == CPY_AWAITS_ITEM  ? "SimpleQueue"
 	                        : awaited == CPY_AWAITS_END ? "Thread"
 	                                                    : "lock";
-	return (struct wait_kind){ kinds[awaited], type ?: bare_type, !type };
+	return (struct wait_kind){ kinds[awaited], type ?: bare_type, !type, certain };
 }
 
 static struct cpy_blocker blocker_of(const struct python_wait *wait, struct wait_kind kind)
@@ -155,6 +158,13 @@ static bool may_search(struct wait_objects *objects, const struct python_wait *w
 		return false;
 	objects->searched_until = MAX(objects->searched_until, now) + SEARCH_EVERY;
 	return true;
+}
+
+/* Otherwise only the way that it is used tells, which a process that has hung no longer shows. */
+static bool is_plainly_a_pool(const struct cpy_variable *variable)
+{
+	g_autofree char *name = g_ascii_strdown(variable->name, -1);
+	return g_str_equal(variable->type, "LifoQueue") && g_str_has_suffix(name, "pool");
 }
 
 /* The entry's strings point into `variable`. False when the process did not show the object. */
@@ -181,12 +191,14 @@ static bool describe(struct wait_objects *objects, const struct python_wait *wai
 	    (!wait->state || cpy_awaited_object(&python, wait->state) != wait->object))
 		return false;
 	entry->name = variable->name;
-	if (!variable->form) {
+	if (!variable->form)
 		entry->type = variable->type;
-	} else if (kind.kind != RESOURCE_JOIN) {
-		entry->kind = forms[variable->form].kind;
+	else if (kind.kind != RESOURCE_JOIN)
 		entry->type = forms[variable->form].type;
-	}
+	if (variable->form && !kind.certain)
+		entry->kind = forms[variable->form].kind;
+	if (entry->kind == RESOURCE_QUEUE && is_plainly_a_pool(variable))
+		entry->kind = RESOURCE_POOL;
 	return true;
 }
 

@@ -15,7 +15,7 @@ enum {
 #define ANY_FILE ""
 #define STEP(inner, file, function, outer, type)                                                   \
 	{                                                                                          \
-		CPY_AWAITS_##inner, file, function, CPY_AWAITS_##outer, type                       \
+		CPY_AWAITS_##inner, CPY_AWAITS_##outer, file, function, type                       \
 	}
 
 /* The first row that fits applies. */
@@ -28,6 +28,10 @@ static const struct cpy_wait_step steps[] = {
 	STEP(UNSEEN, THREADING, "_shutdown", END, NULL),
 	STEP(UNSEEN, "importlib._bootstrap>", "acquire", IMPORT, "_ModuleLock"),
 	STEP(UNSEEN, "/concurrent/futures/thread.py", "_worker", ITEM, NULL),
+	/* These workers wait for their next job on a bare lock. */
+	STEP(UNSEEN, "/trio/_core/_thread_cache.py", "_work", ITEM, NULL),
+	STEP(UNSEEN, "/gevent/_threading.py", "acquire_with_timeout", ITEM, NULL),
+	STEP(UNSEEN, "/gevent/_threading.py", "wait", ITEM, NULL),
 	STEP(UNSEEN, SYNCHRONIZE, "__enter__", LOCK, NULL),
 	STEP(UNSEEN, SYNCHRONIZE, "wait", CONDITION, "Condition"),
 	STEP(UNSEEN, PROCESS_QUEUES, "put", ROOM, "Queue"),
@@ -61,8 +65,9 @@ static const struct cpy_wait_step steps[] = {
 	STEP(CONDITION, "/psycopg_pool/pool.py", "wait", POOL, NULL),
 	STEP(POOL, "/psycopg_pool/pool.py", "_getconn_unchecked", POOL, "ConnectionPool"),
 	STEP(POOL, "/psycopg_pool/pool.py", "getconn", POOL, "ConnectionPool"),
-	STEP(CONDITION, "/pymongo/lock.py", "_cond_wait", CONDITION, NULL),
+	STEP(CONDITION, ANY_FILE, "_cond_wait", CONDITION, NULL),
 	STEP(CONDITION, "/pool.py", "_get_conn", POOL, "Pool"),
+	STEP(CONDITION, "/pymongo/pool.py", "_get_socket", POOL, "Pool"),
 	STEP(CONDITION, "/dbutils/pooled_db.py", "_wait_lock", POOL, "PooledDB"),
 	STEP(EVENT, "/httpcore/_synchronization.py", "wait", EVENT, NULL),
 	STEP(EVENT, "/connection_pool.py", "wait_for_connection", POOL, NULL),

@@ -24,10 +24,9 @@ enum cpy_awaited {
 
 /* One frame's part: called from `function`, a wait for `inner` is a wait for `outer`. */
 struct cpy_wait_step {
-	enum cpy_awaited inner;
+	enum cpy_awaited inner, outer;
 	const char *file; /* how its path ends */
 	const char *function;
-	enum cpy_awaited outer;
 	/* When not NULL, the frame's `self` is the object, and this is its usual type. */
 	const char *type;
 };

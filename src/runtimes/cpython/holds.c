@@ -126,7 +126,7 @@ static bool find_handler(struct memory *memory, uint64_t code, uint32_t position
 static void list_handlers(struct listing *listing, uint64_t frame, struct cpy_frame at)
 {
 	struct memory *memory = &listing->memory;
-	struct handler handler = { .target = at.offset / 2 }, first;
+	struct handler handler = { .target = at.offset / 2 }, first = { 0 };
 	uint32_t live = UINT32_MAX;
 	for (int i = 0;
 	     i < NESTING_MAX && find_handler(memory, at.code, handler.target, false, &handler);

@@ -9,8 +9,8 @@
 /* A `with` block that a thread is inside. */
 struct cpy_hold {
 	uint64_t object; /* for a Condition or the like, the lock inside it */
+	uint64_t lock;   /* as in cpy_blocker; 0 for CPY_OTHER */
 	enum cpy_lock_form form;
-	uint64_t lock;       /* as in cpy_blocker; 0 for CPY_OTHER */
 	int depth;           /* of its frame, as cpy_walk() counts */
 	struct cpy_frame at; /* the `with` itself */
 };
