@@ -58,7 +58,6 @@ static void take_events(void *context, const struct event *events, size_t count)
 	if (recording->analysis &&
 	    catalog_size(recording->catalog, TABLE_THREAD) > FOLD_ABOVE_THREADS) {
 		g_clear_pointer(&recording->analysis, analysis_destroy);
-		malloc_trim(0);
 		/* Tables by thread id then grow in place, and leave no holes behind. */
 		mallopt(M_MMAP_THRESHOLD, 128 * 1024);
 	}
@@ -105,8 +104,12 @@ static uint64_t record(struct target *target, struct recording *recording, uint6
 			break;
 		/* What has ended is in the file by now, and only the summary would name it again.
 		 */
-		if (flushed == now && !recording->analysis && now > FORGET_AFTER)
-			session_forget(target_session(target), now - FORGET_AFTER);
+		if (flushed == now && !recording->analysis) {
+			session_forget(target_session(target), now - MIN(now, FORGET_AFTER));
+			/* Small allocations would otherwise wander through all that the summary
+			 * freed. */
+			malloc_trim(0);
+		}
 	}
 	uint64_t end = target_stop(target);
 	flush(recording, end, error);
