@@ -363,3 +363,10 @@ def test_a_thread_that_shares_an_id_is_not_charged_with_earlier_holds():
         lives += [busy("t", 1, 0, start=start, end=end), f"{start}..{end} t holds gil"]
         lives += [f"{end} t thread_end"]
     assert thread_named(scripted_report("thread t tid=0", lives), "t")["held_off_cpu_ns"] == 0
+
+
+@pytest.mark.parametrize("queued, expected", [(0, ["long-hold"]), (0.8, [])])
+def test_a_hold_that_no_reading_covers_is_excused_on_crowded_cpus(queued, expected):
+    hold = "400..440 brief holds gil app.py:3\n400..440 main waits gil\n440..440 main holds gil"
+    scene = busy("main", 0.2, queued, end=500), load(1, 1, end=500), "441 brief thread_end"
+    assert kinds(scripted_report(INTERVAL, hold, *scene)) == expected

@@ -63,8 +63,10 @@ static struct process_notes *process_of(const struct analysis *analysis, uint32_
 static struct held_context context_of(struct analysis *analysis, uint32_t thread)
 {
 	const struct process_notes *process = process_of(analysis, thread);
+	const struct crowd *crowd = crowds_find(analysis->cpu_state->crowds, process->affinity);
+
 	return (struct held_context){ analysis, analysis->cpu_state->sink, process->throttled_ns,
-		                      process->stopped_until };
+		                      process->stopped_until, crowd && crowd->is_crowded };
 }
 
 void cpu_seen_on(struct analysis *analysis, uint32_t id, uint32_t cpu)

@@ -113,9 +113,10 @@ static void end_period(struct crowds *crowds, const struct analysis *analysis, u
 		struct queueing period = share_queueing(crowds, open, length);
 
 		add_queueing(&crowd->all, &period);
-		if (period.queued_ns >= period.cpu_ns / 2 &&
-		    (open->most_queued_ns >= length / 3 ||
-		     period.queued_ns >= length * crowd->width))
+		crowd->is_crowded = period.queued_ns >= period.cpu_ns / 2 &&
+		                    (open->most_queued_ns >= length / 3 ||
+		                     period.queued_ns >= length * crowd->width);
+		if (crowd->is_crowded)
 			add_queueing(&crowd->crowded, &period);
 		if (period.queued_ns > crowd->worst_ns) {
 			crowd->worst_ns = period.queued_ns;

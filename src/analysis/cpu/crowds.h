@@ -24,6 +24,7 @@ struct crowd {
 	unsigned width; /* how many those are */
 	struct queueing all;
 	struct queueing crowded; /* the periods in which threads queued for a third of their time */
+	bool is_crowded;         /* the latest period was one of those */
 	struct window worst;     /* the period with most queueing */
 	uint64_t worst_ns;
 };

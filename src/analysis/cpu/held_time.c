@@ -65,7 +65,8 @@ static void explain_pending(struct held_time *time, const struct held_context *c
 /*
  * For a hold that no reading will cover, as when its thread ends first. The part that was not read
  * is taken to have queued as much as the thread's other holds did. A few brief ones say little of
- * a long one, so it is excused no more than they queued in all.
+ * a long one, so it is excused no more than they queued in all. On crowded CPUs any stretch may
+ * have been one wait for a CPU, so there all of it is excused.
  */
 static void guess_pending(struct held_time *time, const struct held_context *context)
 {
@@ -74,7 +75,9 @@ static void guess_pending(struct held_time *time, const struct held_context *con
 	uint64_t unread = less(length, read->cpu_ns + read->runqueue_ns);
 	uint64_t other_holds = MAX(less(figures_of(time, context)->holds.sum, unread), 1);
 	uint64_t queued = MIN(time->queued_ns, other_holds);
-	uint64_t guess = MIN((uint64_t)((double)unread * queued / other_holds), queued);
+	uint64_t guess = context->crowded
+	                         ? unread
+	                         : MIN((uint64_t)((double)unread * queued / other_holds), queued);
 
 	/* Its cgroup's count outlives the thread. */
 	read->runqueue_ns += MAX(guess, context->throttled_ns - time->throttled_at_read);
@@ -97,7 +100,8 @@ void held_time_hold(struct held_time *time, const struct held_context *context,
 		.asleep_ns = time->asleep_ns,
 		.preempted_ns = time->preempted_ns,
 		.surely_preempted_ns = time->preempted_ns,
-		.settled = hold->flags & SPAN_FOLLOWED || !time->read || hold->weight < EXPLAINABLE,
+		.settled = hold->flags & SPAN_FOLLOWED || hold->weight < EXPLAINABLE ||
+		           (!time->read && !context->crowded),
 	};
 	if (!account.settled) {
 		guess_pending(time, context);

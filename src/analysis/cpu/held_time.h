@@ -58,6 +58,7 @@ struct held_context {
 	account_sink *sink;
 	uint64_t throttled_ns;  /* of its process, so far */
 	uint64_t stopped_until; /* the end of its process's latest stop */
+	bool crowded;           /* its process has lately queued much for its CPUs */
 };
 
 /* Takes SPAN_RUN, and SPAN_HELD_OFF_CPU and SPAN_COLLECT before their hold. */
