@@ -485,6 +485,7 @@ static void finish_gil(struct analysis *analysis, uint32_t id)
 	gil->seen &= narrow(analysis, GIL_NOTES(id)->ended, &gil->start, &gil->end) && id;
 	gil->handover_ns = totals.handover_ns;
 	gil->idle_ns = totals.idle_ns;
+	gil->forecast = totals.forecast;
 	analysis->handover_ns += totals.handover_ns;
 	analysis->faults += totals.faults;
 	analysis->lost_events += gil->lost_events;
@@ -505,6 +506,10 @@ static void finish_thread(struct analysis *analysis, uint32_t id)
 	histogram_deinit(&foreign->waits);
 	thread->seen |= thread->ended;
 	thread->seen &= narrow(analysis, thread->ended, &thread->start, &thread->end) && id;
+	/* A forecast is of a whole run, to the end of its main thread. */
+	if (catalog_is_main_thread(analysis->catalog, id) &&
+	    (!thread->ended || analysis->state->options.window.to != UINT64_MAX))
+		GIL_FIGURES(thread->gil)->forecast.known = false;
 	thread_time_settle(&thread->time, thread_life(thread));
 	for (guint i = 0; i < gaps->len; i++) {
 		const struct span *gap = &g_array_index(gaps, struct span, i);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/forecast.h"
 #include "analysis/histogram.h"
 #include "analysis/spans.h"
 #include "analysis/sums.h"
@@ -27,6 +28,7 @@ struct gil_figures {
 	uint64_t moved_takes;      /* after a wait, on another CPU than the one before */
 	uint64_t last_forced_drop; /* the end of the latest hold that ended on request */
 	uint64_t ticks;
+	struct forecast forecast;
 };
 
 struct thread_figures {

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/forecast.h"
 #include "analysis/spans.h"
 #include "analysis/thread_time.h"
 #include "analysis/tracker/history.h"
@@ -62,6 +63,7 @@ struct gil_totals {
 	uint64_t handover_ns; /* waiting while nobody held the GIL */
 	uint64_t idle_ns;     /* the time over which that was so */
 	uint64_t faults;      /* takes and drops that did not alternate */
+	struct forecast forecast;
 };
 
 /* After tracker_finish(). */

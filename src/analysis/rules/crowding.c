@@ -13,6 +13,8 @@
 #define STRETCH_MIN (100 * NS_PER_MS)
 /* This much crowding is worth a finding however long the program lives. */
 #define CROWDED_TIME (300 * NS_PER_MS)
+/* A smaller gain is within the forecast's own error. */
+#define WORTHWHILE_SPEEDUP 1.2
 
 enum {
 	STORM_WAKES = 1000,
@@ -99,8 +101,17 @@ static void report_storm(struct analysis *analysis, const struct crowding *crowd
 		});
 }
 
-static const char *saturation_advice(const struct analysis *analysis, uint32_t gil)
+static const char *saturation_advice(struct analysis *analysis, uint32_t gil)
 {
+	const struct forecast *forecast = &GIL_FIGURES(gil)->forecast;
+
+	if (forecast->known && forecast->best_speedup < WORTHWHILE_SPEEDUP)
+		return "Neither more processes nor a free-threaded build would end this run much "
+		       "sooner. Make that code faster, or work on what the forecast names as the "
+		       "limit.";
+	if (forecast->known && forecast->speedup < WORTHWHILE_SPEEDUP)
+		return "It has too few CPUs for more processes or a free-threaded build to help. "
+		       "Give it more CPUs as well, or make that code faster.";
 	if (catalog_resource(analysis->catalog, gil)->flags & GIL_FREE_THREADED)
 		return "This is a free-threaded build that runs with its GIL on. Turn it off with "
 		       "PYTHON_GIL=0 if the program's extensions are safe without it, or spread "
@@ -115,21 +126,24 @@ static void report_saturation(struct analysis *analysis, const struct crowding *
 	const struct contention *saturated = &crowding->saturated;
 	struct blame site = busiest_site(analysis, id);
 	g_autofree char *where = describe_site(analysis, site.stack);
+	const struct forecast *forecast = &GIL_FIGURES(id)->forecast;
+	g_autofree char *outlook = forecast->known ? describe_forecast(analysis, forecast) : NULL;
 
-	report_crowding(
-		analysis, id, site,
-		(struct finding){
-			.kind = "saturated",
-			.text = g_strdup_printf(
-				"For %s, threads wanted more Python time than one GIL has: "
-				"somebody waited for its holder %s of "
-				"that time, with %.1f waiting on average. The busiest line is %s.",
-				format_duration(saturated->length).text,
-				format_share(saturated->held_ns, saturated->length).text,
-				(double)saturated->wait_ns / saturated->length, where),
-			.advice = g_strdup(saturation_advice(analysis, id)),
-			.cost_ns = saturated->held_ns / 2,
-		});
+	report_crowding(analysis, id, site,
+	                (struct finding){
+				.kind = "saturated",
+				.text = g_strdup_printf(
+					"For %s, threads wanted more Python time than one GIL has: "
+					"somebody waited for its holder %s of "
+					"that time, with %.1f waiting on average. The busiest line "
+					"is %s.%s%s",
+					format_duration(saturated->length).text,
+					format_share(saturated->held_ns, saturated->length).text,
+					(double)saturated->wait_ns / saturated->length, where,
+					outlook ? " " : "", outlook ?: ""),
+				.advice = g_strdup(saturation_advice(analysis, id)),
+				.cost_ns = saturated->held_ns / 2,
+			});
 }
 
 static void *create(void)

@@ -109,6 +109,35 @@ char *describe_chain(const struct analysis *analysis, const struct span *span)
 	                       catalog_thread_name(analysis->catalog, span->culprit), last);
 }
 
+static char *describe_limit(const struct analysis *analysis, const struct forecast *forecast)
+{
+	g_autofree char *lock = describe_object(analysis, forecast->lock);
+	g_autofree char *site = describe_site(analysis, forecast->stack);
+
+	switch (forecast->limit) {
+	case LIMIT_LOCK:
+		return g_steal_pointer(&lock);
+	case LIMIT_SERIAL:
+		return g_strdup_printf("the time in which one thread works alone%s%s",
+		                       forecast->stack ? ", mostly at " : "",
+		                       forecast->stack ? site : "");
+	case LIMIT_OUTSIDE:
+		return g_strdup("its I/O and sleeps");
+	default:
+		return g_strdup("the number of its threads");
+	}
+}
+
+char *describe_forecast(const struct analysis *analysis, const struct forecast *forecast)
+{
+	g_autofree char *limit = describe_limit(analysis, forecast);
+
+	return g_strdup_printf("With no GIL this run would be about %.1f times as fast on its %g "
+	                       "CPU%s, and at most %.1f times as fast on more, limited by %s.",
+	                       forecast->speedup, forecast->cpus, forecast->cpus == 1 ? "" : "s",
+	                       forecast->best_speedup, limit);
+}
+
 struct label format_times(uint64_t count)
 {
 	struct label label = { "once" };

@@ -26,6 +26,8 @@ char *describe_activity(const struct analysis *analysis, enum thread_state state
  * the GIL at a.py:3, while b was running at b.py:7".
  */
 char *describe_chain(const struct analysis *analysis, const struct span *span);
+/* A sentence: how much sooner the run would end with no GIL, and what would limit it then. */
+char *describe_forecast(const struct analysis *analysis, const struct forecast *forecast);
 /* "once", "12 times" */
 struct label format_times(uint64_t count);
 /* What comes before the longest one's length: "once, for", "12 times, for up to". */

@@ -2,6 +2,7 @@
 #include "analysis/tracker/blocked.h"
 #include "analysis/tracker/deadlocks.h"
 #include "analysis/tracker/gil.h"
+#include "analysis/tracker/paths.h"
 #include "analysis/tracker/pools.h"
 #include "analysis/tracker/tasks.h"
 #include "analysis/tracker/times.h"
@@ -36,11 +37,24 @@ INLINE struct resource_track *resource_of(struct tracker *tracker, const struct 
 	return classified(tracker, state_resource(&tracker->state, event->resource));
 }
 
+/* A thread's first hold or wait tells which GIL is its own. */
+INLINE void meet_gil(struct tracker *tracker, struct resource_track *gil, struct thread_now *thread,
+                     uint32_t last_holder, const struct event *cause)
+{
+	if (G_LIKELY(TRACK(thread, thread)->last_gil) || !gil->is_gil)
+		return;
+	gil->replayed.hopeless |=
+		!thread->id || cause->kind == EVENT_WAITING || tracker->options.window.from;
+	paths_thread_joins(tracker, gil, TRACK(thread, thread), last_holder);
+	TRACK(thread, thread)->last_gil = gil->now.id;
+}
+
 INLINE void hold_begins(void *tracker, struct resource_now *entry, struct thread_now *holder,
                         uint32_t previous_holder, const struct event *cause)
 {
 	struct resource_track *resource = classified(tracker, entry);
 
+	meet_gil(tracker, resource, holder, previous_holder, cause);
 	resource->stack = 0;
 	resource->flags = cause->kind == EVENT_TAKE ? 0 : SPAN_CUT;
 	if (G_LIKELY(resource->is_gil))
@@ -81,20 +95,26 @@ INLINE void wait_begins(void *context, struct resource_now *entry, struct thread
 	    (tracker->options.passes &&
 	     !tracker->options.passes(tracker->options.context, thread->id)))
 		wait->flags |= WAIT_UNCOUNTED;
-	if (resource->is_gil)
+	meet_gil(tracker, resource, thread, entry->holder, cause);
+	if (resource->is_gil) {
 		gil_wait_begins(tracker, resource, TRACK(thread, thread), wait);
-	else
+	} else {
 		blocked_wait_begins(tracker, resource, TRACK(thread, thread), wait);
+		paths_wait_begins(tracker, resource, TRACK(thread, thread), wait);
+	}
 }
 
 INLINE void wait_ends(void *tracker, struct resource_now *entry, struct thread_now *thread,
                       struct open_wait *wait, const struct event *cause)
 {
-	if (TRACK(resource, entry)->is_gil)
-		gil_wait_ends(tracker, TRACK(resource, entry), TRACK(thread, thread), wait, cause);
-	else
-		blocked_wait_ends(tracker, TRACK(resource, entry), TRACK(thread, thread), wait,
-		                  cause);
+	struct resource_track *resource = TRACK(resource, entry);
+
+	if (resource->is_gil) {
+		gil_wait_ends(tracker, resource, TRACK(thread, thread), wait, cause);
+	} else {
+		blocked_wait_ends(tracker, resource, TRACK(thread, thread), wait, cause);
+		paths_wait_ends(tracker, resource, TRACK(thread, thread), wait, cause);
+	}
 }
 
 INLINE void thread_changes(void *tracker, struct thread_now *thread, const struct event *cause)
@@ -133,6 +153,7 @@ static void thread_ends(void *tracker, struct thread_now *thread, const struct e
 {
 	gil_thread_ends(tracker, TRACK(thread, thread));
 	tasks_thread_ends(tracker, TRACK(thread, thread));
+	paths_thread_ends(tracker, TRACK(thread, thread));
 	times_give(tracker, TRACK(thread, thread), cause->time);
 	chains_thread_ends(tracker, TRACK(thread, thread));
 }
@@ -147,6 +168,8 @@ static void resource_ends(void *context, struct resource_now *entry, const struc
 		return;
 
 	struct gil_totals *totals = id_array_at(tracker->gil_totals, struct gil_totals, entry->id);
+	paths_gil_ends(tracker, resource);
+	totals->forecast = resource->totals.forecast;
 	totals->handover_ns += resource->totals.handover_ns;
 	totals->idle_ns += resource->totals.idle_ns;
 	totals->faults += resource->totals.faults;
@@ -181,7 +204,7 @@ void tracker_destroy(struct tracker *tracker)
 		tasks_thread_deinit(threads->pdata[i]);
 	}
 	for (guint i = 0; i < resources->len; i++)
-		history_deinit(&TRACK(resource, resources->pdata[i])->history);
+		resource_ends(tracker, resources->pdata[i], NULL);
 	for (int i = 0; i < ENDED_KEPT; i++)
 		history_deinit(&tracker->ended[i].history);
 	state_deinit(&tracker->state);
@@ -218,6 +241,9 @@ static void look_at_rare(struct tracker *tracker, const struct event *event)
 		break;
 	case EVENT_WAKE:
 		blocked_wake(tracker, resource_of(tracker, event), event);
+		if (!resource_of(tracker, event)->is_gil)
+			paths_wake(tracker, resource_of(tracker, event),
+			           thread_track(tracker, event->thread));
 		break;
 	case EVENT_OWNER:
 		blocked_owner_seen(tracker, resource_of(tracker, event), event);
@@ -225,6 +251,7 @@ static void look_at_rare(struct tracker *tracker, const struct event *event)
 	case EVENT_SAMPLE:
 		tracker->follows_chains = true;
 		times_sample(tracker, thread_track(tracker, event->thread), event);
+		paths_advance(tracker, thread_track(tracker, event->thread), event->value);
 		chains_sample(tracker, thread_track(tracker, event->thread), event->value);
 		break;
 	case EVENT_THREAD_START:
@@ -240,6 +267,10 @@ static void look_at_rare(struct tracker *tracker, const struct event *event)
 	case EVENT_THREAD_END:
 		deadlocks_find(tracker, thread_track_find(tracker, event->thread),
 		               event->kind == EVENT_WOKEN);
+		break;
+	case EVENT_LOST:
+		if (resource_of(tracker, event)->is_gil)
+			resource_of(tracker, event)->replayed.hopeless = true;
 		break;
 	case EVENT_RESOURCE_END:
 		if (resource_of(tracker, event)->now.waiters)

@@ -16,6 +16,32 @@ enum {
 	WAIT_IN_TURN = 1 << 15,
 };
 
+/* These three are paths.c's. */
+struct replayed_thread {
+	uint32_t gil, timed_out_on;
+	struct path path;
+	uint64_t until, waited_ns, held_ns,
+		unknown_ns;    /* how far it is replayed, and its totals then */
+	uint64_t worked_ns;    /* since its last wait */
+	uint64_t timed_out_ns; /* in a row, on that resource */
+};
+
+struct replayed_wake {
+	struct path path;
+	uint32_t gil;
+	uint64_t time;
+};
+
+struct replayed_gil {
+	struct schedule *schedule;
+	bool hopeless; /* it is a server's, or its start or some events are missing */
+	uint32_t main_thread;
+	struct path whole,
+		ended; /* of the main thread, and the longest of the others that have ended */
+	uint64_t start, end, ended_at, unknown_ns;
+	double cpus;
+};
+
 struct thread_track {
 	struct thread_now now;
 
@@ -45,6 +71,8 @@ struct thread_track {
 	/* pools.c */
 	uint32_t woke, wakes, woke_stack; /* the resource that it last woke others on */
 	uint32_t waited_on;
+
+	struct replayed_thread replayed;
 };
 
 struct resource_track {
@@ -72,6 +100,11 @@ struct resource_track {
 
 	/* pools.c */
 	uint32_t returns, feeds;
+
+	union {
+		struct replayed_gil replayed;
+		struct replayed_wake replayed_wake; /* of any other resource: its latest */
+	};
 };
 
 struct stack_memo {

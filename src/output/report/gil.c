@@ -1,4 +1,5 @@
 /* The report's parts about the GIL. */
+#include "analysis/rules/wording.h"
 #include "output/report/parts.h"
 #include "output/text/phrases.h"
 
@@ -12,6 +13,18 @@ enum {
 static bool is_noticeable(const struct report *report, uint64_t wait)
 {
 	return report->info->ticks_only || wait >= NS_PER_MS;
+}
+
+/* Whether the waiting for the GIL is enough to be part of the answer. */
+static bool gil_matters(const struct report *report)
+{
+	const struct analysis *analysis = report->analysis;
+	uint64_t longest = analysis->stalls->len
+	                           ? g_array_index(analysis->stalls, struct stall, 0).wait_ns
+	                           : 0;
+
+	return (report->info->ticks_only && longest) || longest >= 10 * NS_PER_MS ||
+	       analysis->wait_ns >= MAX(NS_PER_MS, thread_time_occupied(&report->time) / 50);
 }
 
 static struct label percentile(const struct report *report, const struct histogram *of,
@@ -138,6 +151,13 @@ static void print_gil(const struct report *report, uint32_t id)
 	terminal_wrap(report->terminal, NULL, "  ", 4, "%s", text->str);
 	print_spread(report, "hold", &gil->holds);
 	print_spread(report, "wait", &gil->waits);
+	if (gil->forecast.known && gil_matters(report)) {
+		g_autofree char *forecast = describe_forecast(report->analysis, &gil->forecast);
+		terminal_wrap(report->terminal, NULL, "    ", 6,
+		              "%s That leaves out contention for objects that the threads share, "
+		              "and a free-threaded build's slower single thread.",
+		              forecast);
+	}
 }
 
 static int by_waiting(gconstpointer left, gconstpointer right, gpointer context)
@@ -191,18 +211,6 @@ static void add_spread_row(const struct report *report, struct terminal_table *t
 	                                percentile(report, &thread->waits, 0.5).text,
 	                                percentile(report, &thread->waits, 0.99).text,
 	                                percentile(report, &thread->waits, 1).text));
-}
-
-/* Whether the waiting for the GIL is enough to be part of the answer. */
-static bool gil_matters(const struct report *report)
-{
-	const struct analysis *analysis = report->analysis;
-	uint64_t longest = analysis->stalls->len
-	                           ? g_array_index(analysis->stalls, struct stall, 0).wait_ns
-	                           : 0;
-
-	return (report->info->ticks_only && longest) || longest >= 10 * NS_PER_MS ||
-	       analysis->wait_ns >= MAX(NS_PER_MS, thread_time_occupied(&report->time) / 50);
 }
 
 const struct stall *report_longest_stall(const struct report *report)

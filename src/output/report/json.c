@@ -51,6 +51,19 @@ static void set_spans(const struct subject *c, json_t *object, const struct hist
 	}
 }
 
+static json_t *forecast_json(const struct catalog *catalog, const struct forecast *forecast)
+{
+	static const char *const limits[] = { [LIMIT_THREADS] = "threads",
+		                              [LIMIT_LOCK] = "lock",
+		                              [LIMIT_SERIAL] = "serial",
+		                              [LIMIT_OUTSIDE] = "io" };
+
+	return json_pack("{sf sf ss ss? so}", "cpus", forecast->cpus, "speedup_on_more_cpus",
+	                 forecast->best_speedup, "limit", limits[forecast->limit], "lock",
+	                 forecast->lock ? catalog_object(catalog, forecast->lock) : NULL, "site",
+	                 frame_json(catalog, catalog_site(catalog, forecast->stack)));
+}
+
 static json_t *gil_json(const struct subject *c, uint32_t id)
 {
 	const struct gil_figures *gil = &g_array_index(c->analysis->gils, struct gil_figures, id);
@@ -77,6 +90,10 @@ static json_t *gil_json(const struct subject *c, uint32_t id)
 	set_time(c, object, "duration", life);
 	set_time(c, object, "released", life - MIN(life, gil->holds.sum + gil->lost_ns));
 	set_time(c, object, "handover", gil->handover_ns);
+	bool forecast = gil->forecast.known && !(entry->flags & GIL_OFF);
+	set(object, "speedup_without_gil",
+	    forecast ? json_real(gil->forecast.speedup) : json_null());
+	set(object, "forecast", forecast ? forecast_json(c->catalog, &gil->forecast) : json_null());
 	set_spans(c, object, &gil->holds, &gil->waits);
 	return object;
 }
