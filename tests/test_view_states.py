@@ -124,12 +124,12 @@ def test_a_deadlock_opens_as_its_cycle(browser):
     assert [step[0] for step in steps(browser)] == ["clerk", "audit", "transfer"]
 
 
-@pytest.mark.parametrize("kind", ["loop", "world", "scheduler"])
-def test_whatever_is_held_has_a_row_that_leads_to_the_line(browser, kind):
+@pytest.mark.parametrize("title", ["event loop", "stopped world", "scheduler"])
+def test_whatever_is_held_has_a_row_that_leads_to_the_line(browser, title):
     show(
         browser,
         f"""
-        resource held {kind}
+        resource held {title.split()[-1]}
         resource disk file name=/srv/log
         0      main thread_start
         20     main take held
@@ -138,8 +138,8 @@ def test_whatever_is_held_has_a_row_that_leads_to_the_line(browser, kind):
         end 100
         """,
     )
-    assert nanoseconds(hover(browser, kind, 0.5)) == 60 * MS
-    click(browser, kind, 0.5)
+    assert nanoseconds(hover(browser, title, 0.5)) == 60 * MS
+    click(browser, title, 0.5)
     held, cause = steps(browser)
     assert "for 60.0 ms" in held[1]
     assert "waited 58.0 ms for the file '/srv/log'" in cause[1] and "app.py:12" in cause[2]

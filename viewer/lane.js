@@ -22,19 +22,51 @@ const NEW_THREAD = 16,
   NEW_CAUSE = 32,
   BITS = 64;
 
-/** @type {Cause} */
-const NO_CAUSE = {
-  resource: 0,
-  responsibleStack: 0,
-  responsibleLane: "running",
-  culprit: 0,
-  culpritStack: 0,
-  culpritLane: "running",
-};
+/** Reads the varints of a row. */
+class Reader {
+  /**
+   * @param {string} bytes
+   * @param {LaneName[]} kinds by their numbers
+   */
+  constructor(bytes, kinds) {
+    this.bytes = bytes;
+    this.kinds = kinds;
+    this.position = 0;
+  }
+
+  /** Past the end, it is 0. */
+  number() {
+    for (let value = 0, scale = 1; ; scale *= 128) {
+      const byte = this.bytes.charCodeAt(this.position++);
+      value += (byte & 127) * scale;
+      if (!(byte & 128)) return value;
+    }
+  }
+
+  kind() {
+    return this.kinds[this.number()];
+  }
+
+  /** @returns {Cause} */
+  cause() {
+    return {
+      resource: this.number(),
+      responsibleStack: this.number(),
+      responsibleLane: this.kind(),
+      culprit: this.number(),
+      culpritStack: this.number(),
+      culpritLane: this.kind(),
+    };
+  }
+}
 
 export class Lane {
-  /** @param {number} size */
-  constructor(size) {
+  /**
+   * @param {number} size
+   * @param {Reader} reader
+   */
+  constructor(size, reader) {
+    this.reader = reader;
     this.size = size;
     this.start = new Float64Array(size);
     this.end = new Float64Array(size);
@@ -44,15 +76,15 @@ export class Lane {
     this.stack = new Uint32Array(size);
     this.thread = new Uint32Array(size);
     this.flags = new Uint8Array(size);
-    /** Neighbours mostly share a cause, so each block has only its index. */
-    this.causeIndex = new Uint32Array(size);
-    /** @type {Cause[]} */
-    this.causes = [NO_CAUSE];
+    /** Few causes are ever looked at, so each stays in the row's bytes; 0 for none. */
+    this.causeAt = new Uint32Array(size);
   }
 
   /** @param {number} at */
   cause(at) {
-    return this.causes[this.causeIndex[at]];
+    const reader = this.causeAt[at] ? this.reader : new Reader("", this.reader.kinds);
+    reader.position = this.causeAt[at];
+    return reader.cause();
   }
 
   /**
@@ -158,49 +190,32 @@ export class Lane {
   }
 }
 
-const EMPTY = new Lane(0);
+const EMPTY = new Lane(0, new Reader("", []));
 
 /**
  * @param {string} text
  * @param {LaneName[]} kinds
  */
 export function decodeRow(text, kinds) {
-  const bytes = atob(text);
-  let position = 0;
-  const next = () => {
-    for (let value = 0, scale = 1; ; scale *= 128) {
-      const byte = bytes.charCodeAt(position++);
-      value += (byte & 127) * scale;
-      if (!(byte & 128)) return value;
-    }
-  };
-
+  const reader = new Reader(atob(text), kinds);
   const lanes = /** @type {Lanes} */ (Object.fromEntries(kinds.map((kind) => [kind, EMPTY])));
-  while (position < bytes.length) {
-    const kind = kinds[next()];
-    const lane = (lanes[kind] = new Lane(next()));
-    for (let at = 0, time = 0, thread = 0; at < lane.size; at++) {
-      lane.start[at] = time += next();
-      const length = next();
+  while (reader.position < reader.bytes.length) {
+    const kind = reader.kind();
+    const lane = (lanes[kind] = new Lane(reader.number(), reader));
+    for (let at = 0, time = 0, thread = 0, cause = 0; at < lane.size; at++) {
+      lane.start[at] = time += reader.number();
+      const length = reader.number();
       lane.end[at] = time += length;
-      const word = next();
+      const word = reader.number();
       const others = Math.floor(word / BITS);
       const bits = (lane.flags[at] = word % BITS);
       lane.spansBefore[at + 1] = lane.spansBefore[at] + others + 1;
-      lane.coveredBefore[at + 1] = lane.coveredBefore[at] + (others ? next() : length);
-      lane.longest[at] = others ? next() : length;
-      lane.stack[at] = next();
-      lane.thread[at] = thread = bits & NEW_THREAD ? next() : thread;
-      if (bits & NEW_CAUSE)
-        lane.causes.push({
-          resource: next(),
-          responsibleStack: next(),
-          responsibleLane: kinds[next()],
-          culprit: next(),
-          culpritStack: next(),
-          culpritLane: kinds[next()],
-        });
-      lane.causeIndex[at] = lane.causes.length - 1;
+      lane.coveredBefore[at + 1] = lane.coveredBefore[at] + (others ? reader.number() : length);
+      lane.longest[at] = others ? reader.number() : length;
+      lane.stack[at] = reader.number();
+      lane.thread[at] = thread = bits & NEW_THREAD ? reader.number() : thread;
+      lane.causeAt[at] = cause = bits & NEW_CAUSE ? reader.position : cause;
+      if (bits & NEW_CAUSE) reader.cause();
     }
   }
   return lanes;

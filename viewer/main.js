@@ -8,7 +8,7 @@ import { drawFlames } from "#flame";
 import { counted } from "#format";
 import { applyKeys, listen } from "#input";
 import { showLegend } from "#legend";
-import { model, names, threadRows } from "#model";
+import { model, names } from "#model";
 import { markSelected, showFindings } from "#panel";
 import { showRange } from "#range";
 import { arrange, revealChain } from "#rows";
@@ -87,7 +87,7 @@ function showModel() {
   byId("command").textContent = byId("command").title = model.command || model.title;
   byId("facts").textContent = [
     OWN.amount(model.end - model.start),
-    counted(threadRows.size + model.threadsDropped, "thread"),
+    counted(model.threads, "thread"),
     counted(model.events, "event"),
   ].join(" · ");
   setText("restart", `treadle view ${model.title}`);

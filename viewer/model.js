@@ -66,7 +66,7 @@
  * @property {number} start
  * @property {number} end
  * @property {number} events
- * @property {number} threadsDropped
+ * @property {number} threads
  * @property {"time" | "ticks"} unit
  * @property {number} progress
  * @property {[time: number, localMs: number][]} wallClock

@@ -32,7 +32,7 @@ import { learnModel, learnNames, model } from "#model";
  * @typedef {{from: number, to: number, cell: number, lanes: Lanes}} Piece
  */
 
-const CACHED_BLOCKS = 500_000;
+const CACHED_BLOCKS = 400_000;
 const DETAILS_PER_ROW = 2;
 const BASE_CELLS = 1024;
 const FINE_CELLS = 16_384;

@@ -23,6 +23,7 @@ const lengthOf = ({ start, end, cut, resource }) =>
 function relation(wait, thread) {
   const resource = names.resources[wait.resource];
   if (wait.lane === "hold") return "";
+  if (wait.lane === "world") return "stopped it";
   if (resource?.shape === "signalled") return thread === wait.responsible ? "ended that wait" : "";
   return `held ${resource?.gil ? "the GIL" : "it"}${wait.held ? ` for ${OWN.amount(wait.held)} of that` : ""}`;
 }

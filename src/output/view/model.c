@@ -204,6 +204,15 @@ static json_t *all_clear_json(const struct timeline *timeline)
 	return printable_json(text);
 }
 
+static uint64_t count_threads(const struct analysis *analysis)
+{
+	uint64_t count = 0;
+
+	for (guint id = 1; id < analysis->threads->len; id++)
+		count += THREAD_FIGURES(id)->seen ? 1 + THREAD_FIGURES(id)->successors : 0;
+	return count;
+}
+
 json_t *model_json(const struct timeline *timeline, struct names *names)
 {
 	const struct zoom *zoom = timeline->gathered.zoom;
@@ -214,7 +223,7 @@ json_t *model_json(const struct timeline *timeline, struct names *names)
 		"{so so sI sI sI sI ss sf so so so so so so so so so}", "title",
 		printable_json(timeline->title), "command", printable_json(command),
 		NUMBER("start", info->start), NUMBER("end", info->end),
-		NUMBER("events", info->events), NUMBER("threadsDropped", zoom->threads_dropped),
+		NUMBER("events", info->events), NUMBER("threads", count_threads(timeline->analysis)),
 		"unit", axis_name(axis_of_trace(timeline->trace)), "progress",
 		timeline_progress(timeline), "noFindings", all_clear_json(timeline), "wallClock",
 		wall_clock_json(zoom->catalog), "tickMaps", tick_maps_json(timeline, names), "cpus",

@@ -12,6 +12,7 @@ enum {
 	TICK_BLOCKS = 200000,
 	DETAIL_BLOCKS = 600000,
 	SMALLEST_SHARE = 64,
+	ROW_BYTES = 300, /* for its name and totals, however coarse its spans */
 };
 
 static const char *asset_text(const char *name)
@@ -139,8 +140,10 @@ static void add_stalls(struct contents *contents, const json_t *stalls, size_t b
 
 GString *page_offline(struct timeline *timeline, GError **error)
 {
+	bool may_fit = timeline->gathered.zoom->rows->len < PAGE_LIMIT / ROW_BYTES;
+
 	/* A page that is far too large is not tried again with only a little less. */
-	for (size_t share = 1; share <= SMALLEST_SHARE;) {
+	for (size_t share = 1; may_fit && share <= SMALLEST_SHARE;) {
 		g_autoptr(names_t) names = names_create(timeline->analysis);
 		struct contents contents = { timeline, names, json_array() };
 		json_t *model = model_json(timeline, names);

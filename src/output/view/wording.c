@@ -38,10 +38,11 @@ char *resource_title(const struct catalog *catalog, uint32_t resource)
 
 	const struct resource_traits *traits = resource_traits(entry->kind);
 	/* A type such as "RLock" says what the thing is; "asyncio" says only whose loop it is. */
-	bool qualifies = traits->shape == SHAPE_HELD && *entry->type;
-	GString *title = g_string_new(*entry->type ? entry->type : traits->name);
+	bool typed = *entry->type && strcmp(entry->type, traits->name) != 0;
+	bool held = traits->shape == SHAPE_HELD;
+	GString *title = g_string_new(typed ? entry->type : held ? strchr(traits->noun, ' ') + 1 : traits->name);
 
-	if (qualifies)
+	if (typed && held)
 		g_string_append_printf(title, " %s", traits->name);
 	if (*entry->name)
 		g_string_append_printf(title, " '%s'", entry->name);
