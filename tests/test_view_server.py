@@ -167,11 +167,6 @@ def test_a_page_is_private_and_replaces_nothing_unasked(log):
     assert Path(log).read_text().startswith("take gil")
 
 
-def test_a_page_of_too_many_live_threads_is_refused_with_the_remedy():
-    crowd = synthesize(TREADLE, 3_000_000, 90_000, Path("crowd.treadle"))
-    assert "serve it instead" in treadle("view", "-o", "page.html", crowd, status=1).stderr
-
-
 def test_summaries_and_replayed_detail_add_up_to_the_report():
     large_trace = synthesize(TREADLE, 1_000_000, 8, Path("large.treadle"))
     with serving(TREADLE, large_trace) as (address, _):

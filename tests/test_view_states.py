@@ -143,6 +143,30 @@ def test_whatever_is_held_has_a_row_that_leads_to_the_line(browser, title):
     held, cause = steps(browser)
     assert "for 60.0 ms" in held[1]
     assert "waited 58.0 ms for the file '/srv/log'" in cause[1] and "app.py:12" in cause[2]
+    browser("reload")
+    assert steps(browser) == [held, cause]
+
+
+def test_of_marked_spans_that_overlap_the_longest_is_drawn_and_explained(browser):
+    show(
+        browser,
+        """
+        resource route mark name=/orders
+        resource disk file name=/srv/log
+        10     slow  mark_begin route 2
+        11..89 slow  waits disk app.py:12
+        30     quick mark_begin route 4
+        40     quick mark_end route 4
+        85     quick mark_begin route 6
+        90     slow  mark_end route 2
+        95     quick mark_end route 6
+        end 100
+        """,
+    )
+    assert nanoseconds(hover(browser, "mark '/orders'", 0.3)) == 80 * MS
+    click(browser, "mark '/orders'", 0.3)
+    spent, cause = steps(browser)
+    assert spent[1] == "slow spent 80.0 ms in the mark '/orders'" and "app.py:12" in cause[2]
 
 
 def boxes(browser):

@@ -1,8 +1,9 @@
 /** The address keeps what the user is looking at, and the history each place where the view rested. */
 
 import { axisOf } from "#axis";
-import { waitAt } from "#chain";
+import { turnAt, waitAt } from "#chain";
 import { byId } from "#dom";
+import { names } from "#model";
 import { announce, setRange, setView, setWait, state } from "#state";
 
 /** The axis and view in the address. */
@@ -17,6 +18,7 @@ function fields() {
     view: zoomed && `${Math.round(state.from)}-${Math.round(state.to)}`,
     range: state.range?.join("-"),
     wait: wait && `${wait.thread}-${wait.lane}-${wait.start}-${wait.end}`,
+    of: wait?.lane === "hold" && wait.resource,
     scroll: Math.round(byId("scroller").scrollTop),
     folded: [...state.folded].join("-"),
     filter: state.filter,
@@ -64,6 +66,8 @@ export async function readAddress(hash) {
   setRange(pair("range"));
 
   const [, thread, lane, start, end] = given.get("wait")?.match(/^(\d+)-(\w+)-(\d+)-(\d+)$/) ?? [];
-  setWait(thread ? await waitAt(Number(thread), Number(start), Number(end), lane) : null);
+  const held = Number(given.get("of"));
+  if (names.resources[held] && thread) setWait(await turnAt(held, Number(start), Number(end)));
+  else setWait(thread ? await waitAt(Number(thread), Number(start), Number(end), lane) : null);
   return scroll;
 }

@@ -70,6 +70,22 @@ async function coveringWait(thread, start, end, kinds) {
 }
 
 /**
+ * A turn of a loop or the like, by its place.
+ * @param {number} resource
+ * @param {number} start
+ * @param {number} end
+ */
+export async function turnAt(resource, start, end) {
+  const middle = (start + end) / 2;
+  for (const { lanes } of await detailOf(`r${resource}`, start, end)) {
+    const at = lanes.hold.longestWithin(middle, middle);
+    if (at >= 0 && lanes.hold.spans(at) === 1)
+      return waitOf(lanes.hold.thread[at], "hold", lanes.hold, at);
+  }
+  return null;
+}
+
+/**
  * A wait by its place. The analysis knows more of those that it lists.
  * @param {number} thread
  * @param {number} start

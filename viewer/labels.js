@@ -13,6 +13,8 @@ import { threadColour } from "#theme";
  * @import {Row} from "#rows"
  */
 
+/** @type {Record<string, string>} what a resource's row shows, by its shape */
+const NOTES = { owned: "owner", signalled: "owner", outside: "marked" };
 const TALL = 36;
 const ROOM_FOR_WORD = 15;
 
@@ -97,7 +99,7 @@ function labelOf(row) {
   if (type === "group") return groupLabel(row);
   if (type === "thread" && subject) return threadLabel(row, subject);
   const resource = names.resources[subject?.resource ?? 0];
-  const note = resource ? (resource.shape === "owned" ? "owner" : "") : row.note;
+  const note = resource ? (NOTES[resource.shape] ?? "") : row.note;
   const label = element(
     `div.label.${type}`,
     element("span", name(row.title)),

@@ -96,7 +96,7 @@ function stateLayer(lanes, name) {
 function sharedLayer({ type, subject }, lanes) {
   const lane = type === "cpu" ? lanes.running : lanes.hold;
   // An owner's turn is seen only while somebody waits, so its length would mislead.
-  const timed = type === "resource" && names.resources[subject?.resource ?? 0].shape === "held";
+  const timed = type === "resource" && names.resources[subject?.resource ?? 0].shape !== "owned";
   const label = (/** @type {number} */ at) => [
     ...(timed ? [lengthOf(lane, at)] : []),
     isolated(shortName(lane.thread[at])),

@@ -35,7 +35,11 @@ function relation(wait, thread) {
 function sentence({ thread, lane, wait }, previous) {
   const phrase = wait && names.resources[wait.resource]?.phrase;
   let did = looks[lane].verb;
-  if (lane === "hold") did = `${phrase ? `held ${phrase} for` : "took"} ${wait && lengthOf(wait)}`;
+  if (wait && lane === "hold")
+    did =
+      names.resources[wait.resource]?.shape === "outside"
+        ? `spent ${lengthOf(wait)} in ${phrase}`
+        : `${phrase ? `held ${phrase} for` : "took"} ${lengthOf(wait)}`;
   else if (wait)
     did = `${lane === "spinning" ? "spun" : "waited"} ${lengthOf(wait)} for ${phrase ?? "a CPU"}`;
   else if (previous?.lane === "gil") did = "";
@@ -93,7 +97,7 @@ function cards({ steps, cycle }) {
 /** @param {Chain} chain */
 function title({ steps, cycle }) {
   const [{ wait, lane }] = steps;
-  if (cycle < 0) return [`A ${lane === "hold" ? "hold" : "wait"} of ${wait && lengthOf(wait)}`];
+  if (cycle < 0) return [`A ${lane === "hold" ? "stretch" : "wait"} of ${wait && lengthOf(wait)}`];
   const ring = [...steps.slice(cycle), steps[cycle]];
   return [
     "Deadlock:",

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 import pytest
-from support import PYTHON, WORKLOADS, record, report, script, treadle
+from browser import synthesize
+from support import PYTHON, TREADLE, WORKLOADS, record, report, script, treadle
 
 CAPPED = ["prlimit", "--as=1000000000", "--cpu=60"]
 
@@ -112,3 +113,9 @@ def test_a_gigabyte_that_is_no_trace_is_refused_within_the_caps():
     with open("zeros", "r+b") as file:
         file.write(Path("out.treadle").read_bytes()[:16])
     assert "no events" in treadle("report", "zeros", wrapper=CAPPED, status=1).stderr
+
+
+def test_a_page_of_too_many_live_threads_is_refused_quickly():
+    crowd = synthesize(TREADLE, 2_000_000, 40_000, Path("crowd.treadle"))
+    done = treadle("view", "-o", "page.html", crowd, status=1, wrapper=["prlimit", "--cpu=10"])
+    assert "serve it instead" in done.stderr

@@ -123,14 +123,20 @@ static void shares_match_the_spans(void **state)
 
 static void only_the_quietest_ended_threads_lose_their_rows(void **state)
 {
-	enum { THREADS = 40000, LIVE = 1, BUSY = 2 };
+	enum {
+		THREADS = 40000,
+		LIVE = 1,
+		BUSY = 2
+	};
 	g_autoptr(zoom_t) zoom = zoom_create(catalog, WINDOW_ALL, 0, THREADS);
 
 	for (uint32_t id = 1; id <= THREADS; id++) {
 		uint64_t length = id == LIVE ? 1 : id == BUSY ? 100 : 10;
-		zoom_add_spans(zoom, &(struct span){ .end = length, .thread = id, .kind = SPAN_WAIT }, 1);
+		zoom_add_spans(zoom,
+		               &(struct span){ .end = length, .thread = id, .kind = SPAN_WAIT }, 1);
 		if (id != LIVE)
-			zoom_add_events(zoom, &(struct event){ length, 0, id, 0, EVENT_THREAD_END }, 1);
+			zoom_add_events(zoom, &(struct event){ length, 0, id, 0, EVENT_THREAD_END },
+			                1);
 	}
 	assert_in_range(zoom->rows->len, 1, THREADS / 2);
 	assert_int_equal(zoom->rows->len + zoom->threads_dropped, THREADS);
@@ -141,12 +147,16 @@ static void only_the_quietest_ended_threads_lose_their_rows(void **state)
 
 static void a_thinned_tick_map_keeps_both_ends_of_a_long_call(void **state)
 {
-	enum { POINTS = 500000, CALL_AT = 12345 };
+	enum {
+		POINTS = 500000,
+		CALL_AT = 12345
+	};
 	struct tick_map map = { 0 };
 	int ends = 0;
 
 	for (uint64_t i = 0; i < POINTS; i++)
-		tick_map_add(&map, (struct tick_point){ i * 100 + (i > CALL_AT ? STALL_NS : 0), i });
+		tick_map_add(&map,
+		             (struct tick_point){ i * 100 + (i > CALL_AT ? STALL_NS : 0), i });
 	assert_in_range(map.points->len, 2, POINTS / 10);
 	assert_int_equal(tick_map_extent(&map).to, POINTS - 1);
 	for (guint i = 0; i < map.points->len; i++)

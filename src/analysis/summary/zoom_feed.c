@@ -28,12 +28,24 @@ static inline void add(struct zoom *zoom, struct zoom_row *row, int kind, struct
 
 	if (G_UNLIKELY(block.start < lane_end(lane))) {
 		block.start = lane_end(lane);
+		block.flags |= SPAN_CUT;
 		if (block.end <= block.start)
 			return;
 	}
 	block.covered = block.longest = block.end - block.start;
 	block.count = 1;
 	add_block(zoom, lane, &block);
+}
+
+static struct block block_of_turn(const struct span *turn)
+{
+	struct block block = block_of_wait(turn);
+
+	block.thread = turn->thread;
+	block.stack = turn->stack ?: turn->responsible_stack;
+	if (!turn->responsible)
+		block.responsible_state = STATE_UNKNOWN;
+	return block;
 }
 
 /* An owner is known only once it lets go. Then its waits meanwhile turn out not to be idle. */
@@ -81,6 +93,25 @@ static void add_wait(struct zoom *zoom, const struct span *wait)
 		add_last_owner(zoom, wait);
 }
 
+/* Marked spans overlap freely. The slow ones matter, so a longer one replaces those it overlaps. */
+static void add_mark(struct zoom *zoom, const struct span *mark)
+{
+	struct zoom_row *row = row_of(zoom, ROW_RESOURCE, mark->resource);
+	struct lane *lane = &row->lanes[LANE_HOLD];
+	struct block block = block_of_turn(mark);
+	uint64_t length = mark->end - mark->start;
+
+	if (length >= zoom->cell) {
+		uint32_t first = lane_search(lane, mark->start + 1);
+		for (uint32_t i = first; i < lane->count; i++)
+			if (lane->blocks[i].longest >= length)
+				return;
+		zoom->blocks -= lane->count - first;
+		lane->count = first;
+	}
+	add(zoom, row, LANE_HOLD, block);
+}
+
 static inline void add_span(struct zoom *zoom, const struct span *span)
 {
 	struct block block = { .start = span->start,
@@ -97,16 +128,16 @@ static inline void add_span(struct zoom *zoom, const struct span *span)
 		add(zoom, row_of(zoom, ROW_THREAD, span->thread), LANE_HOLD, block);
 		break;
 	case SPAN_TURN:
-		block = block_of_wait(span);
-		block.thread = span->thread;
-		block.stack = span->stack ?: span->responsible_stack;
-		add(zoom, row_of(zoom, ROW_RESOURCE, span->resource), LANE_HOLD, block);
+		add(zoom, row_of(zoom, ROW_RESOURCE, span->resource), LANE_HOLD,
+		    block_of_turn(span));
+		break;
+	case SPAN_MARK:
+		add_mark(zoom, span);
 		break;
 	case SPAN_OWNED:
 		if (span->flags & SPAN_IDLE)
 			break;
-		block = block_of_wait(span);
-		block.thread = span->thread;
+		block = block_of_turn(span);
 		block.flags = SPAN_CUT;
 		add(zoom, row_of(zoom, ROW_RESOURCE, span->resource), LANE_HOLD, block);
 		move_out_of_idle(zoom, span);

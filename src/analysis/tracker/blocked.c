@@ -71,16 +71,6 @@ static bool queues_to_wait_for_work(const struct tracker *tracker, const struct 
 	}
 }
 
-static void set_cause(struct span *span, const struct cause *cause)
-{
-	span->responsible = cause->thread;
-	span->responsible_stack = cause->stack;
-	span->responsible_state = cause->state;
-	span->culprit = cause->culprit;
-	span->culprit_stack = cause->culprit_stack;
-	span->culprit_state = cause->culprit_state;
-}
-
 static void end_ownership(struct tracker *tracker, struct resource_track *resource, uint32_t owner)
 {
 	struct span span = { .start = resource->owner_since,
@@ -91,7 +81,7 @@ static void end_ownership(struct tracker *tracker, struct resource_track *resour
 	struct cause cause = chains_owner_ends(tracker, resource, owner);
 
 	span.stack = cause.stack;
-	set_cause(&span, &cause);
+	span_set_cause(&span, &cause);
 	span.flags = queues_to_wait_for_work(tracker, &span, &cause) ? SPAN_IDLE : 0;
 	if (resource->now.waiters)
 		emit_span(tracker, span);
@@ -151,7 +141,7 @@ static struct span span_of_wait(struct tracker *tracker, struct thread_track *th
 	};
 
 	if (cause)
-		set_cause(&span, cause);
+		span_set_cause(&span, cause);
 	if (wait_is_idle(tracker, wait) ||
 	    (cause && resource->kind != RESOURCE_POOL && span.state == STATE_LOCK &&
 	     queues_to_wait_for_work(tracker, &span, cause)))
@@ -235,7 +225,7 @@ struct span blocked_open_turn(struct tracker *tracker, const struct resource_tra
 	tracker_causes(tracker, now->holder, (struct window){ now->hold_start, tracker->now },
 	               &causes);
 	if (causes.count)
-		set_cause(&span, causes_largest(&causes));
+		span_set_cause(&span, causes_largest(&causes));
 	return span;
 }
 

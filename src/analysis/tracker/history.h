@@ -44,3 +44,13 @@ void history_add(struct history *history, struct window when, const struct cause
 /* Adds its causes in that stretch, except waits for the resource `ignored`. */
 void history_causes(const struct history *history, struct window when, uint32_t ignored,
                     struct causes *causes);
+
+static inline void span_set_cause(struct span *span, const struct cause *cause)
+{
+	span->responsible = cause->thread;
+	span->responsible_stack = cause->stack;
+	span->responsible_state = cause->state;
+	span->culprit = cause->culprit;
+	span->culprit_stack = cause->culprit_stack;
+	span->culprit_state = cause->culprit_state;
+}

@@ -395,12 +395,15 @@ void tasks_mark_ends(void *context, struct mark_now *entry, const struct event *
 		explain_mark(tracker, thread, mark, &work);
 	if (work.resource && (mark->chosen || !tracker->options.chosen_marks)) {
 		give(tracker, &work);
-		emit_span(tracker, (struct span){ .start = entry->start,
-		                                  .end = tracker->now,
-		                                  .thread = work.thread,
-		                                  .resource = work.resource,
-		                                  .kind = SPAN_MARK,
-		                                  .flags = work.cut ? SPAN_CUT : 0 });
+		struct span span = { .start = entry->start,
+			             .end = tracker->now,
+			             .thread = work.thread,
+			             .resource = work.resource,
+			             .kind = SPAN_MARK,
+			             .flags = work.cut ? SPAN_CUT : 0 };
+		if (work.causes.count)
+			span_set_cause(&span, causes_largest(&work.causes));
+		emit_span(tracker, span);
 	}
 	unlink_mark(thread->tasks, mark);
 	thread->chosen_marks -= mark->chosen;

@@ -39,6 +39,7 @@ struct figure {
 	GArray *rows; /* of shown_row */
 	guint rows_left_out;
 	struct legend legend;
+	uint64_t longest_for_lock; /* beside which a slight wait for the GIL is no news */
 	bool marks_stall;
 	int x, y; /* where the next key of the legend goes, and the next line */
 };
@@ -112,6 +113,11 @@ static void choose_rows(struct figure *figure)
 		g_array_set_size(rows, ROWS_MAX);
 	}
 	g_array_sort(rows, by_place);
+	for (guint i = 0; i < rows->len; i++) {
+		const struct lane *lanes = g_array_index(rows, struct shown_row, i).row->lanes;
+		figure->longest_for_lock =
+			MAX(figure->longest_for_lock, lane_total(&lanes[STATE_LOCK]).longest);
+	}
 }
 
 static void draw_title(struct figure *figure)
@@ -166,7 +172,7 @@ static const struct stall *longest_stall(const struct figure *figure)
 	for (guint i = 0; i < stalls->len; i++) {
 		const struct stall *stall = &g_array_index(stalls, struct stall, i);
 		if (!job->axis.gil || stall->gil == job->axis.gil)
-			return stall;
+			return stall->wait_ns > figure->longest_for_lock / 10 ? stall : NULL;
 	}
 	return NULL;
 }
@@ -194,14 +200,13 @@ static void draw_thread_figures(const struct figure *figure, const struct shown_
 	                                       lane_total(&lanes[LANE_CPU_TIME]).covered;
 	struct main_wait wait = row_main_wait(shown->row);
 	g_autofree char *waited = g_strdup_printf("%s %s", lane_look(wait.lane)->brief,
-	                                          format_share(wait.total.covered, life).text);
+	                                          format_share(wait.time, life).text);
 
 	draw_figures(figure, baseline, "figure",
-	             (const char *[]){
-			     format_share(worked, life).text, wait.total.covered ? waited : "-",
-			     wait.total.longest
-				     ? axis_amount(figure->job->axis, wait.total.longest).text
-				     : "-" });
+	             (const char *[]){ format_share(worked, life).text, wait.time ? waited : "-",
+	                               wait.longest
+	                                       ? axis_amount(figure->job->axis, wait.longest).text
+	                                       : "-" });
 }
 
 static void draw_rows(struct figure *figure)

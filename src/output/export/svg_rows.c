@@ -30,6 +30,7 @@ static void paint(const struct painter *painter, int kind, const char *label,
 static void draw_thread(const struct painter *painter, bool needs_gil, int top, int height)
 {
 	size_t width = painter->drawing->width;
+	struct window window = painter->drawing->window;
 	g_autofree double *stacked = g_new0(double, 6 * width);
 	struct band running = { top, height, false, stacked };
 	struct band holding = { top, height, false, stacked + width };
@@ -39,6 +40,7 @@ static void draw_thread(const struct painter *painter, bool needs_gil, int top, 
 	struct band upper = { top, height / 4, true, stacked + 4 * width };
 	struct band beneath = { top + height + 1, height / 8 + 1, false, stacked + 5 * width };
 
+	paint(painter, LANE_IDLE, NULL, &waiting);
 	for (const int *kind = (const int[]){ LANE_RUNNING, LANE_CPU_TIME, -1 }; *kind >= 0;
 	     kind++) {
 		if (needs_gil)
@@ -54,8 +56,9 @@ static void draw_thread(const struct painter *painter, bool needs_gil, int top, 
 			paint(painter, kind, "inside dark", &waiting);
 	paint(painter, LANE_RUNNABLE, needs_gil ? NULL : "inside dark",
 	      needs_gil ? &beneath : &waiting);
-	paint(painter, LANE_IDLE, NULL, &waiting);
-	paint(painter, LANE_QUEUED, NULL, &beneath);
+	/* Counters always gain a little, which would draw a line under every row. */
+	if (lane_total(&painter->lanes[LANE_QUEUED]).covered > (window.to - window.from) / 100)
+		paint(painter, LANE_QUEUED, NULL, &beneath);
 	paint(painter, LANE_OFF_CPU, NULL, &lower);
 	paint(painter, LANE_COLLECT, NULL, &upper);
 	if (height >= LOWEST_WITH_MARKS && painter->lanes[LANE_REQUESTS].count) {

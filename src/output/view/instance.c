@@ -101,10 +101,11 @@ struct instance instance_of_finding(const struct finding *finding, const struct 
 	if (window.to <= window.from)
 		return (struct instance){ 0 };
 
+	/* No thread waits for a loop or a scheduler, so its turn is the instance. */
 	const struct lane *turns = zoom_lane(zoom, ROW_RESOURCE, finding->resource, LANE_HOLD);
 	uint32_t at = lane_search(turns, middle_of(window));
-	if (catalog_traits(zoom->catalog, finding->resource)->shape == SHAPE_HELD &&
-	    !finding->victim && at < turns->count && likeness(&turns->blocks[at], window) > 0)
+	if (catalog_traits(zoom->catalog, finding->resource)->state == STATE_UNKNOWN &&
+	    at < turns->count && likeness(&turns->blocks[at], window) > 0)
 		return (struct instance){ turns->blocks[at].thread, LANE_HOLD, turns->blocks[at] };
 
 	struct instance wait = likest_wait(finding, zoom, window);

@@ -223,13 +223,14 @@ json_t *model_json(const struct timeline *timeline, struct names *names)
 		"{so so sI sI sI sI ss sf so so so so so so so so so}", "title",
 		printable_json(timeline->title), "command", printable_json(command),
 		NUMBER("start", info->start), NUMBER("end", info->end),
-		NUMBER("events", info->events), NUMBER("threads", count_threads(timeline->analysis)),
-		"unit", axis_name(axis_of_trace(timeline->trace)), "progress",
-		timeline_progress(timeline), "noFindings", all_clear_json(timeline), "wallClock",
-		wall_clock_json(zoom->catalog), "tickMaps", tick_maps_json(timeline, names), "cpus",
-		cpus_json(zoom->catalog), "usedCpus", used_cpus_json(zoom), "rows",
-		rows_json(timeline, names), "lanes", lanes_json(zoom), "notes",
-		timeline->loaded ? notes_json(timeline) : json_array(), "figures",
+		NUMBER("events", info->events),
+		NUMBER("threads", count_threads(timeline->analysis)), "unit",
+		axis_name(axis_of_trace(timeline->trace)), "progress", timeline_progress(timeline),
+		"noFindings", all_clear_json(timeline), "wallClock", wall_clock_json(zoom->catalog),
+		"tickMaps", tick_maps_json(timeline, names), "cpus", cpus_json(zoom->catalog),
+		"usedCpus", used_cpus_json(zoom), "rows", rows_json(timeline, names), "lanes",
+		lanes_json(zoom), "notes", timeline->loaded ? notes_json(timeline) : json_array(),
+		"figures",
 		timeline->loaded ? figures_json(timeline->analysis, &timeline->gathered, names)
 				 : json_null());
 }

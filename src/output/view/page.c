@@ -11,8 +11,9 @@ enum {
 	SUMMARY_BLOCKS = 600000,
 	TICK_BLOCKS = 200000,
 	DETAIL_BLOCKS = 600000,
+	DETAIL_ROWS = 40000, /* in all replays, each of which must visit every live thread */
 	SMALLEST_SHARE = 64,
-	ROW_BYTES = 300, /* for its name and totals, however coarse its spans */
+	ROW_BYTES = 600, /* for its name and totals, however coarse its spans */
 };
 
 static const char *asset_text(const char *name)
@@ -117,8 +118,9 @@ static void add_tick_summaries(struct contents *contents, const json_t *maps, si
 static void add_stalls(struct contents *contents, const json_t *stalls, size_t budget)
 {
 	const struct zoom *summary = contents->timeline->gathered.zoom;
+	size_t count = MIN(json_array_size(stalls), DETAIL_ROWS / MAX(summary->rows->len, 1));
 
-	for (size_t i = 0; i < json_array_size(stalls); i++) {
+	for (size_t i = 0; i < count; i++) {
 		uint64_t start =
 			json_integer_value(json_object_get(json_array_get(stalls, i), "start"));
 		uint64_t end =
@@ -127,7 +129,7 @@ static void add_stalls(struct contents *contents, const json_t *stalls, size_t b
 			.axis = timeline_axis(contents->timeline, 0),
 			.window = { start - MIN(start, end - start), 2 * end - start },
 		};
-		size_t allowed = budget / MIN(json_array_size(stalls) - i, 2);
+		size_t allowed = budget / MIN(count - i, 2);
 		g_autoptr(zoom_t) zoom = timeline_replay(contents->timeline, &request, allowed);
 		/* Once the rest of the budget is no finer than the summary, replays are wasted. */
 		if (zoom->merged && zoom->cell >= summary->cell)

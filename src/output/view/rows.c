@@ -19,8 +19,11 @@ struct main_wait row_main_wait(const struct zoom_row *row)
 		struct lane_total total = lane_total(&row->lanes[kind]);
 		if (kind == LANE_RUNNABLE)
 			total.covered += lane_total(&row->lanes[LANE_QUEUED]).covered;
-		if (total.covered > most.total.covered)
-			most = (struct main_wait){ kind, total };
+		if (total.covered > most.time) {
+			most.lane = kind;
+			most.time = total.covered;
+		}
+		most.longest = MAX(most.longest, total.longest);
 	}
 	return most;
 }

@@ -21,7 +21,8 @@ struct shown_row {
 /* The state that a thread waited in most. Both lanes of waiting for a CPU count as one. */
 struct main_wait {
 	int lane;
-	struct lane_total total;
+	uint64_t time;
+	uint64_t longest; /* of any state */
 };
 
 struct main_wait row_main_wait(const struct zoom_row *row);

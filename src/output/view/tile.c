@@ -79,12 +79,15 @@ static void add_row(json_t *rows, struct row_key key, const struct zoom *zoom,
                     const struct zoom *whole, const struct tile_request *request,
                     struct names *names)
 {
+	const struct zoom_row *own = zoom_find(zoom, key.type, key.id);
+	const struct zoom_row *complete = zoom_find(whole, key.type, key.id);
 	g_autoptr(GString) bytes = g_string_new(NULL);
 
 	for (int kind = 0; kind < LANE_KINDS; kind++) {
+		const struct zoom_row *row = kind < LANE_PAUSE ? own : complete;
 		struct lane part = { 0 };
-		lane_extract(zoom_lane(kind < LANE_PAUSE ? zoom : whole, key.type, key.id, kind),
-		             request->window, request->cell, &part);
+		if (row)
+			lane_extract(&row->lanes[kind], request->window, request->cell, &part);
 		if (part.count)
 			put_lane(bytes, kind, &part, names);
 		lane_deinit(&part);
@@ -98,12 +101,12 @@ json_t *tile_json(const struct zoom *zoom, const struct zoom *whole,
                   const struct tile_request *request, struct names *names)
 {
 	json_t *rows = json_object();
-	guint count = request->rows ? request->rows->len : whole->rows->len;
+	guint count = request->rows ? request->rows->len : zoom->rows->len;
 
 	for (guint i = 0; i < count; i++)
 		add_row(rows,
 		        request->rows ? g_array_index(request->rows, struct row_key, i)
-		                      : ((const struct zoom_row *)whole->rows->pdata[i])->key,
+		                      : ((const struct zoom_row *)zoom->rows->pdata[i])->key,
 		        zoom, whole, request, names);
 	return json_pack("{sI sI sI sI so}", NUMBER("axis", request->axis.gil),
 	                 NUMBER("from", request->window.from), NUMBER("to", request->window.to),

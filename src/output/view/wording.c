@@ -40,7 +40,9 @@ char *resource_title(const struct catalog *catalog, uint32_t resource)
 	/* A type such as "RLock" says what the thing is; "asyncio" says only whose loop it is. */
 	bool typed = *entry->type && strcmp(entry->type, traits->name) != 0;
 	bool held = traits->shape == SHAPE_HELD;
-	GString *title = g_string_new(typed ? entry->type : held ? strchr(traits->noun, ' ') + 1 : traits->name);
+	GString *title = g_string_new(typed  ? entry->type
+	                              : held ? strchr(traits->noun, ' ') + 1
+	                                     : traits->name);
 
 	if (typed && held)
 		g_string_append_printf(title, " %s", traits->name);
