@@ -62,7 +62,7 @@ static void mark(enum mark_action action, PyObject *span, PyObject *name)
 	mark_hook *probe = mark_find_probe();
 	PyObject *escaped = NULL;
 
-	if (!probe || !probe(&(struct mark){ MARK_ASK }))
+	if (!probe || !probe(&(struct mark){ .action = MARK_ASK }))
 		return;
 	const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
 	if (name && !text) {
@@ -141,7 +141,7 @@ static PyObject *module_is_recording(PyObject *module, PyObject *unused)
 {
 	mark_hook *probe = mark_find_probe();
 
-	return PyBool_FromLong(probe && probe(&(struct mark){ MARK_ASK }));
+	return PyBool_FromLong(probe && probe(&(struct mark){ .action = MARK_ASK }));
 }
 
 /* Fails where there is no Yama, which then needs no leave. */

@@ -80,6 +80,7 @@ enum wait_flag {
 	WAIT_NEVER_BLOCKED = 8, /* the call was slow, but its thread did not sleep in it */
 	WAIT_COUNTS = 16,       /* the shared semaphore is known to be no mere lock */
 	WAIT_GOES_ON = 64,      /* a spin that ends in a park */
+	WAIT_AFTER_LOSS = 128,  /* of a mark or turn: the thread's one before it found no room */
 };
 
 /* Times are readings of ring_clock(). Text follows, padded to 8 bytes. */
@@ -139,7 +140,8 @@ struct wait_lane {
 	struct lane_turns {
 		uint64_t recorded_at;
 		int32_t fd;
-		uint16_t unrecorded, looks_left; /* see preload/waits/turns.c */
+		uint16_t unrecorded;
+		uint8_t lost, looks_left; /* see preload/waits/turns.c */
 	} turns;
 };
 

@@ -5,7 +5,6 @@
 #include "capture/probe/lane_reader.h"
 #include "capture/probe/loop_reader.h"
 #include "capture/probe/world.h"
-#include "wire/ring.h"
 
 /* A lock or queue that nobody has waited for in this long has probably been freed. */
 #define RETIRE_AFTER (30 * NS_PER_S)
@@ -16,7 +15,6 @@ struct source {
 	struct mapped_ring file;
 	struct world world;
 	uint64_t lost;
-	uint64_t whole_from; /* on the probes' clock: records before this may be missing */
 	bool ended;
 };
 
@@ -318,6 +316,11 @@ static void end_source(struct wait_reader *reader, const struct lane_reader *sou
 
 static void follow_work(struct wait_reader *reader, const struct wait_item *item, uint64_t time)
 {
+	/* A beginning would otherwise be paired with some later end. */
+	if (item->record.flags & WAIT_AFTER_LOSS) {
+		mark_reader_forget(reader->marks, item->from, true, time);
+		loop_reader_forget(reader->loops, item->from, true, time);
+	}
 	switch (item->record.kind) {
 	case WAIT_MARK_BEGIN:
 	case WAIT_MARK_END:
@@ -367,7 +370,7 @@ static void translate(struct wait_reader *reader, const struct wait_item *item)
 			post(reader, item, time);
 		else if (item->record.kind == WAIT_NAME)
 			name_thread(reader, item, time);
-		else if (item->time >= ((const struct source *)item->from)->whole_from)
+		else
 			follow_work(reader, item, time);
 		break;
 	case ITEM_RING_END:
@@ -392,10 +395,6 @@ static void report_losses(struct wait_reader *reader, struct source *source)
 		               .resource = catalog_intern(context->catalog, TABLE_RESOURCE, &entry),
 		               .kind = EVENT_LOST };
 	emit(reader, event);
-	/* A beginning might otherwise be paired with some later span's end. */
-	source->whole_from = ring_clock(context->clock.cycles);
-	mark_reader_forget(reader->marks, &source->lanes, true, event.time);
-	loop_reader_forget(reader->loops, &source->lanes, true, event.time);
 	if (source->lanes.broken) {
 		catalog_note(context->catalog,
 		             "Process %d overwrote the probe's memory, so its later waits are "

@@ -172,6 +172,18 @@ static int worst_outlier_first(gconstpointer left, gconstpointer right)
 	return (a < b) - (a > b);
 }
 
+/* Beside the slowest, which is shown first. */
+static bool is_news(const struct mark_figures *mark, const struct work *span)
+{
+	uint64_t usual_ns;
+	const struct cause *cause = work_difference(span, mark_median(mark), &usual_ns);
+	const struct cause *first = work_difference((const struct work *)mark->slowest->data,
+	                                            mark_median(mark), &usual_ns);
+
+	return length_of(span) >= mark->sum.largest / 4 && cause && first &&
+	       (cause->culprit_site != first->culprit_site || cause->state != first->state);
+}
+
 void report_spans(const struct report *report)
 {
 	g_autoptr(GPtrArray) marks = sums_ranked(report->analysis->work.marks);
@@ -204,11 +216,8 @@ void report_spans(const struct report *report)
 		     each < shown(report, mark->slowest->len, marks->len == 1 ? OUTLIERS_SHOWN : 1);
 		     each++) {
 			const struct work *span = &g_array_index(mark->slowest, struct work, each);
-			/* The rest are no news beside the first. */
-			if (each && !report->options->all &&
-			    length_of(span) < mark->sum.largest / 4)
-				break;
-			print_slow_span(report, mark, span);
+			if (!each || report->options->all || is_news(mark, span))
+				print_slow_span(report, mark, span);
 		}
 	}
 }

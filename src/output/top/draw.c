@@ -62,10 +62,11 @@ static int draw_cpus(int y, const struct scene *scene)
 /* They take at most an eighth of the screen. */
 static int draw_loops(int y, const struct top_snapshot *snapshot)
 {
-	g_auto(GStrv) loops = table_loops(snapshot);
+	g_autoptr(GPtrArray) loops = table_loops(snapshot);
 
-	for (int i = 0; loops[i] && i < LINES / 8; i++, y++)
-		paint(y, paint(y, 0, 5, STYLE_STRONG, i ? "" : "Loop"), 0, STYLE_PLAIN, loops[i]);
+	for (int i = 0; i < MIN((int)loops->len, LINES / 8); i++, y++)
+		paint(y, paint(y, 0, 5, STYLE_STRONG, i ? "" : "Loop"), 0, STYLE_PLAIN,
+		      loops->pdata[i]);
 	return y;
 }
 

@@ -172,7 +172,7 @@ static int longest_turn_first(const void *left, const void *right)
 	       (a->longest_turn_ns > b->longest_turn_ns);
 }
 
-GStrv table_loops(const struct top_snapshot *snapshot)
+GPtrArray *table_loops(const struct top_snapshot *snapshot)
 {
 	g_autoptr(GPtrArray) rows = g_ptr_array_new();
 
@@ -181,14 +181,16 @@ GStrv table_loops(const struct top_snapshot *snapshot)
 			g_ptr_array_add(rows, &g_array_index(snapshot->rows, struct top_row, i));
 	g_ptr_array_sort(rows, longest_turn_first);
 
-	GStrv lines = g_new0(char *, rows->len + 1);
+	GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
 	for (guint i = 0; i < rows->len; i++) {
 		const struct top_row *row = rows->pdata[i];
-		lines[i] = g_strdup_printf(
-			"%s in %s (%u): busy %s, longest turn %s", row->loop, row->name, row->tid,
-			format_share(MIN(row->in_turns_ns, snapshot->period), snapshot->period)
-				.text,
-			format_duration(row->longest_turn_ns).text);
+		g_ptr_array_add(
+			lines, g_strdup_printf("%s in %s (%u): busy %s, longest turn %s", row->loop,
+		                               row->name, row->tid,
+		                               format_share(MIN(row->in_turns_ns, snapshot->period),
+		                                            snapshot->period)
+		                                       .text,
+		                               format_duration(row->longest_turn_ns).text));
 	}
 	return lines;
 }
@@ -324,9 +326,9 @@ void table_print(FILE *out, const struct catalog *catalog, const struct top_snap
 
 	print_line(out, "", table_summary(snapshot));
 	print_rows(out, catalog, snapshot, rows);
-	g_auto(GStrv) loops = table_loops(snapshot);
-	for (char **loop = loops; *loop; loop++)
-		print_line(out, "loop: ", g_strdup(*loop));
+	g_autoptr(GPtrArray) loops = table_loops(snapshot);
+	for (guint i = 0; i < loops->len; i++)
+		print_line(out, "loop: ", g_strdup(loops->pdata[i]));
 	if (holder)
 		print_line(out, "holder: ", table_state(holder));
 	if (holder && holder->stack)

@@ -42,7 +42,7 @@ const struct top_row *table_holder(const struct top_snapshot *snapshot);
 /* These are the caller's, and are not yet escaped. */
 char *table_summary(const struct top_snapshot *snapshot);
 /* "uvloop in MainThread (4242): busy 12%, longest turn 201 ms", the longest turn first. */
-GStrv table_loops(const struct top_snapshot *snapshot);
+GPtrArray *table_loops(const struct top_snapshot *snapshot);
 /* For a cell: "running", "idle", "lock cache_lock (loader)" */
 char *table_brief_state(const struct top_row *row);
 /* "exporter has held the GIL for 2.00 s; 3 threads waiting" */

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "preload/common/libc.h"
-#include "preload/waits/lanes.h"
+#include "preload/waits/turns.h"
 #include "wire/mark.h"
 
 /* Cuts at a character. */
@@ -42,7 +42,7 @@ HOOK bool treadle_probe_mark(const struct mark *mark)
 
 	struct wait_lane *lane =
 		lane_of_caller() ?: lane_find(ring, thread_id(pthread_self()), true);
-	const struct wait_record record = {
+	struct wait_record record = {
 		.kind = mark->action == MARK_BEGIN ? WAIT_MARK_BEGIN : WAIT_MARK_END,
 		.text_size = mark->name ? name_size(mark->name) : 0,
 		.number = mark->in_task,
@@ -56,5 +56,5 @@ HOOK bool treadle_probe_mark(const struct mark *mark)
 	/* A task that awaits must not seem to go on in the next turn, so that gets its own record.
 	 */
 	lane->turns.fd = -1;
-	return lane_put(lane, &record, mark->name);
+	return lane_put_paired(lane, &record, mark->name);
 }

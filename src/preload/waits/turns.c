@@ -25,7 +25,7 @@ bool turn_record_end(struct wait_lane *lane, uint64_t now, int fd, int timeout, 
 	if (turns->recorded_at && now - turns->recorded_at >= LONG_TURN)
 		turns->looks_left = LOOKS_AFTER_LONG_TURN;
 	bool follows = timeout || turns->looks_left;
-	const struct wait_record record = {
+	struct wait_record record = {
 		.kind = follows ? WAIT_TURN_END : WAIT_NEXT_TURN,
 		.number = timeout,
 		.time = now,
@@ -33,10 +33,10 @@ bool turn_record_end(struct wait_lane *lane, uint64_t now, int fd, int timeout, 
 		.address = caller,
 		.object = turns->unrecorded,
 	};
-	*turns = (struct lane_turns){ .recorded_at = now,
-		                      .fd = fd,
-		                      .looks_left = turns->looks_left };
-	return lane_put(lane, &record, NULL) && follows;
+	turns->recorded_at = now;
+	turns->fd = fd;
+	turns->unrecorded = 0;
+	return lane_put_paired(lane, &record, NULL) && follows;
 }
 
 /* The kernel knows when a TCP socket last got data. Every loop keeps the descriptor in `data`. */
@@ -69,5 +69,5 @@ void turn_begins(const struct epoll_event *events, int ready)
 		record.object = longest_unread_ms(events, ready);
 	}
 	record.time = lane->turns.recorded_at = ring_clock(settings.cycles);
-	lane_put(lane, &record, NULL);
+	lane_put_paired(lane, &record, NULL);
 }

@@ -13,6 +13,15 @@
 /* Turns that follow at once share a record for this long: a quarter to half a millisecond. */
 #define SHARED_TURNS (UINT64_C(1) << (settings.cycles ? 20 : 18))
 
+/* As lane_put(), for a mark or a turn, whose beginning and end the recorder has to pair. */
+static inline bool lane_put_paired(struct wait_lane *lane, struct wait_record *record,
+                                   const void *text)
+{
+	record->flags = lane->turns.lost ? WAIT_AFTER_LOSS : 0;
+	lane->turns.lost = !lane_put(lane, record, text);
+	return !lane->turns.lost;
+}
+
 bool turn_record_end(struct wait_lane *lane, uint64_t now, int fd, int timeout, uintptr_t caller);
 
 /* Before the call. True when turn_begins() has to follow it. */
