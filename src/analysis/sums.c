@@ -15,10 +15,11 @@ struct sums {
 	} * index;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define FOR_EACH_SUM(each, sums)                                                                   \
 	for (size_t at = 0; at <= (sums)->mask; at++)                                              \
-		for (struct sum *each = (sums)->index[at].sum; each;                               \
-		     each = NULL) /* NOLINT(*-parentheses) */
+		for (struct sum *each = (sums)->index[at].sum; each; each = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline uint64_t hash_of(struct sum_key key)
 {
