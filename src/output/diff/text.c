@@ -8,22 +8,22 @@ enum {
 	ROWS_SHOWN = 10
 };
 
-struct tile {
+struct printer {
 	const struct diff_output *output;
 	const struct diff *diff;
 	const struct terminal *terminal;
 	bool ticks_only;
 };
 
-static struct label amount(const struct tile *tile, double value)
+static struct label amount(const struct printer *printer, double value)
 {
-	return phrase_amount(tile->diff->sides[BEFORE].analysis->catalog, llround(value));
+	return phrase_amount(printer->diff->sides[BEFORE].analysis->catalog, llround(value));
 }
 
 /* For each second, or for each thousand ticks. */
-static double rate(const struct tile *tile, enum side side, uint64_t total)
+static double rate(const struct printer *printer, enum side side, uint64_t total)
 {
-	return diff_rate(tile->diff, side, total) / (tile->ticks_only ? 1e6 : 1);
+	return diff_rate(printer->diff, side, total) / (printer->ticks_only ? 1e6 : 1);
 }
 
 static struct label change(double before, double after)
@@ -43,82 +43,82 @@ static struct label change(double before, double after)
 	return label;
 }
 
-static void add_amounts(const struct tile *tile, struct terminal_table *table, const char *name,
-                        const double values[SIDES])
+static void add_amounts(const struct printer *printer, struct terminal_table *table,
+                        const char *name, const double values[SIDES])
 {
 	terminal_table_add(table,
-	                   CELLS(name, values[BEFORE] ? amount(tile, values[BEFORE]).text : "-",
-	                         values[AFTER] ? amount(tile, values[AFTER]).text : "-",
+	                   CELLS(name, values[BEFORE] ? amount(printer, values[BEFORE]).text : "-",
+	                         values[AFTER] ? amount(printer, values[AFTER]).text : "-",
 	                         change(values[BEFORE], values[AFTER]).text));
 }
 
-static void add_rates(const struct tile *tile, struct terminal_table *table, const char *name,
+static void add_rates(const struct printer *printer, struct terminal_table *table, const char *name,
                       uint64_t before, uint64_t after)
 {
-	add_amounts(tile, table, name,
-	            (double[]){ rate(tile, BEFORE, before), rate(tile, AFTER, after) });
+	add_amounts(printer, table, name,
+	            (double[]){ rate(printer, BEFORE, before), rate(printer, AFTER, after) });
 }
 
-static void add_percentile(const struct tile *tile, struct terminal_table *table, const char *name,
-                           const struct histogram *before, const struct histogram *after,
-                           double share)
+static void add_percentile(const struct printer *printer, struct terminal_table *table,
+                           const char *name, const struct histogram *before,
+                           const struct histogram *after, double share)
 {
-	add_amounts(tile, table, name,
+	add_amounts(printer, table, name,
 	            (double[]){ histogram_percentile(before, share),
 	                        histogram_percentile(after, share) });
 }
 
-static struct terminal_table *start_table(const struct tile *tile, const char *title,
+static struct terminal_table *start_table(const struct printer *printer, const char *title,
                                           const char *subject)
 {
 	g_autofree char *per = g_strconcat(
-		title, tile->ticks_only ? ", in each 1,000 ticks" : ", in each second", NULL);
+		title, printer->ticks_only ? ", in each 1,000 ticks" : ", in each second", NULL);
 
-	terminal_heading(tile->terminal, per);
+	terminal_heading(printer->terminal, per);
 	return terminal_table_create(CELLS(subject, "before", "after", "change"));
 }
 
-static void print_totals(const struct tile *tile)
+static void print_totals(const struct printer *printer)
 {
-	const struct diff_side *sides = tile->diff->sides;
+	const struct diff_side *sides = printer->diff->sides;
 	const struct totals *before = &sides[BEFORE].totals, *after = &sides[AFTER].totals;
-	struct terminal_table *table = start_table(tile, "The GIL", "<");
+	struct terminal_table *table = start_table(printer, "The GIL", "<");
 
-	add_rates(tile, table, "waiting", before->waits.sum, after->waits.sum);
-	add_rates(tile, table, "  while nobody held it", sides[BEFORE].analysis->handover_ns,
+	add_rates(printer, table, "waiting", before->waits.sum, after->waits.sum);
+	add_rates(printer, table, "  while nobody held it", sides[BEFORE].analysis->handover_ns,
 	          sides[AFTER].analysis->handover_ns);
-	add_rates(tile, table, "holding", before->holds.sum, after->holds.sum);
-	terminal_table_print(table, tile->terminal);
+	add_rates(printer, table, "holding", before->holds.sum, after->holds.sum);
+	terminal_table_print(table, printer->terminal);
 
-	terminal_heading(tile->terminal, "Single waits and holds");
+	terminal_heading(printer->terminal, "Single waits and holds");
 	table = terminal_table_create(CELLS("<", "before", "after", "change"));
-	add_percentile(tile, table, "wait, median", &before->waits, &after->waits, 0.5);
-	add_percentile(tile, table, "wait, p90", &before->waits, &after->waits, 0.9);
-	add_percentile(tile, table, "wait, p99", &before->waits, &after->waits, 0.99);
-	add_amounts(tile, table, "wait, recurring",
+	add_percentile(printer, table, "wait, median", &before->waits, &after->waits, 0.5);
+	add_percentile(printer, table, "wait, p90", &before->waits, &after->waits, 0.9);
+	add_percentile(printer, table, "wait, p99", &before->waits, &after->waits, 0.99);
+	add_amounts(printer, table, "wait, recurring",
 	            (double[]){ sides[BEFORE].recurring_wait, sides[AFTER].recurring_wait });
-	add_percentile(tile, table, "wait, longest", &before->waits, &after->waits, 1);
-	add_percentile(tile, table, "hold, p99", &before->holds, &after->holds, 0.99);
-	add_percentile(tile, table, "hold, longest", &before->holds, &after->holds, 1);
-	terminal_table_print(table, tile->terminal);
+	add_percentile(printer, table, "wait, longest", &before->waits, &after->waits, 1);
+	add_percentile(printer, table, "hold, p99", &before->holds, &after->holds, 0.99);
+	add_percentile(printer, table, "hold, longest", &before->holds, &after->holds, 1);
+	terminal_table_print(table, printer->terminal);
 }
 
-static void finish_table(const struct tile *tile, struct terminal_table *table, guint rows)
+static void finish_table(const struct printer *printer, struct terminal_table *table, guint rows)
 {
-	terminal_table_print(table, tile->terminal);
+	terminal_table_print(table, printer->terminal);
 	if (rows > ROWS_SHOWN)
-		terminal_wrap(tile->terminal, NULL, "  ", 2,
+		terminal_wrap(printer->terminal, NULL, "  ", 2,
 		              "and %s that changed less; --json has all",
 		              format_count(rows - ROWS_SHOWN).text);
 }
 
-static void print_pools(const struct tile *tile)
+static void print_pools(const struct printer *printer)
 {
-	const GArray *pools = tile->diff->pools;
+	const GArray *pools = printer->diff->pools;
 
 	if (!pools->len)
 		return;
-	struct terminal_table *table = start_table(tile, "Waiting suffered", "<thread");
+	struct terminal_table *table = start_table(printer, "Waiting suffered", "<thread");
 	for (guint i = 0; i < MIN(pools->len, ROWS_SHOWN); i++) {
 		const struct pool_pair *pool = &g_array_index(pools, struct pool_pair, i);
 		uint32_t before = pool->totals[BEFORE].threads, after = pool->totals[AFTER].threads;
@@ -127,23 +127,23 @@ static void print_pools(const struct tile *tile)
 				? g_strdup(pool->name)
 				: g_strdup_printf(before == after ? "%s (%u)" : "%s (%u, then %u)",
 		                                  pool->name, before, after);
-		add_rates(tile, table, name, pool->totals[BEFORE].waits.sum,
+		add_rates(printer, table, name, pool->totals[BEFORE].waits.sum,
 		          pool->totals[AFTER].waits.sum);
 	}
-	finish_table(tile, table, pools->len);
+	finish_table(printer, table, pools->len);
 }
 
 /* "app.py:12 (was 9) export" */
-static char *name_site(const struct tile *tile, const struct site_pair *pair)
+static char *name_site(const struct printer *printer, const struct site_pair *pair)
 {
 	enum side side = pair->blame[AFTER] ? AFTER : BEFORE;
-	const struct catalog *catalog = tile->diff->sides[side].analysis->catalog;
+	const struct catalog *catalog = printer->diff->sides[side].analysis->catalog;
 	const struct frame_entry *frame = catalog_frame(catalog, pair->blame[side]->site);
 	g_autofree char *place = catalog_place(catalog, pair->blame[side]->site);
 	GString *name = g_string_new(place);
 
 	if (pair->blame[BEFORE]) {
-		const struct catalog *old = tile->diff->sides[BEFORE].analysis->catalog;
+		const struct catalog *old = printer->diff->sides[BEFORE].analysis->catalog;
 		uint32_t line = catalog_frame(old, pair->blame[BEFORE]->site)->line;
 		if (line != frame->line)
 			g_string_append_printf(name, " (was %u)", line);
@@ -152,85 +152,86 @@ static char *name_site(const struct tile *tile, const struct site_pair *pair)
 	return g_string_free(name, FALSE);
 }
 
-static void print_sites(const struct tile *tile)
+static void print_sites(const struct printer *printer)
 {
-	const GArray *sites = tile->diff->sites;
+	const GArray *sites = printer->diff->sites;
 
-	if (!sites->len || tile->ticks_only)
+	if (!sites->len || printer->ticks_only)
 		return;
-	struct terminal_table *table = start_table(tile, "Waiting caused", "<line");
+	struct terminal_table *table = start_table(printer, "Waiting caused", "<line");
 	for (guint i = 0; i < MIN(sites->len, ROWS_SHOWN); i++) {
 		const struct site_pair *pair = &g_array_index(sites, struct site_pair, i);
-		g_autofree char *name = name_site(tile, pair);
-		add_rates(tile, table, name, site_pair_wait(pair, BEFORE),
+		g_autofree char *name = name_site(printer, pair);
+		add_rates(printer, table, name, site_pair_wait(pair, BEFORE),
 		          site_pair_wait(pair, AFTER));
 	}
-	finish_table(tile, table, sites->len);
+	finish_table(printer, table, sites->len);
 }
 
-static void print_findings(const struct tile *tile)
+static void print_findings(const struct printer *printer)
 {
-	const GArray *findings = tile->diff->findings;
+	const GArray *findings = printer->diff->findings;
 
 	if (findings->len)
-		terminal_heading(tile->terminal, "Findings");
+		terminal_heading(printer->terminal, "Findings");
 	for (guint i = 0; i < findings->len; i++) {
 		const struct finding_pair *pair = &g_array_index(findings, struct finding_pair, i);
 		const struct finding *before = pair->finding[BEFORE], *after = pair->finding[AFTER];
 		if (after)
-			terminal_wrap(tile->terminal, before ? STYLE_YELLOW : STYLE_RED,
+			terminal_wrap(printer->terminal, before ? STYLE_YELLOW : STYLE_RED,
 			              before ? "  still  " : "  new    ", 9, "%s: %s", pair->kind,
 			              after->text);
 		else if (before)
-			terminal_wrap(tile->terminal, STYLE_GREEN, "  gone   ", 9, "%s: %s",
+			terminal_wrap(printer->terminal, STYLE_GREEN, "  gone   ", 9, "%s: %s",
 			              pair->kind, before->text);
 	}
 }
 
-static void print_side(const struct tile *tile, enum side which)
+static void print_side(const struct printer *printer, enum side which)
 {
-	const struct diff_side *side = &tile->diff->sides[which];
-	g_auto(GStrv) gaps = phrase_gaps(side->analysis, tile->output->infos[which]);
+	const struct diff_side *side = &printer->diff->sides[which];
+	g_auto(GStrv) gaps = phrase_gaps(side->analysis, printer->output->infos[which]);
 	g_autofree char *no_gil = phrase_no_gil(side->analysis);
 
-	terminal_wrap(tile->terminal, STYLE_BOLD, which == BEFORE ? "before  " : "after   ", 8,
-	              "%s: %s, %u thread%s", tile->output->paths[which],
-	              amount(tile, side->duration).text, side->totals.threads,
+	terminal_wrap(printer->terminal, STYLE_BOLD, which == BEFORE ? "before  " : "after   ", 8,
+	              "%s: %s, %u thread%s", printer->output->paths[which],
+	              amount(printer, side->duration).text, side->totals.threads,
 	              side->totals.threads == 1 ? "" : "s");
 	if (no_gil)
-		terminal_wrap(tile->terminal, NULL, "        ", 8, "%s", no_gil);
+		terminal_wrap(printer->terminal, NULL, "        ", 8, "%s", no_gil);
 	for (char **gap = gaps; *gap; gap++)
-		terminal_wrap(tile->terminal, NULL, "        ", 8, "%s", *gap);
+		terminal_wrap(printer->terminal, NULL, "        ", 8, "%s", *gap);
 }
 
-static void print_verdict(const struct tile *tile, const struct verdict *verdict)
+static void print_verdict(const struct printer *printer, const struct verdict *verdict)
 {
 	static const char *const names[MEASURES] = { "Waiting in each second",
 		                                     "The recurring wait" };
 
-	terminal_heading(tile->terminal, verdict->regressed ? "Regression" : "No regression");
+	terminal_heading(printer->terminal, verdict->regressed ? "Regression" : "No regression");
 	for (enum measure measure = 0; measure < MEASURES; measure++) {
 		const struct check *check = &verdict->checks[measure];
 		bool failed = check->values[AFTER] > check->limit;
-		terminal_wrap(tile->terminal, failed ? STYLE_RED : STYLE_GREEN,
+		terminal_wrap(printer->terminal, failed ? STYLE_RED : STYLE_GREEN,
 		              failed ? "  fail   " : "  pass   ", 9,
 		              "%s went from %s to %s; the limit is %s.", names[measure],
-		              amount(tile, check->values[BEFORE]).text,
-		              amount(tile, check->values[AFTER]).text,
-		              amount(tile, check->limit).text);
+		              amount(printer, check->values[BEFORE]).text,
+		              amount(printer, check->values[AFTER]).text,
+		              amount(printer, check->limit).text);
 	}
 }
 
 void diff_print(const struct diff_output *output, const struct terminal *terminal)
 {
-	struct tile tile = { output, output->diff, terminal, output->infos[BEFORE]->ticks_only };
+	struct printer printer = { output, output->diff, terminal,
+		                   output->infos[BEFORE]->ticks_only };
 
-	print_side(&tile, BEFORE);
-	print_side(&tile, AFTER);
-	print_totals(&tile);
-	print_pools(&tile);
-	print_sites(&tile);
-	print_findings(&tile);
+	print_side(&printer, BEFORE);
+	print_side(&printer, AFTER);
+	print_totals(&printer);
+	print_pools(&printer);
+	print_sites(&printer);
+	print_findings(&printer);
 	if (output->verdict)
-		print_verdict(&tile, output->verdict);
+		print_verdict(&printer, output->verdict);
 }
