@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 from export_support import contended
+from pooled_services import serve, slow_line
+from scripted import scripted_trace
 from support import PYTHON, SCRATCH, report, treadle
 
 PROGRAM = """\
@@ -103,6 +105,72 @@ def test_only_the_named_threads_count():
     assert "no thread" in treadle("diff", "--thread", "typo", calm(), busy(), status=1).stderr
 
 
+def service(name, *, queueing=0, gil_wait=0, reading=1, kind="pool", flags="", line=9):
+    """Three workers serve a request every 100 ms; two of them may queue behind the first."""
+    lines = [
+        f"resource gil flags={flags}",
+        f"resource slots {kind} name=slots",
+        "resource db socket",
+        "resource work queue",
+        "0 - interval gil 5000",
+    ]
+    for start in range(0, 2000, 100):
+        lines += [f"{start}..{start + reading} w-0 waits db app.py:{line}:query:db.recv()"]
+        lines += [f"{start + 90}..{start + 100} w-{n} waits work app.py:2" for n in range(3)]
+        lines += [f"{start} w-{n} run - {n}" for n in range(3)]
+        if queueing:
+            lines += [f"{start + queueing} w-0 wake slots app.py:20"]
+            lines += [f"{start}..{start + queueing} w-{n} waits slots app.py:7 w-0" for n in (1, 2)]
+        if gil_wait:
+            lines += [f"{start + 80 - gil_wait}..{start + 80} w-1 waits gil app.py:8"]
+        if not flags:
+            lines += [f"{start + 80}..{start + 81} w-{n} holds gil" for n in [1]]
+    return scripted_trace(lines, name=name)
+
+
+def failed_measures(before, after):
+    done = treadle("diff", "--json", "--fail-on-regression", before, after, status=None)
+    check = json.loads(done.stdout)["check"]
+    assert done.returncode == 3 * check["regressed"]
+    return [measure["measure"] for measure in check["measures"] if measure["regressed"]]
+
+
+@pytest.mark.sanitize
+def test_an_exhausted_pool_fails_and_is_laid_at_the_culprits_line():
+    roomy, tight = service("roomy", reading=40), service("tight", reading=40, queueing=40)
+    assert failed_measures(roomy, tight) == ["held_up_rate", "recurring_lock_wait_ns"]
+    assert failed_measures(tight, roomy) == failed_measures(tight, tight) == []
+    result = diff(roomy, tight)
+    assert (result["after"]["lock_ns"], result["after"]["signal_ns"]) == (1600 * 10**6, 0)
+    assert result["before"]["io_ns"] == result["after"]["io_ns"] == 800 * 10**6
+    [culprit] = result["culprits"]
+    assert (culprit["before"], culprit["after"]["line"]) == (None, 9)
+    assert "app.py:9 query" in treadle("diff", roomy, tight).stdout
+
+
+def test_a_culprits_line_is_followed():
+    traces = (service(str(line), reading=40, queueing=40, line=line) for line in (9, 14))
+    [culprit] = diff(*traces)["culprits"]
+    assert (culprit["before"]["line"], culprit["after"]["line"]) == (9, 14)
+
+
+def test_more_input_and_waiting_that_only_moves_pass():
+    assert failed_measures(service("little", reading=1), service("much", reading=70)) == []
+    queued = service("queued", reading=40, queueing=40)
+    assert failed_measures(queued, service("freed", reading=40, gil_wait=10)) == []
+    assert failed_measures(service("calm"), service("busy", gil_wait=10)) == ["wait_rate"]
+
+
+@pytest.mark.sanitize
+def test_without_a_gil_every_thread_counts_and_nothing_speaks_of_one():
+    off = {"flags": "gil_free_threaded,gil_off", "kind": "object_lock"}
+    private, shared = service("private", **off), service("shared", queueing=45, **off)
+    assert "held_up_rate" in failed_measures(private, shared)
+    assert diff(private, shared)["after"]["threads"] == 3
+    text = treadle("diff", "--fail-on-regression", private, shared, status=3).stdout
+    assert "w-* (3)" in text and "GIL" not in text
+
+
 def test_a_trace_that_shows_too_little_does_not_pass():
     Path("cut").write_bytes(busy().read_bytes()[:-8])
     treadle("record", "-o", "empty", "--", "true")
@@ -129,3 +197,11 @@ def test_hostile_names_stay_text():
 @pytest.mark.parametrize("words", [["one"], ["--tolerance", "0.2", "a", "b"]])
 def test_mistakes_are_usage_errors(words):
     assert "--help" in treadle("diff", *words, status=2).stderr
+
+
+def test_a_real_service_fails_on_an_exhausted_pool():
+    for name, pool in ("roomy", 8), ("tight", 1):
+        serve("flask", pool=pool, clients=8, seconds=1)
+        Path("service.treadle").rename(name)
+    result = diff("--fail-on-regression", "roomy", "tight", status=3)
+    assert result["culprits"][0]["after"]["line"] == slow_line("flask")

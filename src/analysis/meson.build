@@ -5,6 +5,7 @@ sources += files(
   'cpu.c',
   'cpu/crowds.c',
   'cpu/held_time.c',
+  'diff/blocked.c',
   'diff/diff.c',
   'diff/sites.c',
   'forecast.c',

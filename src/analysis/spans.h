@@ -80,6 +80,12 @@ struct span {
 	uint32_t culprit, culprit_stack;
 };
 
+/* The last stack that is known along the chain. */
+static inline uint32_t span_culprit_stack(const struct span *span)
+{
+	return span->culprit_stack ?: span->responsible_stack;
+}
+
 typedef void span_sink(void *context, const struct span *spans, size_t count);
 
 struct window {

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/thread_pools.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -22,9 +23,12 @@ double diff_rate(const struct diff *diff, enum side side, uint64_t amount)
 	return (double)amount * NS_PER_S / MAX(diff->sides[side].duration, 1);
 }
 
-static void totals_add(struct totals *totals, const struct thread_figures *thread)
+static void totals_add(struct totals *totals, const struct thread_figures *thread,
+                       const struct blocked_time *blocked)
 {
 	totals->threads++;
+	for (int state = 0; state < STATE_COUNT; state++)
+		totals->blocked.ns[state] += blocked->ns[state];
 	histogram_merge(&totals->holds, &thread->holds);
 	histogram_merge(&totals->waits, &thread->waits);
 }
@@ -57,31 +61,40 @@ static void add_threads(struct diff *diff, enum side which, GHashTable *pools)
 {
 	struct diff_side *side = &diff->sides[which];
 	const GArray *threads = side->analysis->threads;
+	bool has_gil = analysis_has_gil(side->analysis);
 	double running = 0, runnable = 0;
 
 	for (uint32_t id = 1; id < threads->len; id++) {
 		const struct thread_figures *thread =
 			&g_array_index(threads, struct thread_figures, id);
 		const char *name = catalog_thread_name(side->analysis->catalog, id);
+		const struct blocked_time *blocked =
+			id_array_at(side->blocked->threads, struct blocked_time, id);
+		/* Beside a GIL, a library's own threads matter only when they are held up. */
+		bool matters =
+			has_gil ? thread->gil ||
+					  *catalog_thread(side->analysis->catalog, id)->name ||
+					  held_up_ns(blocked)
+				: !thread_is_helper(side->analysis, id);
 
-		if (!thread->seen || !thread->gil)
+		if (!thread->seen || !matters)
 			continue;
 		if (thread->has_cpu_time && thread->has_runqueue) {
 			running += thread->cpu_ns;
 			runnable += thread->runqueue_ns;
 		}
 		if (analysis_counts_thread(side->analysis, id)) {
-			totals_add(&side->totals, thread);
-			totals_add(&find_pool(diff, pools, name)->totals[which], thread);
+			totals_add(&side->totals, thread, blocked);
+			totals_add(&find_pool(diff, pools, name)->totals[which], thread, blocked);
 		}
 	}
 	side->slowdown = running ? 1 + runnable / running : 1;
 }
 
 /* Unlike a percentile, it cannot rise because short waits went away. */
-static uint64_t nth_longest_wait(const struct diff_side *side, double nth, uint64_t shorter)
+static uint64_t nth_longest_wait(const struct diff_side *side, const struct histogram *waits,
+                                 double nth, uint64_t shorter)
 {
-	const struct histogram *waits = &side->totals.waits;
 	double rank = round(nth * side->duration / MAX(shorter, 1));
 
 	if (!rank || rank > waits->count)
@@ -116,7 +129,8 @@ static double change(const struct diff *diff, uint64_t before, uint64_t after)
 
 static double pool_change(const struct diff *diff, const struct pool_pair *pool)
 {
-	return change(diff, pool->totals[BEFORE].waits.sum, pool->totals[AFTER].waits.sum);
+	return change(diff, totals_waiting(&pool->totals[BEFORE]),
+	              totals_waiting(&pool->totals[AFTER]));
 }
 
 static double site_change(const struct diff *diff, const struct site_pair *site)
@@ -139,30 +153,65 @@ static int compare_sites(const void *a, const void *b, void *diff)
 	return larger_first(site_change(diff, a), site_change(diff, b));
 }
 
-struct diff *diff_create(const struct analysis *before, const struct analysis *after)
+static GArray *list_culprits(const struct blocked *blocked)
+{
+	g_autoptr(GPtrArray) sites = sums_ranked(blocked->culprits);
+	GArray *culprits = g_array_new(FALSE, FALSE, sizeof(struct blame));
+
+	for (guint i = 0; i < sites->len; i++) {
+		const struct sum *site = sites->pdata[i];
+		g_array_append_vals(
+			culprits,
+			&(struct blame){ .site = site->key.ids[0], .wait_ns = site->total }, 1);
+	}
+	return culprits;
+}
+
+static void find_long_waits(struct diff_side *side, uint64_t shorter)
+{
+	const struct histogram *gil = &side->totals.waits, *locks = &side->blocked->waits;
+
+	side->rare_wait = nth_longest_wait(side, gil, 1, shorter);
+	side->recurring_wait = nth_longest_wait(side, gil, RECURRENCES, shorter);
+	side->rare_lock_wait = nth_longest_wait(side, locks, 1, shorter);
+	side->recurring_lock_wait = nth_longest_wait(side, locks, RECURRENCES, shorter);
+}
+
+static GArray *pair_sites(struct diff *diff, GArray *before, GArray *after)
+{
+	const struct catalog *catalogs[SIDES] = { diff->sides[BEFORE].analysis->catalog,
+		                                  diff->sides[AFTER].analysis->catalog };
+	GArray *pairs = g_array_new(FALSE, FALSE, sizeof(struct site_pair));
+
+	diff_match_sites(catalogs, (GArray *[]){ before, after }, pairs);
+	g_array_sort_with_data(pairs, compare_sites, diff);
+	return pairs;
+}
+
+struct diff *diff_create(struct analysis *const analyses[SIDES],
+                         struct blocked *const blocked[SIDES])
 {
 	g_autoptr(GHashTable) pools = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct diff *diff = g_new(struct diff, 1);
+	struct diff *diff = g_new0(struct diff, 1);
+	struct diff_side *sides = diff->sides;
 
-	*diff = (struct diff){
-		.sides = { { .analysis = before, .duration = before->end - before->start },
-		           { .analysis = after, .duration = after->end - after->start } },
-		.pools = g_array_new(FALSE, FALSE, sizeof(struct pool_pair)),
-		.sites = g_array_new(FALSE, FALSE, sizeof(struct site_pair)),
-		.findings = g_array_new(FALSE, FALSE, sizeof(struct finding_pair)),
-	};
-	uint64_t shorter = MIN(diff->sides[BEFORE].duration, diff->sides[AFTER].duration);
+	diff->pools = g_array_new(FALSE, FALSE, sizeof(struct pool_pair));
+	diff->findings = g_array_new(FALSE, FALSE, sizeof(struct finding_pair));
 	for (enum side side = BEFORE; side < SIDES; side++) {
+		sides[side] = (struct diff_side){ .analysis = analyses[side],
+			                          .blocked = blocked[side],
+			                          .culprits = list_culprits(blocked[side]),
+			                          .duration = analyses[side]->end -
+			                                      analyses[side]->start };
 		add_threads(diff, side, pools);
-		diff->sides[side].rare_wait = nth_longest_wait(&diff->sides[side], 1, shorter);
-		diff->sides[side].recurring_wait =
-			nth_longest_wait(&diff->sides[side], RECURRENCES, shorter);
 	}
+	for (enum side side = BEFORE; side < SIDES; side++)
+		find_long_waits(&sides[side], MIN(sides[BEFORE].duration, sides[AFTER].duration));
 	add_findings(diff, AFTER);
 	add_findings(diff, BEFORE);
-	diff_match_sites(before, after, diff->sites);
+	diff->sites = pair_sites(diff, analyses[BEFORE]->blame, analyses[AFTER]->blame);
+	diff->culprits = pair_sites(diff, sides[BEFORE].culprits, sides[AFTER].culprits);
 	g_array_sort_with_data(diff->pools, compare_pools, diff);
-	g_array_sort_with_data(diff->sites, compare_sites, diff);
 	return diff;
 }
 
@@ -170,6 +219,7 @@ void diff_destroy(struct diff *diff)
 {
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		totals_deinit(&diff->sides[side].totals);
+		g_array_unref(diff->sides[side].culprits);
 		for (guint i = 0; i < diff->pools->len; i++)
 			totals_deinit(
 				&g_array_index(diff->pools, struct pool_pair, i).totals[side]);
@@ -178,6 +228,7 @@ void diff_destroy(struct diff *diff)
 		g_free(g_array_index(diff->pools, struct pool_pair, i).name);
 	g_array_unref(diff->pools);
 	g_array_unref(diff->sites);
+	g_array_unref(diff->culprits);
 	g_array_unref(diff->findings);
 	g_free(diff);
 }
@@ -186,27 +237,47 @@ void diff_destroy(struct diff *diff)
  * A busy machine stretches holds and wake-ups, and so the waits. The limits stretch with it: the
  * ratio by how much busier the machine was the second time, the margin by how busy it was then.
  */
+static double limit(const struct diff *diff, double before, double ratio, double margin)
+{
+	double slowdown = diff->sides[AFTER].slowdown;
+
+	return before * ratio * MAX(slowdown / diff->sides[BEFORE].slowdown, 1) + margin * slowdown;
+}
+
+/* Threads that no longer queue for one thing reach the next sooner. Waiting that only moves passes.
+ */
+static double rate_limit(const struct diff *diff, const struct check *check,
+                         const struct check *other, double tolerance)
+{
+	return limit(diff, check->values[BEFORE], 1 + tolerance,
+	             MAX(least_waiting_rate, diff_rate(diff, AFTER, least_waiting))) +
+	       MAX(other->values[BEFORE] - other->values[AFTER], 0);
+}
+
 struct verdict diff_judge(const struct diff *diff, double tolerance)
 {
-	const struct diff_side *after = &diff->sides[AFTER];
-	double busier = MAX(after->slowdown / diff->sides[BEFORE].slowdown, 1);
+	const struct diff_side *before = &diff->sides[BEFORE];
+	double longer = MAX(1 + tolerance, least_longer_wait_ratio);
 	struct verdict verdict = { 0 };
-	struct check *waiting = &verdict.checks[MEASURE_WAITING];
-	struct check *recurring = &verdict.checks[MEASURE_RECURRING_WAIT];
+	struct check *checks = verdict.checks;
+	struct check *gil = &checks[MEASURE_WAITING], *held_up = &checks[MEASURE_HELD_UP];
 
-	for (enum side side = BEFORE; side < SIDES; side++) {
-		waiting->values[side] = diff_rate(diff, side, diff->sides[side].totals.waits.sum);
-		recurring->values[side] = diff->sides[side].recurring_wait;
+	for (enum side which = BEFORE; which < SIDES; which++) {
+		const struct diff_side *side = &diff->sides[which];
+		gil->values[which] = diff_rate(diff, which, side->totals.waits.sum);
+		held_up->values[which] = diff_rate(diff, which, held_up_ns(&side->totals.blocked));
+		checks[MEASURE_RECURRING_WAIT].values[which] = side->recurring_wait;
+		checks[MEASURE_RECURRING_LOCK_WAIT].values[which] = side->recurring_lock_wait;
 	}
-	waiting->limit =
-		waiting->values[BEFORE] * (1 + tolerance) * busier +
-		MAX(least_waiting_rate, diff_rate(diff, AFTER, least_waiting)) * after->slowdown;
+	gil->limit = rate_limit(diff, gil, held_up, tolerance);
+	held_up->limit = rate_limit(diff, held_up, gil, tolerance);
 	/* From the longest before, or a stall seen twice and then three times would fail. */
-	recurring->limit = diff->sides[BEFORE].rare_wait *
-	                           MAX(1 + tolerance, least_longer_wait_ratio) * busier +
-	                   least_longer_wait * after->slowdown;
+	checks[MEASURE_RECURRING_WAIT].limit =
+		limit(diff, before->rare_wait, longer, least_longer_wait);
+	/* An owner that waits for the GIL passes that wait on to those who want its lock. */
+	checks[MEASURE_RECURRING_LOCK_WAIT].limit =
+		limit(diff, before->rare_lock_wait + before->rare_wait, longer, least_longer_wait);
 	for (enum measure measure = 0; measure < MEASURES; measure++)
-		verdict.regressed |=
-			verdict.checks[measure].values[AFTER] > verdict.checks[measure].limit;
+		verdict.regressed |= checks[measure].values[AFTER] > checks[measure].limit;
 	return verdict;
 }

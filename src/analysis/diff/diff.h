@@ -1,10 +1,11 @@
 /*
  * Two analyses side by side. Amounts stay raw here; divide by a side's `duration` to compare them.
- * A diff borrows both analyses.
+ * A diff borrows what it is made from.
  */
 #pragma once
 
 #include "analysis/analysis.h"
+#include "analysis/diff/blocked.h"
 
 enum side {
 	BEFORE,
@@ -14,15 +15,19 @@ enum side {
 
 struct totals {
 	uint32_t threads;
-	struct histogram holds, waits;
+	struct histogram holds, waits; /* of a GIL */
+	struct blocked_time blocked;
 };
 
 struct diff_side {
 	const struct analysis *analysis;
+	const struct blocked *blocked;
+	GArray *culprits; /* of blame: `blocked`'s, with only their sites and waiting */
 	uint64_t duration;
 	struct totals totals;
 	/* The longest and third longest waits, in as long as the shorter side lasted. */
-	uint64_t rare_wait, recurring_wait;
+	uint64_t rare_wait, recurring_wait;           /* for a GIL */
+	uint64_t rare_lock_wait, recurring_lock_wait; /* for a lock or a stopped world */
 	double slowdown; /* how far a lack of CPUs stretched its threads' work; 1 or more */
 };
 
@@ -31,6 +36,11 @@ struct pool_pair {
 	char *name;
 	struct totals totals[SIDES];
 };
+
+static inline uint64_t totals_waiting(const struct totals *totals)
+{
+	return totals->waits.sum + held_up_ns(&totals->blocked);
+}
 
 /* NULL on a side that lacks it. */
 struct site_pair {
@@ -51,22 +61,27 @@ struct finding_pair {
 struct diff {
 	struct diff_side sides[SIDES];
 	GArray *pools;    /* of pool_pair, largest change in waiting first */
-	GArray *sites;    /* of site_pair, likewise */
+	GArray *sites;    /* of site_pair for the GIL, likewise */
+	GArray *culprits; /* of site_pair for other waits, likewise */
 	GArray *findings; /* of finding_pair */
 };
 
-struct diff *diff_create(const struct analysis *before, const struct analysis *after);
+struct diff *diff_create(struct analysis *const analyses[SIDES],
+                         struct blocked *const blocked[SIDES]);
 void diff_destroy(struct diff *diff);
 
 /* An amount for each second of that side; for each 10^9 ticks in a gil-log. */
 double diff_rate(const struct diff *diff, enum side side, uint64_t amount);
 
 /* Appends a site_pair for every blamed line, joining those that are one line before and after. */
-void diff_match_sites(const struct analysis *before, const struct analysis *after, GArray *pairs);
+void diff_match_sites(const struct catalog *const catalogs[SIDES], GArray *const blame[SIDES],
+                      GArray *pairs);
 
 enum measure {
-	MEASURE_WAITING,        /* nanoseconds a second */
-	MEASURE_RECURRING_WAIT, /* nanoseconds */
+	MEASURE_WAITING,             /* for a GIL; nanoseconds a second */
+	MEASURE_RECURRING_WAIT,      /* for a GIL; nanoseconds */
+	MEASURE_HELD_UP,             /* by other threads; nanoseconds a second */
+	MEASURE_RECURRING_LOCK_WAIT, /* nanoseconds */
 	MEASURES,
 };
 

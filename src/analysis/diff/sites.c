@@ -110,23 +110,24 @@ static int compare_lines(const void *a, const void *b)
 }
 
 /* In order of line, so that equal lines of one function pair up first with first. */
-static GArray *list_candidates(const struct analysis *analysis)
+static GArray *list_candidates(const struct catalog *catalog, const GArray *lines)
 {
 	GArray *candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
 
-	for (guint i = 0; i < analysis->blame->len; i++) {
-		const struct blame *blame = &g_array_index(analysis->blame, struct blame, i);
-		struct candidate candidate = { blame,
-			                       catalog_frame(analysis->catalog, blame->site) };
+	for (guint i = 0; i < lines->len; i++) {
+		const struct blame *blame = &g_array_index(lines, struct blame, i);
+		struct candidate candidate = { blame, catalog_frame(catalog, blame->site) };
 		g_array_append_val(candidates, candidate);
 	}
 	g_array_sort(candidates, compare_lines);
 	return candidates;
 }
 
-void diff_match_sites(const struct analysis *before, const struct analysis *after, GArray *pairs)
+void diff_match_sites(const struct catalog *const catalogs[SIDES], GArray *const blame[SIDES],
+                      GArray *pairs)
 {
-	GArray *const candidates[SIDES] = { list_candidates(before), list_candidates(after) };
+	GArray *const candidates[SIDES] = { list_candidates(catalogs[BEFORE], blame[BEFORE]),
+		                            list_candidates(catalogs[AFTER], blame[AFTER]) };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(rounds); i++)
 		run_round(candidates, rounds[i], pairs);

@@ -47,8 +47,7 @@ static void count_blocked(struct live_totals *totals, const struct span *wait, b
 		totals->reader.wait(totals->reader.context, thread, wait, over);
 	if (!over && !wait->culprit)
 		return;
-	totals->reader.blame(totals->reader.context, wait->state,
-	                     wait->culprit_stack ?: wait->responsible_stack,
+	totals->reader.blame(totals->reader.context, wait->state, span_culprit_stack(wait),
 	                     wait->end - CLAMP(thread->blamed_until, wait->start, wait->end));
 	thread->blamed_until = wait->end;
 }

@@ -50,6 +50,27 @@ static double read_tolerance(void)
 	return percent / 100;
 }
 
+static bool ran_python(const struct analysis *analysis)
+{
+	for (guint id = 1; id < analysis->gils->len; id++)
+		if (g_array_index(analysis->gils, struct gil_figures, id).seen)
+			return true;
+	return false;
+}
+
+static bool is_mostly_explained(const struct analysis *analysis)
+{
+	uint64_t life = 0, unknown = 0;
+
+	for (guint id = 1; id < analysis->threads->len; id++) {
+		const struct thread_figures *thread =
+			&g_array_index(analysis->threads, struct thread_figures, id);
+		life += thread->seen ? thread_life(thread) : 0;
+		unknown += thread->seen ? thread->time.ns[STATE_UNKNOWN] : 0;
+	}
+	return unknown < life / 2;
+}
+
 /* A trace that shows little or nothing would pass any check. */
 static bool can_judge(const struct diff_output *output, enum side which, GError **error)
 {
@@ -65,11 +86,18 @@ static bool can_judge(const struct diff_output *output, enum side which, GError 
 		                 "%s is a gil-log, and a regression is judged by time\n"
 		                 "Record both runs with 'treadle record'.",
 		                 path);
-	if (!side->totals.threads)
+	if (!ran_python(side->analysis) && ran_python(output->diff->sides[!which].analysis))
 		return error_set(error,
-		                 "no thread in %s used a GIL, so there is nothing to judge\n"
+		                 "%s shows no Python and %s does, so there is nothing to judge\n"
 		                 "'treadle report' says what it holds.",
-		                 path);
+		                 path, output->paths[!which]);
+	if (!side->totals.threads ||
+	    (!analysis_has_gil(side->analysis) && !is_mostly_explained(side->analysis)))
+		return error_set(
+			error,
+			"too few of the waits in %s were seen, so there is nothing to judge\n"
+			"'treadle report' says what it holds.",
+			path);
 	if (!output->infos[which]->finished || lost > side->duration / 10)
 		return error_set(error,
 		                 "too much of %s is missing to judge it\n"
@@ -100,7 +128,8 @@ static bool check_sides(const struct diff_output *output, GError **error)
 	return true;
 }
 
-static struct analysis *analyse(struct trace *trace, const char *path, GError **error)
+static struct analysis *analyse(struct trace *trace, const char *path, struct blocked *blocked,
+                                GError **error)
 {
 	struct window window = WINDOW_ALL;
 	g_autoptr(GHashTable) spans = NULL;
@@ -109,6 +138,8 @@ static struct analysis *analyse(struct trace *trace, const char *path, GError **
 		return NULL;
 	return analyse_trace(trace, &(struct analysis_options){ .window = window,
 	                                                        .chosen_marks = spans,
+	                                                        .spans = blocked_add,
+	                                                        .context = blocked,
 	                                                        .threads = chosen.threads,
 	                                                        .progress = cli_progress });
 }
@@ -128,11 +159,15 @@ int command_diff(int argc, char **argv)
 	if (!second)
 		return cli_fail(error);
 
-	g_autoptr(analysis_t) before = analyse(first, files[BEFORE], &error);
-	g_autoptr(analysis_t) after = before ? analyse(second, files[AFTER], &error) : NULL;
+	g_autoptr(blocked_t) blocked_before = blocked_create(trace_catalog(first));
+	g_autoptr(blocked_t) blocked_after = blocked_create(trace_catalog(second));
+	g_autoptr(analysis_t) before = analyse(first, files[BEFORE], blocked_before, &error);
+	g_autoptr(analysis_t) after =
+		before ? analyse(second, files[AFTER], blocked_after, &error) : NULL;
 	if (!after)
 		return cli_fail(error);
-	g_autoptr(diff_t) diff = diff_create(before, after);
+	g_autoptr(diff_t) diff = diff_create((struct analysis *[]){ before, after },
+	                                     (struct blocked *[]){ blocked_before, blocked_after });
 	struct verdict verdict = diff_judge(diff, tolerance);
 	struct diff_output output = { .diff = diff,
 		                      .paths = { files[BEFORE], files[AFTER] },

@@ -1,5 +1,5 @@
-#include "output/report/json.h"
 #include "output/diff/diff.h"
+#include "output/text/json_parts.h"
 #include "output/text/phrases.h"
 
 /* A gil-log's figures are in ticks, and its keys say so. */
@@ -46,6 +46,10 @@ static json_t *totals_json(const struct diff_output *output, enum side side,
 
 	set_total(output, side, object, "held", totals->holds.sum);
 	set_total(output, side, object, "wait", totals->waits.sum);
+	for (size_t i = 0; i < G_N_ELEMENTS(blocked_states); i++)
+		set_total(output, side, object, state_name(blocked_states[i]),
+		          totals->blocked.ns[blocked_states[i]]);
+	set_total(output, side, object, "held_up", held_up_ns(&totals->blocked));
 	set_percentiles(output, object, "wait", &totals->waits);
 	set_percentiles(output, object, "hold", &totals->holds);
 	return object;
@@ -67,6 +71,8 @@ static json_t *side_json(const struct diff_output *output, enum side which)
 	json_object_update_new(object, totals_json(output, which, &side->totals));
 	set_total(output, which, object, "handover", side->analysis->handover_ns);
 	set_amount(output, object, "recurring_wait", json_integer(side->recurring_wait));
+	set_amount(output, object, "recurring_lock_wait", json_integer(side->recurring_lock_wait));
+	set_percentiles(output, object, "lock_wait", &side->blocked->waits);
 	return object;
 }
 
@@ -108,12 +114,13 @@ static void add_pair(json_t *list, const struct diff_output *output, const char 
 
 static json_t *verdict_json(const struct verdict *verdict)
 {
-	static const char *const names[MEASURES] = { "wait_rate", "recurring_wait_ns" };
+	static const char *const names[MEASURES] = { "wait_rate", "recurring_wait_ns",
+		                                     "held_up_rate", "recurring_lock_wait_ns" };
 	json_t *checks = json_array();
 
 	for (enum measure measure = 0; measure < MEASURES; measure++) {
 		const struct check *check = &verdict->checks[measure];
-		double scale = measure == MEASURE_WAITING ? 1e9 : 1;
+		double scale = measure == MEASURE_WAITING || measure == MEASURE_HELD_UP ? 1e9 : 1;
 		json_array_append_new(checks,
 		                      json_pack("{ss sf sf sf sb}", "measure", names[measure],
 		                                "before", check->values[BEFORE] / scale, "after",
@@ -124,24 +131,33 @@ static json_t *verdict_json(const struct verdict *verdict)
 	return json_pack("{sb so}", "regressed", verdict->regressed, "measures", checks);
 }
 
+static json_t *sites_json(const struct diff_output *output, const GArray *pairs)
+{
+	json_t *list = json_array();
+
+	for (guint i = 0; i < pairs->len; i++)
+		add_pair(list, output, "name", NULL, site_pair_json,
+		         &g_array_index(pairs, struct site_pair, i));
+	return list;
+}
+
 json_t *diff_json(const struct diff_output *output)
 {
 	const struct diff *diff = output->diff;
-	json_t *threads = json_array(), *blame = json_array(), *findings = json_array();
+	json_t *threads = json_array(), *findings = json_array();
 
 	for (guint i = 0; i < diff->pools->len; i++) {
 		const struct pool_pair *pool = &g_array_index(diff->pools, struct pool_pair, i);
 		add_pair(threads, output, "name", pool->name, pool_json, pool);
 	}
-	for (guint i = 0; i < diff->sites->len; i++)
-		add_pair(blame, output, "name", NULL, site_pair_json,
-		         &g_array_index(diff->sites, struct site_pair, i));
 	for (guint i = 0; i < diff->findings->len; i++) {
 		const struct finding_pair *pair =
 			&g_array_index(diff->findings, struct finding_pair, i);
 		add_pair(findings, output, "kind", pair->kind, finding_json, pair);
 	}
-	return json_pack("{so so so so so so*}", "before", side_json(output, BEFORE), "after",
-	                 side_json(output, AFTER), "threads", threads, "blame", blame, "findings",
-	                 findings, "check", output->verdict ? verdict_json(output->verdict) : NULL);
+	return json_pack("{so so so so so so so*}", "before", side_json(output, BEFORE), "after",
+	                 side_json(output, AFTER), "threads", threads, "blame",
+	                 sites_json(output, diff->sites), "culprits",
+	                 sites_json(output, diff->culprits), "findings", findings, "check",
+	                 output->verdict ? verdict_json(output->verdict) : NULL);
 }

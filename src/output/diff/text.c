@@ -12,7 +12,7 @@ struct printer {
 	const struct diff_output *output;
 	const struct diff *diff;
 	const struct terminal *terminal;
-	bool ticks_only;
+	bool ticks_only, has_gil;
 };
 
 static struct label amount(const struct printer *printer, double value)
@@ -68,6 +68,17 @@ static void add_percentile(const struct printer *printer, struct terminal_table 
 	                        histogram_percentile(after, share) });
 }
 
+static void add_waits(const struct printer *printer, struct terminal_table *table,
+                      const struct histogram *before, const struct histogram *after,
+                      const double recurring[SIDES])
+{
+	add_percentile(printer, table, "wait, median", before, after, 0.5);
+	add_percentile(printer, table, "wait, p90", before, after, 0.9);
+	add_percentile(printer, table, "wait, p99", before, after, 0.99);
+	add_amounts(printer, table, "wait, recurring", recurring);
+	add_percentile(printer, table, "wait, longest", before, after, 1);
+}
+
 static struct terminal_table *start_table(const struct printer *printer, const char *title,
                                           const char *subject)
 {
@@ -78,7 +89,7 @@ static struct terminal_table *start_table(const struct printer *printer, const c
 	return terminal_table_create(CELLS(subject, "before", "after", "change"));
 }
 
-static void print_totals(const struct printer *printer)
+static void print_gil(const struct printer *printer)
 {
 	const struct diff_side *sides = printer->diff->sides;
 	const struct totals *before = &sides[BEFORE].totals, *after = &sides[AFTER].totals;
@@ -90,16 +101,44 @@ static void print_totals(const struct printer *printer)
 	add_rates(printer, table, "holding", before->holds.sum, after->holds.sum);
 	terminal_table_print(table, printer->terminal);
 
-	terminal_heading(printer->terminal, "Single waits and holds");
+	terminal_heading(printer->terminal, "Single waits for the GIL, and holds");
 	table = terminal_table_create(CELLS("<", "before", "after", "change"));
-	add_percentile(printer, table, "wait, median", &before->waits, &after->waits, 0.5);
-	add_percentile(printer, table, "wait, p90", &before->waits, &after->waits, 0.9);
-	add_percentile(printer, table, "wait, p99", &before->waits, &after->waits, 0.99);
-	add_amounts(printer, table, "wait, recurring",
-	            (double[]){ sides[BEFORE].recurring_wait, sides[AFTER].recurring_wait });
-	add_percentile(printer, table, "wait, longest", &before->waits, &after->waits, 1);
+	add_waits(printer, table, &before->waits, &after->waits,
+	          (double[]){ sides[BEFORE].recurring_wait, sides[AFTER].recurring_wait });
 	add_percentile(printer, table, "hold, p99", &before->holds, &after->holds, 0.99);
 	add_percentile(printer, table, "hold, longest", &before->holds, &after->holds, 1);
+	terminal_table_print(table, printer->terminal);
+}
+
+static void print_blocked(const struct printer *printer)
+{
+	static const char *const names[STATE_COUNT] = {
+		[STATE_LOCK] = "for locks and pools",      [STATE_WORLD] = "in a stopped world",
+		[STATE_SIGNAL] = "for other threads",      [STATE_IO] = "for I/O",
+		[STATE_SLEEP] = "asleep in a loop's turn",
+	};
+	const struct diff_side *before = &printer->diff->sides[BEFORE],
+			       *after = &printer->diff->sides[AFTER];
+	struct terminal_table *table = start_table(
+		printer,
+		printer->has_gil ? "Other waiting that is not idle" : "Waiting that is not idle",
+		"<");
+
+	for (size_t i = 0; i < G_N_ELEMENTS(blocked_states); i++) {
+		enum thread_state state = blocked_states[i];
+		if (state == STATE_LOCK || before->totals.blocked.ns[state] ||
+		    after->totals.blocked.ns[state])
+			add_rates(printer, table, names[state], before->totals.blocked.ns[state],
+			          after->totals.blocked.ns[state]);
+	}
+	terminal_table_print(table, printer->terminal);
+	if (!before->blocked->waits.count && !after->blocked->waits.count)
+		return;
+
+	terminal_heading(printer->terminal, "Single waits for a lock, a pool or a stopped world");
+	table = terminal_table_create(CELLS("<", "before", "after", "change"));
+	add_waits(printer, table, &before->blocked->waits, &after->blocked->waits,
+	          (double[]){ before->recurring_lock_wait, after->recurring_lock_wait });
 	terminal_table_print(table, printer->terminal);
 }
 
@@ -127,8 +166,8 @@ static void print_pools(const struct printer *printer)
 				? g_strdup(pool->name)
 				: g_strdup_printf(before == after ? "%s (%u)" : "%s (%u, then %u)",
 		                                  pool->name, before, after);
-		add_rates(printer, table, name, pool->totals[BEFORE].waits.sum,
-		          pool->totals[AFTER].waits.sum);
+		add_rates(printer, table, name, totals_waiting(&pool->totals[BEFORE]),
+		          totals_waiting(&pool->totals[AFTER]));
 	}
 	finish_table(printer, table, pools->len);
 }
@@ -152,13 +191,11 @@ static char *name_site(const struct printer *printer, const struct site_pair *pa
 	return g_string_free(name, FALSE);
 }
 
-static void print_sites(const struct printer *printer)
+static void print_sites(const struct printer *printer, const char *title, const GArray *sites)
 {
-	const GArray *sites = printer->diff->sites;
-
 	if (!sites->len || printer->ticks_only)
 		return;
-	struct terminal_table *table = start_table(printer, "Waiting caused", "<line");
+	struct terminal_table *table = start_table(printer, title, "<line");
 	for (guint i = 0; i < MIN(sites->len, ROWS_SHOWN); i++) {
 		const struct site_pair *pair = &g_array_index(sites, struct site_pair, i);
 		g_autofree char *name = name_site(printer, pair);
@@ -191,26 +228,28 @@ static void print_side(const struct printer *printer, enum side which)
 {
 	const struct diff_side *side = &printer->diff->sides[which];
 	g_auto(GStrv) gaps = phrase_gaps(side->analysis, printer->output->infos[which]);
-	g_autofree char *no_gil = phrase_no_gil(side->analysis);
 
 	terminal_wrap(printer->terminal, STYLE_BOLD, which == BEFORE ? "before  " : "after   ", 8,
 	              "%s: %s, %u thread%s", printer->output->paths[which],
 	              amount(printer, side->duration).text, side->totals.threads,
 	              side->totals.threads == 1 ? "" : "s");
-	if (no_gil)
-		terminal_wrap(printer->terminal, NULL, "        ", 8, "%s", no_gil);
 	for (char **gap = gaps; *gap; gap++)
 		terminal_wrap(printer->terminal, NULL, "        ", 8, "%s", *gap);
 }
 
 static void print_verdict(const struct printer *printer, const struct verdict *verdict)
 {
-	static const char *const names[MEASURES] = { "Waiting in each second",
-		                                     "The recurring wait" };
+	static const char *const names[MEASURES] = {
+		"Waiting for the GIL in each second", "The recurring wait for the GIL",
+		"Waiting for locks and other threads in each second",
+		"The recurring wait for a lock"
+	};
 
 	terminal_heading(printer->terminal, verdict->regressed ? "Regression" : "No regression");
 	for (enum measure measure = 0; measure < MEASURES; measure++) {
 		const struct check *check = &verdict->checks[measure];
+		if (!printer->has_gil && measure < MEASURE_HELD_UP)
+			continue;
 		bool failed = check->values[AFTER] > check->limit;
 		terminal_wrap(printer->terminal, failed ? STYLE_RED : STYLE_GREEN,
 		              failed ? "  fail   " : "  pass   ", 9,
@@ -223,14 +262,21 @@ static void print_verdict(const struct printer *printer, const struct verdict *v
 
 void diff_print(const struct diff_output *output, const struct terminal *terminal)
 {
-	struct printer printer = { output, output->diff, terminal,
-		                   output->infos[BEFORE]->ticks_only };
+	const struct diff *diff = output->diff;
+	struct printer printer = { output, diff, terminal, output->infos[BEFORE]->ticks_only,
+		                   analysis_has_gil(diff->sides[BEFORE].analysis) ||
+		                           analysis_has_gil(diff->sides[AFTER].analysis) };
 
 	print_side(&printer, BEFORE);
 	print_side(&printer, AFTER);
-	print_totals(&printer);
+	if (printer.has_gil)
+		print_gil(&printer);
+	if (!printer.ticks_only)
+		print_blocked(&printer);
 	print_pools(&printer);
-	print_sites(&printer);
+	print_sites(&printer, "Waiting for the GIL caused", diff->sites);
+	print_sites(&printer, printer.has_gil ? "Other waiting caused" : "Waiting caused",
+	            diff->culprits);
 	print_findings(&printer);
 	if (output->verdict)
 		print_verdict(&printer, output->verdict);
