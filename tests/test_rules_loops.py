@@ -88,6 +88,13 @@ def test_a_loop_without_a_cpu(quota, advice):
     assert advice in stall(turn(100, 600, *inside), quota)["advice"]
 
 
+def test_a_crowded_machine_does_not_excuse_a_computation():
+    found = stall(
+        turn(100, 200, "100 main preempt", "230 main run - 0", "300 main sample - handler")
+    )
+    assert "70.0 ms of the worst turn computing" in found["text"]
+
+
 def test_many_short_tasks_are_not_one_slow_line():
     server = "stack server serve.py:1 /usr/asyncio/events.py:80:_run /usr/lib/h11.py:5"
     found = stall(server, turn(100, 200, *samples(100, 300, "server")))

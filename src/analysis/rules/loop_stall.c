@@ -63,7 +63,9 @@ static enum stall_cause find_cause(const struct catalog *catalog, const struct w
 
 	if (cause->resource && kind == RESOURCE_STOP)
 		return BY_OUTSIDE;
-	if (ns[STATE_RUNNABLE] > length / 2)
+	/* A long computation is at fault even if a crowded machine stretched it somewhat. */
+	if (ns[STATE_RUNNABLE] > length / 2 &&
+	    (ns[STATE_RUNNING] < REPEATED_STALL || ns[STATE_RUNNABLE] > 4 * ns[STATE_RUNNING]))
 		return BY_CPU;
 	if (work_is_collecting(turn) || cause->state == STATE_WORLD)
 		return BY_COLLECTOR;
@@ -200,12 +202,23 @@ static char *advise(const struct analysis *analysis, enum stall_cause by, const 
 	}
 }
 
+static struct cause cause_to_tell(const struct work *turn, enum stall_cause by)
+{
+	struct cause cause = *causes_largest(&turn->causes);
+
+	if (by != BY_CPU && cause.state == STATE_RUNNABLE) {
+		cause.state = STATE_RUNNING;
+		cause.ns = MIN(cause.ns, turn->time.ns[STATE_RUNNING]);
+	}
+	return cause;
+}
+
 static void report_stalls(struct analysis *analysis, const struct stalls *stalls)
 {
 	const struct catalog *catalog = analysis->catalog;
 	const struct work *worst = &stalls->worst;
-	const struct cause *cause = causes_largest(&worst->causes);
 	enum stall_cause by = stalls->sum.key.ids[0];
+	const struct cause largest = cause_to_tell(worst, by), *cause = &largest;
 	uint32_t task = catalog_stack(catalog, task_of_stack(catalog, cause->stack))->frame;
 	g_autofree char *what = describe_work_cause(analysis, worst, cause);
 	g_autofree char *who =
