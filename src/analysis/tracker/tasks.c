@@ -69,10 +69,15 @@ static void set_own_time(struct work *work, const struct progress *own)
 	    own->time.held_ns > own->time.cpu_ns + own->time.runqueue_ns)
 		work->time.has_cpu_time = false;
 	thread_time_settle(&work->time, own->at);
-	for (struct cause *cause = work->causes.largest;
-	     cause < work->causes.largest + work->causes.count; cause++)
+	for (int i = 0; i < work->causes.count; i++) {
+		struct cause *cause = &work->causes.largest[i];
 		if (!cause->resource && cause->ns < SAMPLED_RUN)
 			cause->stack = cause->culprit_stack = cause->site = cause->culprit_site = 0;
+		/* A stretch of running includes its briefer waits for a CPU. */
+		if (cause->state == STATE_RUNNING)
+			cause->ns = MIN(cause->ns, work->time.ns[STATE_RUNNING] +
+			                                   work->time.ns[STATE_UNKNOWN]);
+	}
 }
 
 static void give(struct tracker *tracker, const struct work *work)
