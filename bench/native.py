@@ -54,7 +54,7 @@ def compare(server: int, load: Command, rounds: int, seconds: float) -> None:
     commands: dict[str, Command] = {
         "bare": ["sleep", "600"],
         "record": [TREADLE, "record", "--force", "-o", "trace", "-p", server],
-        "watch": [TREADLE, "watch", "-p", server],
+        "watch": [TREADLE, "watch", "--listen", "127.0.0.1:0", "-p", server],
     }
     results = interleaved(commands, lambda each: measure(each, server, load, seconds), rounds)
     rows = []

@@ -130,7 +130,9 @@ def test_a_follower_that_is_stopped_holds_nobody_up():
 def test_a_user_gets_nothing_from_roots_watch(public_folder):
     app = public_folder / "app.py"
     app.write_text(script(SERVICE).read_text())
-    with Job(public_folder / "treadle", "watch", "--", *NOBODY, *PYTHON, app) as watch:
+    with Job(
+        public_folder / "treadle", "watch", "--listen", "127.0.0.1:0", "--", *NOBODY, *PYTHON, app
+    ) as watch:
         words = [*NOBODY, "./treadle", "record", "-d", "100ms", "-p", str(pid_of(watch))]
         done = subprocess.run(words, cwd=public_folder, capture_output=True, text=True)
     assert done.returncode == 1

@@ -124,8 +124,8 @@ void stack_sampler_pace(struct stack_sampler *sampler, uint64_t period,
 		ioctl(sampler->fd, PERF_EVENT_IOC_PERIOD, &period);
 	sampler->period = period;
 	sampler->burst_at = affordable ? 0 : now;
-	sampler->cost = (double)(switching + gain->running_ns * TICK_COST / BURST_PERIOD) /
-	                (double)MAX(elapsed, 1);
+	uint64_t ticking = gain->running_ns * TICK_COST / BURST_PERIOD;
+	sampler->cost = (double)(switching + ticking) / (double)MAX(elapsed, 1);
 	set_on(sampler, true);
 }
 
