@@ -239,6 +239,7 @@ def test_waiting_for_a_cpu_adds_up_to_the_reports_figure(browser):
         90  worker runqueue_time - 30ms
         100 -      switches_lost
         190 worker runqueue_time - 20ms
+        190 worker cpu_time - 50ms
         200 worker run - 0
         end 250
         """
@@ -247,6 +248,7 @@ def test_waiting_for_a_cpu_adds_up_to_the_reports_figure(browser):
     with serving(TREADLE, trace) as (address, _):
         browser.open(address)
         assert "Waiting for a CPU: 50.0 ms" in browser.each(label("worker"), "e.title")[0]
+        assert column(browser, "worker", 0.6, "hold")[0] > 10
         assert hover(browser, "CPU 0", 0.6).startswith("No switch records")
         assert any("1 pause, of 100 ms" in note for note in browser.each("#notes p"))
         figures = select(browser, "worker", 0.002, 0.99)["worker"]

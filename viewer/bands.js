@@ -90,6 +90,12 @@ function crowding(frame, band) {
 }
 
 /**
+ * What counters gained fills only the room that spans leave.
+ * @param {Band} band
+ */
+const isOfCounters = (band) => band.cell === Infinity;
+
+/**
  * A blend would hide that a wide merged block is a mixture.
  * @param {Frame} frame
  * @param {Band} band
@@ -145,14 +151,15 @@ function paintStacked(frame, band, pixels) {
   const bottom = band.top + band.height;
   const stacked = new Float32Array(width);
   // Counters always gain a little, which would draw a line under every row.
-  const least = band.cell === Infinity ? 0.03 : 0;
+  const least = isOfCounters(band) ? 0.03 : 0;
 
   eachShare(frame, band, (x, part, pixel) => {
     const base = bottom - Math.round(stacked[x] * band.height);
     stacked[x] = Math.min(stacked[x] + part, 1);
     const top = bottom - Math.round(stacked[x] * band.height);
     const end = Math.min(base, frame.height) * width;
-    for (let to = Math.max(top, 0) * width + x; to < end; to += width) pixels[to] = pixel;
+    for (let to = Math.max(top, 0) * width + x; to < end; to += width)
+      if (!least || !pixels[to]) pixels[to] = pixel;
     // A state too rare for a whole pixel leaves a faint one, so that the row is not blank.
     const faint = (base - 1) * width + x;
     if (top === base && base > band.top && pixels[faint] === 0 && part > least)
@@ -270,7 +277,10 @@ export function drawBands(frame, bands) {
   const sparse = new Set(bands.filter((band) => crowding(frame, band) <= 1 / PIXELS_PER_BAR));
   if (sparse.size < bands.length) {
     const pixels = frame.buffer.clear(frame);
-    for (const band of bands)
+    for (const band of [
+      ...bands.filter((each) => !isOfCounters(each)),
+      ...bands.filter(isOfCounters),
+    ])
       if (!sparse.has(band))
         (isStacked(frame, band) ? paintStacked : paintBlended)(frame, band, pixels);
     frame.buffer.show(frame);

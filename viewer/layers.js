@@ -156,7 +156,11 @@ export function bandsOf(row, { from, to, cell, lanes }, box) {
   const preempted = needsGil ? [{ lane: lanes.runnable, colour: colours.runnable }] : [];
   const inner = { lane: lanes.inner, colour: colours[looks.inner.colour], inside: true };
   return [
-    ...band(box, onlyCounters ? [cpuTime, queued] : [cpuTime], Infinity),
+    ...band(
+      box,
+      onlyCounters || (!needsGil && lanes.cpuTime.size) ? [cpuTime, queued] : [cpuTime],
+      Infinity,
+    ),
     ...band(stripOf(box), onlyCounters ? [] : [queued], Infinity),
     ...band(box, threadLayers(row, lanes)),
     ...band(stripOf(box), preempted),

@@ -24,6 +24,8 @@ char *describe_object(const struct analysis *analysis, uint32_t resource)
 	if (entry->kind == RESOURCE_GIL || entry->kind == RESOURCE_WORLD ||
 	    (!*entry->name && (!*entry->type || traits->shape == SHAPE_OUTSIDE)))
 		return g_strdup(traits->noun);
+	if (!*entry->name && traits->shape == SHAPE_HELD)
+		return g_strdup_printf("the %s %s", entry->type, traits->name);
 	if (!*entry->name)
 		return g_strdup_printf("%san unnamed %s", room, entry->type);
 	return g_strdup_printf("%sthe %s '%s'", room, *entry->type ? entry->type : traits->name,

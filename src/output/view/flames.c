@@ -95,7 +95,7 @@ static void add_samples(const struct flames *flames, const struct analysis *anal
 static json_t *stacks_json(const uint64_t *own, uint32_t count, uint64_t total, struct names *names)
 {
 	g_autofree uint64_t *whole = g_memdup2(own, count * sizeof(*own));
-	g_autofree uint64_t *small = g_new0(uint64_t, count);
+	uint64_t *small = g_new0(uint64_t, count);
 	json_t *list = json_array();
 
 	/* A caller's id is lower, so each sum is complete when its turn comes. */
@@ -113,6 +113,7 @@ static json_t *stacks_json(const uint64_t *own, uint32_t count, uint64_t total, 
 				list, json_pack("[III]", (json_int_t)names_stack(names, stack),
 			                        (json_int_t)own[stack], (json_int_t)small[stack]));
 	}
+	g_free(small);
 	return list;
 }
 

@@ -115,18 +115,19 @@ static void name_rows(GArray *rows, const struct catalog *catalog)
 {
 	g_autoptr(GPtrArray) names = g_ptr_array_new();
 	g_autoptr(sums_t) namesakes = sums_create(sizeof(struct sum));
-	g_autofree struct sum **counts = g_new(struct sum *, rows->len);
+	g_autoptr(GPtrArray) counts = g_ptr_array_new();
 
 	for (guint i = 0; i < rows->len; i++) {
 		const struct shown_row *shown = &g_array_index(rows, struct shown_row, i);
 		g_ptr_array_add(names, full_name(catalog, shown->row->key));
-		counts[i] =
+		struct sum *same =
 			sums_at(namesakes, SUM_KEY(shown->process, g_str_hash(names->pdata[i])));
-		counts[i]->count++;
+		same->count++;
+		g_ptr_array_add(counts, same);
 	}
 	for (guint i = 0; i < rows->len; i++) {
 		struct row_key key = g_array_index(rows, struct shown_row, i).row->key;
-		if (key.type != ROW_THREAD || counts[i]->count == 1)
+		if (key.type != ROW_THREAD || ((struct sum *)counts->pdata[i])->count == 1)
 			continue;
 		g_autofree char *name = names->pdata[i];
 		names->pdata[i] =
