@@ -13,6 +13,7 @@ from support import (
     PYTHONS,
     TREADLE,
     eventually,
+    finding,
     record,
     refusing,
     report,
@@ -106,7 +107,7 @@ def record_every_wait(command, wrapper=()):
     words = [*wrapper, TREADLE, "record", "-o", "out.treadle", "--", *command, EVERY_WAIT]
     with running(*words) as program:
         output = go_on(program)
-        eventually(lambda: has_been_read("out.treadle"))
+        eventually(lambda: waits_at(so_far("out.treadle"), "signal"))
     return report("out.treadle"), output
 
 
@@ -115,9 +116,10 @@ def go_on(program):
     return program.stdout.readline()
 
 
-def has_been_read(trace):
+def so_far(trace):
+    """The report on a trace that is still being written."""
     done = treadle("report", "--json", trace, status=None)
-    return done.returncode == 0 and waits_at(json.loads(done.stdout), "signal")
+    return json.loads(done.stdout) if done.returncode == 0 else {"waits": [], "findings": []}
 
 
 def test_every_kind_of_wait_has_its_line_its_waker_and_its_length(python):
@@ -314,7 +316,7 @@ def test_a_full_ring_drops_and_counts_and_then_goes_on():
         print("end")
     """)
     # The limit on the size of files makes the ring small.
-    result = record("prlimit", "--fsize=2250000", *PYTHON, program)
+    result = record("prlimit", "--fsize=4400000", *PYTHON, program)
     assert result["stdout"] == "end\n"
     assert result["lost_events"] > 1000 and not result["complete"]
     assert waits_at(result, "afterwards", program)
@@ -344,3 +346,37 @@ def test_a_slow_call_after_many_quick_ones_is_seen(beside):
     wait = longest_wait(result, "reads", program)
     assert wait["kind"] == "pipe" and wait["count"] < 100
     assert 50e6 < wait["max_wait_ns"] <= int(result["stdout"])
+
+
+@pytest.mark.parametrize("version", ["3.8", "system", "3.13", "3.15"])
+def test_a_deadlock_is_found_though_the_programs_memory_may_not_be_read(version):
+    program = script("""
+        import os, sys, threading, time
+        first, second, both = threading.Lock(), threading.RLock(), threading.Barrier(2)
+        def take(one, other):
+            try:
+                with one:
+                    raise KeyError
+            except KeyError:
+                with one, open(os.devnull):
+                    both.wait()
+                    with other:
+                        pass
+        print("ready", flush=True)
+        sys.stdin.readline()
+        threading.Thread(target=take, args=(first, second), name="transfer").start()
+        threading.Thread(target=take, args=(second, first), name="audit").start()
+        sys.stdin.readline()
+        os._exit(0)
+    """)
+    recorder = [*refusing("process_vm_readv"), TREADLE, "record", "-o", "out.treadle", "--"]
+    with running(*recorder, *interpreter(version), program) as recorded:
+        eventually(lambda: so_far("out.treadle")["waits"])
+        print(file=recorded.stdin, flush=True)
+        deadlock = eventually(lambda: finding(so_far("out.treadle"), "deadlock"))
+    assert "transfer" in deadlock["text"] and "audit" in deadlock["text"]
+
+
+def test_a_process_that_can_make_no_ring_for_its_waits_says_so():
+    result = record("prlimit", "--fsize=1000000", *PYTHON, "-c", "pass")
+    assert result["gils"] and "ulimit -f" in " ".join(result["notes"])

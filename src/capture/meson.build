@@ -29,6 +29,7 @@ sources += files(
   'probe/clock.c',
   'probe/context.c',
   'probe/destroyed_gils.c',
+  'probe/held_locks.c',
   'probe/inject.c',
   'probe/lane_reader.c',
   'probe/lateness.c',

@@ -408,7 +408,7 @@ static void sample(struct python_observer *observer, struct observed_thread *thr
 		catalog_note(
 			observer->shared->catalog,
 			"The program's memory may not be read, so running time has no lines, locks "
-			"have no names, and a deadlock is not seen. Allow process_vm_readv.");
+			"have no names, and some hangs are not seen. Allow process_vm_readv.");
 	if (!stack || !is_running(observer, thread)) {
 		thread->misses++;
 		return;

@@ -1,7 +1,9 @@
 probe_sources = files(
   '../runtimes/cpython/awaited.c',
   '../runtimes/cpython/describe.c',
+  '../runtimes/cpython/holds.c',
   '../runtimes/cpython/layouts.c',
+  '../runtimes/cpython/locks.c',
   '../runtimes/cpython/names.c',
   '../runtimes/cpython/objects.c',
   '../runtimes/cpython/walk.c',

@@ -42,6 +42,7 @@ struct ring_header {
 	uint64_t
 		collecting; /* the address of a flag that the holder sets while it collects, or 0 */
 	uint32_t off;       /* a free-threaded build is running without the GIL */
+	uint32_t no_wait_ring;      /* the process could not make one */
 	uint32_t unrecorded;        /* GILs of this process that got no ring */
 	uint8_t order[RING_BLOCKS]; /* where the nth block is, at n % RING_BLOCKS */
 

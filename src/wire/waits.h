@@ -16,9 +16,10 @@
 
 enum {
 	WAIT_RING_VERSION = 0x10001, /* never that of a GIL's ring */
-	WAIT_LANES = 8192,
-	WAIT_BLOCKS = 12288,
+	WAIT_LANES = 16384,
+	WAIT_BLOCKS = 20480,
 	WAIT_BLOCK_BYTES = 2048,
+	WAIT_HOLDS = 16,
 	WAIT_BIRTHS = 1024,
 
 	/*
@@ -67,7 +68,9 @@ enum wait_record_kind {
 	WAIT_STACK_BEGIN = 64, /* number: 1 when outer frames are left out */
 	WAIT_FRAME, /* outermost first. number: line; text: file, function; no text: as before */
 	WAIT_STACK_END, /* stack: the key that now stands for it */
-	WAIT_SUBJECT,   /* text: the host that the thread is about to look up */
+	/* text: the host that the thread is about to look up, or the locks that it holds as it
+	 * blocks */
+	WAIT_SUBJECT,
 	/* text: a peer's sockaddr; mode: the socket's type; number: its own port, if it was
 	 * accepted */
 	WAIT_SOCKET,
@@ -154,6 +157,7 @@ struct wait_ring {
 
 	/* Written by the recorder. A new era makes the probe define its stacks again. */
 	uint32_t stop, era;
+	uint32_t wants_holds; /* it may not read the process's memory */
 
 	/* Written by the probe. */
 	_Alignas(128) uint32_t lanes_begun; /* no lane from this one on has been taken */

@@ -119,3 +119,31 @@ def test_a_page_of_too_many_live_threads_is_refused_quickly():
     crowd = synthesize(TREADLE, 2_000_000, 40_000, Path("crowd.treadle"))
     done = treadle("view", "-o", "page.html", crowd, status=1, wrapper=["prlimit", "--cpu=10"])
     assert "serve it instead" in done.stderr
+
+
+def test_the_recorder_stays_small_while_futures_locks_and_sockets_come_and_go():
+    program = script("""
+        import concurrent.futures, socket, sys, threading
+        count = int(sys.argv[1])
+        server = socket.create_server(("127.0.0.1", 0))
+        reset_at_close = bytes([1, 0, 0, 0, 0, 0, 0, 0])
+        def answer(lock):
+            with server.accept()[0] as peer:
+                peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, reset_at_close)
+                lock.release()
+                peer.send(peer.recv(1))
+                peer.recv(1)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            for _ in range(count):
+                lock = threading.Lock()
+                lock.acquire()
+                future = pool.submit(answer, lock)
+                with socket.create_connection(server.getsockname()) as client, lock:
+                    client.send(b"x")
+                    client.recv(1)
+                future.result()
+    """)
+    peak = ["/usr/bin/time", "-o", "peak", "-f", "%M"]
+    treadle("record", "-o", "t", "--", *PYTHON, program, 1_000_000, wrapper=peak, timeout=1800)
+    assert int(Path("peak").read_text()) < 100_000
+    assert len({(each["kind"], each["object"]) for each in report("t")["waits"]}) < 100

@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "linux/procfs.h"
+#include "linux/remote_memory.h"
 
 /* A quiet thread is asked after at these intervals, which double from one to the other. */
 #define FIRST_CHECK (20 * NS_PER_MS)
@@ -24,6 +25,7 @@ struct lane_view {
 	uint64_t open;          /* the wait that has an ITEM_BEGIN and no end yet, or 0 */
 	uint64_t newest;
 	struct stack_builder stack;
+	uint16_t subject_size;
 	char *subject; /* of its next wait */
 	uint64_t check_at, check_pause;
 };
@@ -74,6 +76,10 @@ void lane_reader_init(struct lane_reader *reader, struct ring_context *context,
 		.older_stacks = g_hash_table_new(NULL, NULL),
 	};
 	g_array_set_clear_func(reader->lanes, clear_view);
+	/* Where reading is allowed, this fails only for its address. */
+	char byte;
+	ring->wants_holds = reader->wants_holds =
+		!remote_read(pid, 0, &byte, 1) && (errno == EPERM || errno == ENOSYS);
 	ring_process_init(&reader->writer, context, pid, ring->pid);
 	if (reader->writer.ids)
 		namespace_ids_follow(reader->writer.ids, NULL, ring->births);
@@ -160,6 +166,7 @@ static struct wait_item *begin_wait(const struct look *look, const struct wait_r
 
 	struct wait_item *item = add_item(look, ITEM_BEGIN, wait->time, wait);
 	item->text = g_steal_pointer(&look->view->subject);
+	item->text_size = item->text ? look->view->subject_size : 0;
 	return item;
 }
 
@@ -219,6 +226,7 @@ static void take_record(const struct look *look, const struct wait_record *recor
 	case WAIT_SUBJECT:
 		g_free(view->subject);
 		view->subject = copy_text(text, record->text_size);
+		view->subject_size = record->text_size;
 		break;
 	default:
 		if (record->kind < WAIT_POST && record->time)

@@ -23,7 +23,8 @@ struct wait_item {
 	uint32_t thread;
 	uint64_t state; /* the thread's Python state */
 	struct wait_record record;
-	char *text; /* the record's, with a zero byte after it; or NULL */
+	char *text;         /* the record's, with a zero byte after it; or NULL */
+	uint16_t text_size; /* of a WAIT_SUBJECT that it came from; else 0 */
 
 	/* Read from outside, for a call that was still in progress and so had told neither. */
 	uint32_t stack;
@@ -46,7 +47,7 @@ struct lane_reader {
 	uint32_t stacks_added;             /* to the catalog in this era, callers included */
 	unsigned waiting;                  /* threads that were in a wait at the latest look */
 	uint64_t latest;                   /* the time of the latest item */
-	bool broken;
+	bool wants_holds, broken;
 };
 
 /* The ring is `size` bytes long, reaches at least to its blocks, and stays the caller's. */

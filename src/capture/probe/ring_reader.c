@@ -346,6 +346,12 @@ size_t ring_reader_read(struct ring_reader *reader, struct event *events, size_t
 	} else if (reader->in_gap) {
 		events[count++] = end_gap(reader, reader->header->lost, time);
 	}
+	if (reader->header->no_wait_ring && !reader->broken)
+		catalog_note(reader->context->catalog,
+		             "Process %d could not make a memory file for its locks, queues and "
+		             "I/O, so only its waits for the GIL are exact. Raise its limits on "
+		             "file size and address space (ulimit -f and -v).",
+		             reader->writer.pid);
 	if (reader->header->unrecorded && !reader->broken)
 		catalog_note(reader->context->catalog,
 		             "Process %d made more subinterpreters than treadle follows; %u are "

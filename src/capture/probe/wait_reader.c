@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "capture/probe/call_resources.h"
+#include "capture/probe/held_locks.h"
 #include "capture/probe/lane_reader.h"
 #include "capture/probe/loop_reader.h"
 #include "capture/probe/world.h"
@@ -40,6 +41,7 @@ struct thread_wait {
 struct wait_reader {
 	struct ring_context *context;
 	struct call_resources *calls;
+	struct held_locks *held;
 	struct mark_reader *marks;
 	struct loop_reader *loops;
 	GPtrArray *sources;
@@ -78,6 +80,7 @@ struct wait_reader *wait_reader_create(struct ring_context *context)
 
 	*reader = (struct wait_reader){
 		.context = context,
+		.held = held_locks_create(),
 		.calls = call_resources_create(context),
 		.sources = g_ptr_array_new_with_free_func(source_destroy),
 		.items = wait_items_new(),
@@ -92,6 +95,7 @@ struct wait_reader *wait_reader_create(struct ring_context *context)
 
 void wait_reader_destroy(struct wait_reader *reader)
 {
+	held_locks_destroy(reader->held);
 	call_resources_destroy(reader->calls);
 	loop_reader_destroy(reader->loops);
 	mark_reader_destroy(reader->marks);
@@ -206,6 +210,7 @@ static void end_wait(struct wait_reader *reader, const struct wait_item *item, u
 		emit(reader, event);
 	if (wait->resource && wait->resource == world_of(item)->resource)
 		world_wait_ends(world_of(item), time, reader->events);
+	held_locks_end_wait(reader->held, item->thread);
 	leave_waiters(reader, wait, time);
 	g_hash_table_remove(reader->waits, thread);
 }
@@ -243,6 +248,8 @@ static void begin_wait(struct wait_reader *reader, const struct wait_item *item,
 	else if (part == CPY_WORLD_STOPPING)
 		world_requested(world_of(item), event, reader->events);
 	emit(reader, event);
+	if (wait.semaphore)
+		held_locks_begin_wait(reader->held, item, &event, reader->events);
 }
 
 static void post(struct wait_reader *reader, const struct wait_item *item, uint64_t time)
@@ -300,14 +307,16 @@ static void end_source(struct wait_reader *reader, const struct lane_reader *sou
 {
 	GHashTableIter each;
 	struct thread_wait *wait;
+	void *thread;
 
 	for (g_hash_table_iter_init(&each, reader->waits);
-	     g_hash_table_iter_next(&each, NULL, (void **)&wait);) {
+	     g_hash_table_iter_next(&each, &thread, (void **)&wait);) {
 		if (wait->source != source)
 			continue;
 		if (!wait->semaphore || wait->semaphore->source)
 			emit(reader,
 			     (struct event){ time, 0, 0, wait->resource, EVENT_RESOURCE_END });
+		held_locks_end_wait(reader->held, GPOINTER_TO_UINT(thread));
 		leave_waiters(reader, wait, time);
 		g_hash_table_iter_remove(&each);
 	}

@@ -16,8 +16,10 @@ static void start(const struct gil_slot *slot)
 	if (settings.record)
 		record_start(gil);
 	/* Every Python makes a GIL as it starts and after a fork, even one that never uses it. */
-	if (slot == &main_slot && gil->ring.open)
+	if (slot == &main_slot && gil->ring.open) {
 		lanes_open(gil->python);
+		gil->ring.header->no_wait_ring = !lanes_ring();
+	}
 }
 
 void gil_created(struct python_gil *lock, const struct python *python)

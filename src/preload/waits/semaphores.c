@@ -16,6 +16,7 @@
 #include "preload/waits/spins.h"
 #include "preload/waits/stacks.h"
 #include "runtimes/cpython/awaited.h"
+#include "runtimes/cpython/holds.h"
 
 enum {
 	PAGE_BYTES = 4096,
@@ -142,17 +143,34 @@ static uint64_t lock_of(const struct python *python, const sem_t *semaphore)
 	return parks ? ((const uint64_t *)semaphore)[-1] : (uintptr_t)semaphore;
 }
 
+static __attribute__((noinline)) void put_holds(struct wait_lane *lane, const struct python *python,
+                                                uintptr_t state)
+{
+	struct cpy_hold holds[WAIT_HOLDS];
+	uint64_t locks[WAIT_HOLDS];
+	unsigned count = 0;
+
+	for (int i = cpy_holds(&python->cpy, state, holds, WAIT_HOLDS); i--;)
+		if (holds[i].form == CPY_LOCK || holds[i].form == CPY_RLOCK)
+			locks[count++] = holds[i].lock;
+	if (count)
+		lane_put(lane,
+		         &(struct wait_record){ .kind = WAIT_SUBJECT,
+		                                .text_size = count * sizeof(*locks) },
+		         locks);
+}
+
 /* Leaves `wait->time` at 0 unless the thread is about to block, and that is recorded. */
 static void begin_wait(struct wait_record *wait, const sem_t *semaphore, uintptr_t caller)
 {
+	const struct wait_ring *ring = lanes_ring();
 	const struct python *python;
 	struct wait_lane *lane;
 
 	real_need();
 	wait->time = 0;
-	if (!lanes_ring() || !would_block(semaphore) ||
-	    !(python = python_using(semaphore, caller)) || !(lane = lane_of_caller()) ||
-	    lane->current.time)
+	if (!ring || !would_block(semaphore) || !(python = python_using(semaphore, caller)) ||
+	    !(lane = lane_of_caller()) || lane->current.time)
 		return;
 
 	KEEP_ERRNO;
@@ -170,6 +188,8 @@ static void begin_wait(struct wait_record *wait, const sem_t *semaphore, uintptr
 	wait->time = ring_clock(settings.cycles);
 	if (would_block(semaphore)) {
 		spin_before_park(lane, wait);
+		if (ring->wants_holds && wait->stack && !wait->object && lanes_own_state())
+			put_holds(lane, python, state);
 		lane_show(lane, wait);
 	} else {
 		__atomic_fetch_sub(bucket_of(semaphore), token_of(semaphore), __ATOMIC_RELAXED);

@@ -161,6 +161,8 @@ int cpy_holds(const struct cpy *python, uint64_t state, struct cpy_hold *holds, 
 	struct memory *memory = &listing.memory;
 	uint64_t frame = innermost_frame(memory, state);
 	listing.released = released_lock(memory, frame);
+	if (listing.released && !python->read)
+		return 0;
 	for (int i = 0; frame && i < CPY_FRAMES_MAX; i++, frame = calling_frame(memory, frame)) {
 		struct cpy_frame at;
 		if (!cpy_read_frame(memory, frame, &at))

@@ -15,7 +15,11 @@ struct cpy_hold {
 	struct cpy_frame at; /* the `with` itself */
 };
 
-/* Innermost first. A lock that Condition.wait() has let go of is left out. */
+/*
+ * Innermost first. A lock that Condition.wait() has let go of is left out. A blocked thread may
+ * also call this on itself. It then sees into no wrapper, and lists nothing inside
+ * Condition.wait().
+ */
 int cpy_holds(const struct cpy *python, uint64_t state, struct cpy_hold *holds, int max);
 
 /* The pthread_t of an RLock's owner; 0 when it is free or cannot be read. */

@@ -34,7 +34,8 @@ uint64_t cpy_unwrap(struct memory *memory, uint64_t value, enum cpy_lock_form *f
 		for (size_t i = 0; i < sizeof(forms) / sizeof(*forms) && !inner; i++) {
 			if (strcmp(type, forms[i].type) != 0)
 				continue;
-			if (forms[i].inner)
+			/* A thread that reads itself has no GIL, so attributes may be changing. */
+			if (forms[i].inner && own.python.read)
 				inner = cpy_attribute(&own, value, forms[i].inner,
 				                      strlen(forms[i].inner));
 			if (inner || !forms[i].inner)
