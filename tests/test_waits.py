@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -380,3 +381,16 @@ def test_a_deadlock_is_found_though_the_programs_memory_may_not_be_read(version)
 def test_a_process_that_can_make_no_ring_for_its_waits_says_so():
     result = record("prlimit", "--fsize=1000000", *PYTHON, "-c", "pass")
     assert result["gils"] and "ulimit -f" in " ".join(result["notes"])
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-tools is not installed")
+@pytest.mark.parametrize("in_front", [[], ["env"]])
+def test_waits_are_seen_under_musl_whichever_probe_it_inherits(in_front):
+    source = PROGRAMS / "pretend_python.c"
+    subprocess.run(["musl-gcc", "-D_GNU_SOURCE", "-rdynamic", source, "-o", "pretend"], check=True)
+    result = record(*in_front, "./pretend")
+    parent, child = (gil["pid"] for gil in result["gils"])
+    exact = {each["kind"]: each for each in result["waits"][::-1] if not each["sampled"]}
+    assert exact["lock"]["tid"] == exact["pipe"]["tid"] == parent
+    assert exact["lock"]["owner"]["tid"] not in (parent, child)
+    assert exact["pool"]["owner"]["tid"] == child

@@ -152,8 +152,10 @@ static void begin_wait(struct sampler *sampler, struct sampled_thread *thread,
 	runtime_describe_wait(sampler->stacks, trace, &call);
 
 	uint32_t stack = in_python ? sampler->python.stack(sampler->python.context, thread->id) : 0;
+	/* Where no memory can be read, only the probe's records tell a Python thread. */
+	bool undecided = trace->count <= 1 && sampled_may_have_probe(sampler, thread);
 	/* The kernel tells of a new thread before its probe's records are read. */
-	if (in_python && !stack && sampler->now < thread->ran_at + PROBE_DELAY) {
+	if ((in_python || undecided) && !stack && sampler->now < thread->ran_at + PROBE_DELAY) {
 		thread->blocked = false;
 		return;
 	}
