@@ -20,12 +20,11 @@ def test_includes_point_down():
         assert used <= allowed, path
 
 
-def test_the_probes_files_form_no_circle():
+def test_no_files_include_each_other_in_a_circle():
     """A source file and its header count as one."""
     uses = {}
-    for path in (ROOT / "src/preload").rglob("*.[ch]"):
+    for path in (ROOT / "src").rglob("*.[ch]"):
         name = str(path.relative_to(ROOT / "src").with_suffix(""))
-        included = set(re.findall(r'#include "(preload/.*)\.h"', path.read_text()))
+        included = set(re.findall(r'#include "([\w/]+)\.h"', path.read_text()))
         uses.setdefault(name, set()).update(included - {name})
-    assert uses
-    graphlib.TopologicalSorter(uses).prepare()
+    assert len(list(graphlib.TopologicalSorter(uses).static_order())) >= len(uses)

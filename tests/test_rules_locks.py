@@ -143,7 +143,7 @@ def test_a_deadlock_with_the_gil_blames_the_line_that_kept_it():
         20  receiver owner m
         900 -        resource_end gil
     """)
-    found = result["findings"][0]
+    (found,) = result["findings"]
     assert (found["kind"], found["site"]["line"]) == ("deadlock", 12)
     assert "receiver" in found["text"] and "Release the GIL" in found["advice"]
 

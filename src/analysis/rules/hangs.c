@@ -59,6 +59,20 @@ static const struct span *member_waiting_for(const struct analysis *analysis,
 	return NULL;
 }
 
+/* A hold of the GIL that never ends is this deadlock, and no finding of its own. */
+static void withdraw_findings_at(struct analysis *analysis, uint32_t thread)
+{
+	for (guint i = analysis->findings->len; i--;) {
+		struct finding *finding = &g_array_index(analysis->findings, struct finding, i);
+		if (finding->thread != thread || !g_str_equal(finding->kind, "long-hold") ||
+		    finding->end + EXIT_SPREAD < THREAD_FIGURES(thread)->last_drop)
+			continue;
+		g_free(finding->text);
+		g_free(finding->advice);
+		g_array_remove_index(analysis->findings, i);
+	}
+}
+
 static void report_deadlock(struct analysis *analysis, const struct span *cycle, size_t others)
 {
 	size_t length = cycle->weight;
@@ -68,6 +82,8 @@ static void report_deadlock(struct analysis *analysis, const struct span *cycle,
 	const struct span *fault = gil ? &cycle[(gil - cycle + 1) % length] : join ?: cycle;
 	GString *text = g_string_new(NULL);
 
+	if (gil)
+		withdraw_findings_at(analysis, fault->thread);
 	if (length == 1)
 		g_string_printf(text, "%s waits for itself.", name_of(analysis, cycle->thread));
 	else

@@ -3,8 +3,11 @@
 
 #include "base/units.h"
 #include "capture/kernel/owned_futexes.h"
-#include "capture/kernel/sampler.h"
+#include "capture/kernel/perf.h"
+#include "capture/kernel/python_knowledge.h"
 #include "capture/kernel/stack_sampler.h"
+#include "capture/kernel/tasks.h"
+#include "capture/native/stacks.h"
 
 /* A thread that stays blocked is looked at ever less often, but at least this often. */
 #define LONGEST_PAUSE NS_PER_S

@@ -6,16 +6,9 @@
 #pragma once
 
 #include "capture/kernel/perf.h"
+#include "capture/kernel/python_knowledge.h"
 #include "capture/kernel/tasks.h"
 #include "capture/native/stacks.h"
-
-/* What the rest of the recording knows of Python. Threads and stacks are ids in the catalog. */
-struct python_knowledge {
-	bool (*records)(void *context, int pid);
-	bool (*runs_python)(void *context, uint32_t thread);
-	uint32_t (*stack)(void *context, uint32_t thread);
-	void *context;
-};
 
 struct sampler;
 

@@ -1,8 +1,10 @@
 /* What the parts of the text report share. */
 #pragma once
 
+#include "analysis/analysis.h"
 #include "base/units.h"
-#include "output/report/text.h"
+#include "output/report/options.h"
+#include "output/text/terminal.h"
 
 enum {
 	THREADS_SHOWN = 12

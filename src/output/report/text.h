@@ -2,13 +2,9 @@
 #pragma once
 
 #include "analysis/analysis.h"
+#include "output/report/options.h"
 #include "output/report/timeline.h"
 #include "output/text/terminal.h"
-
-struct report_options {
-	bool all;    /* every thread, site and stall, not just the first few */
-	bool stacks; /* under each stall and site */
-};
 
 void report_text(const struct terminal *terminal, const struct analysis *analysis,
                  const struct trace_info *info, const struct strips *strips,

@@ -1,8 +1,8 @@
 /* Python's lock objects. For the files of this folder, and for use through a reader. */
 #pragma once
 
+#include "runtimes/cpython/lock_form.h"
 #include "runtimes/cpython/objects.h"
-#include "runtimes/cpython/variables.h"
 
 /* What a Condition or another thin wrapper holds, or else the value itself; 0 for no object. */
 uint64_t cpy_unwrap(struct memory *memory, uint64_t value, enum cpy_lock_form *form);

@@ -2,21 +2,12 @@
 #pragma once
 
 #include "runtimes/cpython/cpython.h"
+#include "runtimes/cpython/lock_form.h"
 
 /* What a thread is blocked on. */
 struct cpy_blocker {
 	uint64_t lock;   /* a semaphore, or from 3.13 the address that the thread is parked on */
 	uint64_t object; /* from cpy_awaited_object(); 0 when the lock is all there is */
-};
-
-/* What a bare lock belongs to. */
-enum cpy_lock_form {
-	CPY_OTHER,
-	CPY_LOCK,
-	CPY_RLOCK,
-	CPY_SIMPLE_QUEUE,
-	CPY_PROCESS_LOCK, /* multiprocessing's */
-	CPY_PROCESS_SEMAPHORE,
 };
 
 struct cpy_variable {
