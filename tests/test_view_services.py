@@ -211,7 +211,6 @@ def test_a_call_into_c_keeps_its_holder_on_the_tick_axis(browser):
         40  sorter take gil
         41  other wait gil app.py:9
         50  - ticks gil 30000
-        150 - ticks gil 30000
         150 sorter hold_stack gil app.py:5
         150 sorter drop gil
         150 other take gil

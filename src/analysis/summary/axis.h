@@ -46,6 +46,7 @@ struct tick_map {
 	struct tick_point grain;
 };
 
+/* A count below the last one is taken as the last one. */
 void tick_map_add(struct tick_map *map, struct tick_point point);
 void tick_map_deinit(struct tick_map *map);
 /* The first and last count; empty without points. */

@@ -50,6 +50,16 @@ void timeline_destroy(struct timeline *timeline)
 	g_free(timeline);
 }
 
+/* A count is recorded only when it has changed, so a drop says that it stood still until then. */
+static void note_ticks(struct timeline *timeline, const struct event *event)
+{
+	if (event->kind == EVENT_TICKS && event->resource)
+		tick_map_add(TICK_MAP(event->resource),
+		             (struct tick_point){ event->time, event->value });
+	else if (event->kind == EVENT_DROP && TICK_MAP(event->resource)->points)
+		tick_map_add(TICK_MAP(event->resource), (struct tick_point){ event->time, 0 });
+}
+
 void timeline_step(struct timeline *timeline)
 {
 	const struct trace_info *info = trace_info(timeline->trace);
@@ -65,9 +75,7 @@ void timeline_step(struct timeline *timeline)
 	analysis_feed(timeline->analysis, events, count);
 	timeline->events += count;
 	for (size_t i = 0; info->has_ticks && !info->ticks_only && i < count; i++)
-		if (events[i].kind == EVENT_TICKS && events[i].resource)
-			tick_map_add(TICK_MAP(events[i].resource),
-			             (struct tick_point){ events[i].time, events[i].value });
+		note_ticks(timeline, &events[i]);
 }
 
 double timeline_progress(const struct timeline *timeline)
