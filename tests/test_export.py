@@ -119,14 +119,15 @@ def test_a_gil_log_without_ticks_says_what_it_counts():
 
 
 def test_the_picture_is_labelled_and_its_bars_have_the_true_length():
-    window, start, end = middle()
+    window, _, _ = middle()
     svg = picture(contended(), *window, "--thread", "spinner")
     assert {"spinner", "Holding the GIL", "Waiting for the GIL"} <= set(words_in(svg))
     assert "napper" not in words_in(svg)
     widths = Counter()
     for rect in svg.iter(SVG + "rect"):
         widths[rect.get("class")] += float(rect.get("width").rstrip("%"))
-    waited = thread_named(report(contended(), *window), "spinner")["wait_ns"] / (end - start)
+    spinner = thread_named(report(contended(), *window), "spinner")
+    waited = spinner["wait_ns"] / spinner["duration_ns"]
     assert widths["wait"] / widths["track"] == pytest.approx(waited, abs=0.03)
 
 
