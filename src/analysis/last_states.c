@@ -1,5 +1,7 @@
 #include "analysis/last_states.h"
 
+#include "base/units.h"
+
 struct last_states {
 	GHashTable *threads; /* of notes, by id; only for threads with something to note */
 	GHashTable *owners;  /* arrays of last_owner, by resource */
@@ -136,6 +138,14 @@ static void unmark_owners(const struct analysis *analysis, GArray *list)
 			!g_hash_table_contains(needed, GUINT_TO_POINTER(states[i].thread));
 }
 
+/* A sampled wait is often still open when its thread ends in the ordinary way. */
+static bool was_cut_off(const struct analysis *analysis, const struct last_state *last)
+{
+	return last->resource &&
+	       (!(catalog_resource(analysis->catalog, last->resource)->flags & RESOURCE_SAMPLED) ||
+	        (!last->idle && last->waited >= NS_PER_S));
+}
+
 GArray *last_states_list(const struct analysis *analysis)
 {
 	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct last_state));
@@ -144,7 +154,7 @@ GArray *last_states_list(const struct analysis *analysis)
 		const struct thread_figures *thread =
 			&g_array_index(analysis->threads, struct thread_figures, id);
 		struct last_state last = state_of(analysis, id);
-		if (thread->seen && (!thread->ended || last.resource))
+		if (thread->seen && (!thread->ended || was_cut_off(analysis, &last)))
 			g_array_append_val(list, last);
 	}
 	unmark_owners(analysis, list);

@@ -9,6 +9,8 @@ json_t *dump_threads_json(const struct analysis *analysis);
 
 /* Threads with the same state and stack share a paragraph. Those that are held up come first. */
 void dump_threads_text(const struct terminal *terminal, const struct analysis *analysis);
+/* The first few of those groups, each in a sentence with its line and no stack. */
+void dump_threads_briefly(const struct terminal *terminal, const struct analysis *analysis);
 
 /* The same for an array of async_task. */
 json_t *dump_tasks_json(const struct catalog *catalog, const GArray *tasks);

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "analysis/last_states.h"
+#include "analysis/rules/wording.h"
 #include "base/units.h"
 #include "output/dump/dump.h"
 
@@ -196,4 +197,26 @@ void dump_threads_text(const struct terminal *terminal, const struct analysis *a
 		}
 		print_group(terminal, analysis->catalog, group);
 	}
+}
+
+void dump_threads_briefly(const struct terminal *terminal, const struct analysis *analysis)
+{
+	enum {
+		GROUPS_SHOWN = 6
+	};
+	g_autoptr(GPtrArray) groups = list_groups(analysis);
+
+	for (guint i = 0; i < MIN(groups->len, GROUPS_SHOWN); i++) {
+		const struct group *group = groups->pdata[i];
+		g_autofree char *who =
+			describe_threads(analysis, group->first.thread, group->threads->len);
+		g_autofree char *site = describe_site(analysis, group->first.stack);
+
+		terminal_wrap(terminal, NULL, "  ", 4, "%s %s %s%s%s", who,
+		              group->threads->len > 1 ? "are" : "is", group->doing,
+		              group->first.stack ? " at " : "", group->first.stack ? site : "");
+	}
+	if (groups->len > GROUPS_SHOWN)
+		terminal_wrap(terminal, NULL, "  ", 4,
+		              "and more; --all lists them with their stacks");
 }

@@ -86,14 +86,15 @@ static void print_findings(const struct report *report)
 }
 
 /* As `treadle dump` would have shown them. */
-static void print_last_states(const struct report *report)
+static void print_last_states(const struct report *report, bool with_stacks)
 {
 	g_autoptr(GArray) states = last_states_list(report->analysis);
 
 	if (report->info->ticks_only || !states->len)
 		return;
 	terminal_heading(report->terminal, "At the end");
-	dump_threads_text(report->terminal, report->analysis);
+	(with_stacks ? dump_threads_text : dump_threads_briefly)(report->terminal,
+	                                                         report->analysis);
 }
 
 void report_text(const struct terminal *terminal, const struct analysis *analysis,
@@ -111,7 +112,7 @@ void report_text(const struct terminal *terminal, const struct analysis *analysi
 	print_findings(&report);
 	/* After a hang the last picture is the evidence, and otherwise an appendix. */
 	if (hung)
-		print_last_states(&report);
+		print_last_states(&report, true);
 	report_spans(&report);
 	report_loops(&report);
 	report_time(&report);
@@ -124,7 +125,7 @@ void report_text(const struct terminal *terminal, const struct analysis *analysi
 		report_gil_figures(&report);
 	report_cpus(&report);
 	if (!hung)
-		print_last_states(&report);
+		print_last_states(&report, options->all || options->stacks);
 }
 
 void report_summary(const struct terminal *terminal, const struct analysis *analysis,
