@@ -88,9 +88,13 @@ def main() -> None:
     options = parser.parse_args()
     os.environ["PYTHONPATH"] = str(TREADLE.parent / "python")
     os.environ["PYTHONHASHSEED"] = "0"
+    # The program gets a CPU to itself, and the client and the recorder share the others.
+    *others, own = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, others or [own])
+    python = ["taskset", "-c", str(own), options.python]
     with tempfile.TemporaryDirectory() as folder:
         record = [TREADLE, "record", "--force", "-o", Path(folder, "bench.treadle"), "--"]
-        runners = {"bare": [options.python], "recorded": [*record, options.python]}
+        runners: dict[str, list[object]] = {"bare": [*python], "recorded": [*record, *python]}
         if options.only != "uvicorn":
             empty_steps(runners, options.rounds)
         if options.only != "turns":
