@@ -1,5 +1,6 @@
 #include "output/text/phrases.h"
 
+#include "analysis/summary/axis.h"
 #include "base/units.h"
 #include "trace/wall_clock.h"
 
@@ -13,12 +14,9 @@ static void append_place(GString *text, const struct catalog *catalog, uint32_t 
 
 struct label phrase_amount(const struct catalog *catalog, uint64_t amount)
 {
-	struct label label = format_duration(amount);
+	struct axis own = { catalog_counts_ticks(catalog) ? AXIS_LOG_TICKS : AXIS_TIME, 0 };
 
-	if (catalog_counts_ticks(catalog))
-		g_snprintf(label.text, sizeof(label.text), "%s %s", format_count(amount).text,
-		           amount == 1 ? "tick" : "ticks");
-	return label;
+	return axis_amount(own, amount);
 }
 
 struct label phrase_moment(const struct catalog *catalog, uint64_t time)
