@@ -263,3 +263,18 @@ def test_an_owner_that_sleeps_while_others_wait_is_not_idle():
     """)
     assert not wait_at(result, 5)["idle"] and wait_at(result, 7)["idle"]
     assert thread_named(result, "owner")["idle_ns"] == 30 * MS
+
+
+def test_the_last_picture_has_what_was_seen_and_guesses_nothing():
+    result = scripted_report("""
+        resource pipe pipe flags=resource_sampled
+        0    busy   run - 0
+        0    asleep sleep
+        0    helper wait pipe app.py:1
+        50   helper thread_end
+        0..5 holder waits gil
+        5    holder take gil
+        end 1s
+    """)
+    states = {thread["name"]: thread["state"] for thread in result["at_end"]}
+    assert states == {"busy": "running", "asleep": "unknown", "holder": "running"}

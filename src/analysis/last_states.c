@@ -2,6 +2,9 @@
 
 #include "base/units.h"
 
+/* A thread that was seen to run this near the end still does. */
+#define LATELY (200 * NS_PER_MS)
+
 struct last_states {
 	GHashTable *threads; /* of notes, by id; only for threads with something to note */
 	GHashTable *owners;  /* arrays of last_owner, by resource */
@@ -10,6 +13,8 @@ struct last_states {
 struct notes {
 	struct span wait, gil_wait, hold; /* the latest of each that was cut short */
 	uint32_t sample;
+	bool has_run;
+	uint64_t ran_at; /* by a sample, or a switch record that the end cut short */
 };
 
 void last_states_create(struct analysis *analysis)
@@ -54,11 +59,20 @@ static void add_owner(struct analysis *analysis, uint32_t resource, struct last_
 	g_array_append_val(owners, owner);
 }
 
+static void note_running(struct analysis *analysis, uint32_t thread, uint64_t time)
+{
+	notes_of(analysis, thread)->has_run = true;
+	notes_of(analysis, thread)->ran_at = time;
+}
+
 void last_states_span(struct analysis *analysis, const struct span *span)
 {
 	if (span->kind == SPAN_BLOCKED && (span->flags & (SPAN_OPEN | SPAN_INNER)) == SPAN_OPEN)
 		notes_of(analysis, span->thread)->wait = *span;
-	else if (span->kind == SPAN_WAIT)
+	else if ((span->kind == SPAN_RUN || span->kind == SPAN_RUNNABLE) &&
+	         !THREAD_FIGURES(span->thread)->ended)
+		note_running(analysis, span->thread, span->end);
+	else if (span->kind == SPAN_WAIT && span->end > span->start)
 		notes_of(analysis, span->thread)->gil_wait = *span;
 	else if (span->kind == SPAN_HOLD)
 		notes_of(analysis, span->thread)->hold = *span;
@@ -68,14 +82,16 @@ void last_states_span(struct analysis *analysis, const struct span *span)
 
 void last_states_event(struct analysis *analysis, const struct event *event)
 {
-	if (event->kind == EVENT_SAMPLE)
+	if (event->kind == EVENT_SAMPLE) {
+		note_running(analysis, event->thread, event->time);
 		notes_of(analysis, event->thread)->sample = event->value;
-	else if (event->kind == EVENT_OWNER)
+	} else if (event->kind == EVENT_OWNER) {
 		add_owner(analysis, event->resource,
 		          (struct last_owner){ event->thread, event->value });
-	else
+	} else {
 		g_hash_table_remove(analysis->last_states->owners,
 		                    GUINT_TO_POINTER(event->resource));
+	}
 }
 
 /* A gap or the window's start cuts a span too, but not where its GIL or the analysis ends. */
@@ -89,7 +105,7 @@ static struct last_state state_of(const struct analysis *analysis, uint32_t thre
 {
 	const struct notes *notes =
 		g_hash_table_lookup(analysis->last_states->threads, GUINT_TO_POINTER(thread));
-	struct last_state last = { .thread = thread, .state = STATE_RUNNING };
+	struct last_state last = { .thread = thread, .state = STATE_UNKNOWN };
 
 	if (!notes)
 		return last;
@@ -98,6 +114,8 @@ static struct last_state state_of(const struct analysis *analysis, uint32_t thre
 	                                                                    : NULL;
 	last.gil = reaches_end(analysis, &notes->hold) ? notes->hold.resource : 0;
 	last.stack = wait ? wait->stack : notes->sample;
+	if (last.gil || (notes->has_run && notes->ran_at + LATELY >= analysis->end))
+		last.state = STATE_RUNNING;
 	if (wait) {
 		last.state = wait->kind == SPAN_WAIT ? STATE_GIL : wait->state;
 		last.idle = wait->flags & SPAN_IDLE;

@@ -321,7 +321,7 @@ static GArray *list_events(const struct picture *picture)
 		if (seen->resource) {
 			add_event(events, EVENT_WAITING, thread, seen->resource, 0);
 			add_event(events, EVENT_WAIT_STACK, thread, seen->resource, stack);
-		} else if (stack) {
+		} else {
 			add_event(events, EVENT_SAMPLE, thread, 0, stack);
 		}
 	}

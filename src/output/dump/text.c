@@ -68,7 +68,8 @@ static char *describe(const struct analysis *analysis, const struct last_state *
 	GString *text = g_string_new(last->idle ? "idle, " : "");
 
 	if (!last->resource) {
-		g_string_append(text, "running");
+		g_string_append(text,
+		                last->state == STATE_RUNNING ? "running" : "in an unknown state");
 	} else if (resource->kind == RESOURCE_SLEEP) {
 		g_string_append(text, "asleep");
 	} else {
