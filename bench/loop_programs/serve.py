@@ -12,7 +12,7 @@ async def item(number: int) -> int:
 
 
 app = FastAPI()
-app.add_api_route("/items/{number}", item)
+app.get("/items/{number}")(item)
 listener = socket.create_server(("127.0.0.1", 0))
 listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 print(listener.getsockname()[1], flush=True)
