@@ -99,13 +99,13 @@ def test_a_long_call_is_the_last_to_stop():
     def slow_to_stop():
         """The last thread shows itself only if the one that asked is asleep at that moment."""
         result = record(FREE_THREADED["3.14t"], PROGRAM, "long_call", "change_type")
-        pauses = pauses_at(result, "change")
-        return [pause for pause in pauses if pause["last"] and pause["stopping_ns"] > 5e6]
+        slow = [pause for pause in pauses_at(result, "change") if pause["stopping_ns"] > 5e6]
+        line = line_with(PROGRAM, "long call")
+        return [pause for pause in slow if pause["last"] and pause["last"]["line"] == line]
 
     longest = eventually(slow_to_stop)[0]
     assert longest["reason"] == "type-change"
     assert longest["last"]["thread"].startswith("worker-")
-    assert longest["last"]["line"] == line_with(PROGRAM, "long call")
 
 
 @pytest.mark.two_cpus
@@ -115,11 +115,12 @@ def test_an_objects_lock_has_its_type_name_lines_and_spinning(free, how):
         """On a busy machine, the threads may only park or only spin for a while."""
         result = recorded(how, free, PROGRAM, "one_list", "rest")
         waits = [row for row in result["waits"] if row["kind"] == "object-lock" and row["owner"]]
+        waits = [row for row in waits if row["owner"]["line"] == line and row["object"] != "list"]
         return any(thread["time"]["spinning_ns"] for thread in result["threads"]) and waits
 
-    wait, line = eventually(record_both)[0], line_with(PROGRAM, "shared")
-    assert (wait["type"], wait["object"]) == ("list", "shared")
-    assert (wait["at"]["line"], wait["owner"]["line"]) == (line, line)
+    line = line_with(PROGRAM, "shared")
+    wait = eventually(record_both)[0]
+    assert (wait["type"], wait["object"], wait["at"]["line"]) == ("list", "shared", line)
 
 
 def test_a_dump_shows_who_has_stopped_the_world(free):

@@ -162,6 +162,8 @@ static void add_wait(struct analysis *analysis, const struct span *span)
 
 	if (span->start > pause->end)
 		return;
+	if (span->thread == pause->last_thread && !pause->last_stack)
+		pause->last_stack = span->stack;
 	pause->stopped++;
 	pause->victim = span->thread;
 	pause->wait_ns += span->end - span->start;

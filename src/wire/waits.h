@@ -123,6 +123,7 @@ enum {
 /* The spin that a thread is in, or has left and not yet recorded: see preload/waits/spins.c. */
 struct lane_spin {
 	uint32_t yields;
+	bool recorded;             /* early: its remaining yields are no wait */
 	struct wait_record record; /* address: the place that yields */
 	uint64_t registers[SAVED_REGISTERS];
 };

@@ -5,7 +5,10 @@
  */
 #include "preload/waits/spins.h"
 
+#include <linux/futex.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "preload/common/libc.h"
 #include "preload/waits/stacks.h"
@@ -23,6 +26,8 @@ enum {
 	TOO_LATE = 1 << 22,
 	/* A shorter one costs about as much to record as it took. */
 	BRIEF_SPIN = 1 << 12,
+	/* A longer one has given its CPU away. */
+	LONG_SPIN = 1 << 18,
 };
 
 /* As the hook leaves them on its stack. */
@@ -39,9 +44,10 @@ static void record_spin(struct wait_lane *lane, uint64_t now, uint8_t flags)
 	struct wait_record *spin = &lane->spin.record;
 
 	spin->flags = flags;
-	if (spin->lock && spin->end - spin->time >= BRIEF_SPIN && now - spin->end < TOO_LATE)
+	if (spin->lock && !lane->spin.recorded && spin->end - spin->time >= BRIEF_SPIN &&
+	    now - spin->end < TOO_LATE)
 		lane_put(lane, spin, NULL);
-	lane->spin.yields = 0;
+	lane->spin.recorded = true;
 }
 
 static void begin_spin(struct wait_lane *lane, const struct caller *caller, uint64_t lock,
@@ -50,12 +56,29 @@ static void begin_spin(struct wait_lane *lane, const struct caller *caller, uint
 	struct wait_record *spin = &lane->spin.record;
 	uintptr_t state = lock ? lanes_own_state() : 0;
 
+	lane->spin.yields = 0;
+	lane->spin.recorded = false;
 	*spin = (struct wait_record){
 		.kind = WAIT_SPIN, .time = now, .address = caller->address, .lock = lock
 	};
 	spin->stack = lane_stack(lane, state);
 	if (spin->stack && !cpy_locked_object(waits->python->cpy.layout, lock))
 		spin->object = cpy_awaited_object(&waits->python->cpy, state);
+}
+
+/*
+ * The register was learned and not proved, so the kernel tries the address first. This is the call
+ * by which any lock sleeps, and it returns at once.
+ */
+static bool is_free(uint64_t lock)
+{
+	KEEP_ERRNO;
+	const struct timespec no_time = { 0 };
+	bool readable =
+		syscall(SYS_futex, lock & ~UINT64_C(3), FUTEX_WAIT_PRIVATE, UINT32_MAX, &no_time) &&
+		errno == EAGAIN;
+
+	return readable && !(*(volatile uint8_t *)lock & MUTEX_LOCKED);
 }
 
 static __attribute__((used)) int yield_for(const struct caller *caller)
@@ -72,24 +95,31 @@ static __attribute__((used)) int yield_for(const struct caller *caller)
 	uint64_t known = __atomic_load_n(&lock_register, __ATOMIC_RELAXED);
 	uint64_t lock = known / 8 == caller->address ? caller->registers[known % 8] : 0;
 	uint64_t now = ring_clock(settings.cycles);
-	if (spin->yields && (spin->record.address != caller->address || spin->record.lock != lock ||
-	                     now - spin->record.end > SAME_SPIN))
+	if (spin->record.address != caller->address || spin->record.lock != lock ||
+	    now - spin->record.end > SAME_SPIN ||
+	    (spin->recorded && spin->yields >= YIELDS_A_SPIN)) {
 		record_spin(lane, now, 0);
-	if (!spin->yields++)
 		begin_spin(lane, caller, lock, now);
+	}
+	spin->yields++;
 	for (int i = 0; !lock && i < SAVED_REGISTERS; i++)
 		spin->registers[i] = caller->registers[i];
 
 	/* With too few CPUs, one yield can last for milliseconds. */
-	if (lock)
+	if (lock && !spin->recorded)
 		lane_show(lane, &spin->record);
 	int result = REAL(sched_yield)();
 	if (lane_of_caller() != lane)
 		return result;
 	lane_hide(lane);
 	spin->record.end = ring_clock(settings.cycles);
-	/* With the lock still taken, a park follows. */
-	if (lock && spin->yields >= YIELDS_A_SPIN && !(*(volatile uint8_t *)lock & MUTEX_LOCKED))
+	/*
+	 * With the lock still taken, a park follows the last yield. Some builds go on yielding when
+	 * it is free, and one that gives its CPU away then waits for a CPU and not for the lock.
+	 */
+	if (lock &&
+	    (spin->yields >= YIELDS_A_SPIN || spin->record.end - spin->record.time > LONG_SPIN) &&
+	    !spin->recorded && is_free(lock))
 		record_spin(lane, spin->record.end, 0);
 	return result;
 }
@@ -131,10 +161,11 @@ void spin_before_park(struct wait_lane *lane, const struct wait_record *wait)
 
 	if (!spin->yields)
 		return;
-	if (!spin->record.lock && recent)
+	if (!spin->record.lock && recent && wait->number == CPY_WORLD_NONE)
 		learn_register(spin, wait->lock);
 	bool goes_on = recent && spin->record.lock == wait->lock && spin->yields >= YIELDS_TO_LEARN;
 	if (goes_on)
 		spin->record.end = wait->time;
 	record_spin(lane, wait->time, goes_on ? WAIT_GOES_ON : 0);
+	spin->yields = spin->record.address = 0;
 }
