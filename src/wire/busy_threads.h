@@ -13,7 +13,9 @@
 #define BUSY_THREADS_VARIABLE "TREADLE_MOVES_THREADS"
 
 struct busy_thread_calls {
-	/* Keeps the caller on one CPU, if its own mask has that CPU and others. True if so. */
+	/* By a thread, before it or another confines it. */
+	void (*note_busy)(int tid);
+	/* Keeps a thread on one CPU, if its own mask has that CPU and others. True if so. */
 	bool (*confine)(int tid, int cpu);
 	/* Gives the caller its own mask back, and returns the CPU that it was kept on, or -1. */
 	int (*release)(void);

@@ -34,14 +34,14 @@ static struct confined {
 
 /* Held across each look at a mask and the change that follows from it. Zeroes are unlocked. */
 static union libc_mutex lock;
+static _Atomic int reach; /* no entry from here on was ever used */
 static bool enabled;
 static int pid;
 static unsigned harmless_filters;
 
 static THREAD_LOCAL struct {
-	int tid;
-	struct confined *entry; /* stale once its tid is another's */
-	bool has_lock;          /* a signal handler must not wait for it */
+	int tid;       /* 0 until it has been busy, so that other threads search nothing */
+	bool has_lock; /* a signal handler must not wait for it */
 	bool gives_way;
 	uint64_t own_slice_ns; /* 0 unless it has the long slice */
 	bool filtered;
@@ -113,15 +113,15 @@ static bool is_only(const cpu_set_t *mask, int cpu)
 
 static struct confined *find(int tid)
 {
-	for (struct confined *entry = confined; entry < confined + CONFINED_MAX; entry++)
-		if (entry->tid == tid)
-			return entry;
+	for (int i = 0; i < reach; i++)
+		if (confined[i].tid == tid)
+			return &confined[i];
 	return NULL;
 }
 
 static struct confined *own_entry(void)
 {
-	return self.entry && self.entry->tid == self.tid ? self.entry : NULL;
+	return self.tid ? find(self.tid) : NULL;
 }
 
 /* A mask that was set from outside meanwhile, as by taskset -p, stands. */
@@ -158,30 +158,39 @@ static void release_all(void)
 	KEEP_ERRNO;
 	LOCK(locked);
 
-	for (struct confined *entry = confined; locked && entry < confined + CONFINED_MAX; entry++)
+	for (struct confined *entry = confined; locked && entry < confined + reach; entry++)
 		if (entry->tid)
 			release_entry(entry);
 }
 
+static void note_busy(int tid)
+{
+	self.tid = tid;
+}
+
 static bool confine(int tid, int cpu)
 {
-	if (own_entry() && self.entry->cpu == cpu)
+	struct confined *entry = find(tid);
+	if (entry && entry->cpu == cpu)
 		return true;
-	release();
 
 	KEEP_ERRNO;
 	LOCK(locked);
-	struct confined *entry = locked && cpu < CPU_SETSIZE ? find(0) : NULL;
-	if (!entry || !filters_are_harmless() || !get_mask(0, &entry->own) ||
+	if (!locked || cpu >= CPU_SETSIZE)
+		return false;
+	if ((entry = find(tid)))
+		release_entry(entry);
+	if (!(entry = find(0)) && reach < CONFINED_MAX)
+		entry = &confined[reach++];
+	if (!entry || !filters_are_harmless() || !get_mask(tid, &entry->own) ||
 	    !CPU_ISSET(cpu, &entry->own) || is_only(&entry->own, cpu))
 		return false;
 
 	cpu_set_t one = only(cpu);
-	if (!set_mask(0, &one))
+	if (!set_mask(tid, &one))
 		return false;
 	entry->cpu = cpu;
-	entry->tid = self.tid = tid;
-	self.entry = entry;
+	entry->tid = tid;
 	return true;
 }
 
@@ -223,8 +232,8 @@ static int *own_word(void)
 	return &word;
 }
 
-const struct busy_thread_calls treadle_busy_threads = { confine, release, release_all, give_way,
-	                                                own_word };
+const struct busy_thread_calls treadle_busy_threads = { note_busy,   confine,  release,
+	                                                release_all, give_way, own_word };
 
 void busy_undo(void)
 {
@@ -238,8 +247,9 @@ void busy_undo(void)
 		return;
 	}
 	/* The child of a vfork shares its parent's memory, and must leave the records alone. */
-	if (own_entry())
-		restore_mask(0, self.entry);
+	const struct confined *entry = own_entry();
+	if (entry)
+		restore_mask(0, entry);
 	if (self.own_slice_ns)
 		exchange_slice(self.own_slice_ns);
 }
@@ -299,9 +309,9 @@ static void begin_process(void)
 {
 	pid = getpid();
 	memset(&lock, 0, sizeof(lock));
-	for (struct confined *entry = confined; entry < confined + CONFINED_MAX; entry++)
-		if (entry->tid)
-			entry->tid = 0;
+	self.tid = 0;
+	while (reach)
+		confined[--reach].tid = 0;
 }
 
 __attribute__((constructor)) static void start(void)

@@ -207,7 +207,7 @@ static void lock_after_spin(pthread_mutex_t *mutex)
 static void doze(const struct fair *fair, struct fair_waiter *self, pthread_mutex_t *mutex,
                  int64_t now, int64_t spin_until, int64_t until)
 {
-	int busy_cpu = self->queue == &fair->busy_queue ? fair->cpu.cpu : 0;
+	int busy_cpu = fair->cpu.cpu;
 
 	self->state = AWAKE;
 	self->woken_at = 0;
@@ -220,7 +220,10 @@ static void doze(const struct fair *fair, struct fair_waiter *self, pthread_mute
 		}
 		relax();
 	}
-	fair_cpu_before_sleep(busy_cpu, self->account.tid);
+	if (self->queue == &fair->busy_queue)
+		__atomic_store_n(&self->strayed,
+		                 !fair_cpu_before_sleep(busy_cpu, self->account.tid),
+		                 __ATOMIC_RELEASE);
 	int expected = AWAKE;
 	if (now < until && __atomic_compare_exchange_n(&self->state, &expected, ASLEEP, false,
 	                                               __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
@@ -368,6 +371,15 @@ int fair_wait(struct fair *fair, const struct fair_gil *gil, int tid)
 	return ask ? ETIMEDOUT : 0;
 }
 
+/* Moving a thread that sleeps takes no waiting, and saves it a move when its turn comes. */
+static void fetch_strays(struct fair *fair)
+{
+	for (struct fair_waiter *each = fair->busy_queue.first; each; each = each->next)
+		if (PEEK(each->state) == ASLEEP &&
+		    __atomic_exchange_n(&each->strayed, false, __ATOMIC_ACQUIRE))
+			fair_cpu_fetch_sleeper(&fair->cpu, each->account.tid);
+}
+
 void fair_take(struct fair *fair, const struct fair_gil *gil, int tid)
 {
 	if (!fair->contended) {
@@ -388,6 +400,8 @@ void fair_take(struct fair *fair, const struct fair_gil *gil, int tid)
 	if (fair->resuming == tid)
 		fair->resuming = 0;
 	fair_cpu_take(&fair->cpu, tid, fair->busy, fair->busy_queue.first, now);
+	if (fair->cpu.taken_at)
+		fetch_strays(fair);
 	fair->holder.cpu = fair_this_cpu();
 	/* It may have set its timer with a prompt holder in mind. */
 	if (fair->busy)

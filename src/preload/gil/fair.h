@@ -73,6 +73,7 @@ struct fair_waiter {
 	bool resumes;     /* it was interrupted, and has gone to the front to finish its turn */
 	int64_t woken_at; /* when a drop woke it, until it next sleeps; else 0 */
 	bool stands_in;   /* it may take the GIL in place of an heir that is slow to get a CPU */
+	bool strayed;     /* it is busy, and fell asleep away from the busy threads' CPU */
 	int state;        /* the futex that it sleeps on: awake, asleep or woken */
 };
 

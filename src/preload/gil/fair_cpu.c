@@ -49,11 +49,18 @@ void fair_cpu_note_prompt_wait(struct fair_cpu *state, int64_t now)
 	state->wanted_until = now + WANTED_NS;
 }
 
-void fair_cpu_before_sleep(int cpu, int tid)
+bool fair_cpu_before_sleep(int cpu, int tid)
 {
+	if (!THREADS)
+		return false;
+	THREADS->note_busy(tid);
 	/* From elsewhere it would have to queue behind the holder just to fall asleep. */
-	if (cpu && cpu == fair_this_cpu())
-		THREADS->confine(tid, cpu - 1);
+	return cpu && cpu == fair_this_cpu() && THREADS->confine(tid, cpu - 1);
+}
+
+void fair_cpu_fetch_sleeper(const struct fair_cpu *state, int tid)
+{
+	THREADS->confine(tid, state->cpu - 1);
 }
 
 void fair_cpu_take(struct fair_cpu *state, int tid, bool busy, bool busy_waiters, int64_t now)
@@ -66,6 +73,7 @@ void fair_cpu_take(struct fair_cpu *state, int tid, bool busy, bool busy_waiters
 	if (!busy)
 		return;
 
+	THREADS->note_busy(tid);
 	if (state->last_was_asked && state->last_tid != tid)
 		state->company_until = now + RETURN_NS;
 	/* A lone busy thread stays put by itself, and may never come by again to be released. */

@@ -43,10 +43,15 @@ enum drop_cause {
 void fair_cpu_note_prompt_wait(struct fair_cpu *state, int64_t now);
 /* `busy_waiters` tells whether other busy threads are queued. */
 void fair_cpu_take(struct fair_cpu *state, int tid, bool busy, bool busy_waiters, int64_t now);
+/* By a confined holder, for a busy waiter that fell asleep on another CPU. */
+void fair_cpu_fetch_sleeper(const struct fair_cpu *state, int tid);
 void fair_cpu_drop(struct fair_cpu *state, int tid, bool busy, enum drop_cause cause, int64_t now);
 
-/* By a busy waiter, so that it wakes on `cpu`, the state's. A move takes too long for the mutex. */
-void fair_cpu_before_sleep(int cpu, int tid);
+/*
+ * By a busy waiter, so that it wakes on `cpu`, the state's. True if it is confined there. A move
+ * takes too long for the mutex.
+ */
+bool fair_cpu_before_sleep(int cpu, int tid);
 /* Around the wait in which a holder that was asked to drop lets another thread take the GIL. */
 void fair_cpu_begin_switch(int tid);
 void fair_cpu_end_switch(void);
