@@ -13,6 +13,7 @@ from support import (
     PYTHON,
     PYTHONS,
     TREADLE,
+    compiled,
     eventually,
     finding,
     record,
@@ -394,3 +395,24 @@ def test_waits_are_seen_under_musl_whichever_probe_it_inherits(in_front):
     assert exact["lock"]["tid"] == exact["pipe"]["tid"] == parent
     assert exact["lock"]["owner"]["tid"] not in (parent, child)
     assert exact["pool"]["owner"]["tid"] == child
+
+
+def test_a_name_look_up_has_its_host_and_a_locked_file_its_path():
+    program = script("""
+        import contextlib, fcntl, os, socket, threading, time
+        with contextlib.suppress(socket.gaierror):
+            socket.getaddrinfo("db.invalid", 5432)  # look-up
+        first, second = open("data", "w"), open("data")
+        fcntl.flock(first, fcntl.LOCK_EX)
+        def let_go():
+            while "lock" not in open(f"/proc/{os.getpid()}/wchan").read():
+                time.sleep(0.001)
+            first.close()
+        threading.Thread(target=let_go).start()
+        fcntl.flock(second, fcntl.LOCK_EX)  # file
+    """)
+    resolver = compiled("slow_resolver", "-shared", "-fPIC")
+    result = record(*PYTHON, program, wrapper=["env", f"LD_PRELOAD={resolver}"])
+    lookup, file = (longest_wait(result, each, program) for each in ("look-up", "file"))
+    assert (lookup["type"], lookup["object"], lookup["state"]) == ("DNS", "db.invalid", "io")
+    assert (file["kind"], file["object"]) == ("file", str(Path("data").resolve()))

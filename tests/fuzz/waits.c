@@ -43,7 +43,7 @@ static struct wait_record take_record(struct input *input)
 		              &record.address, &record.lock, &record.object };
 
 	record.text_size = take_byte(input) % 32;
-	record.number = (int8_t)take_byte(input);
+	record.number = take_byte(input) - 2;
 	for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
 		*words[i] = take_byte(input);
 		if (*words[i] == UINT8_MAX)

@@ -32,7 +32,7 @@ void end_destroyed_gils(struct ring_reader *const *readers, size_t count)
 {
 	struct listing listing;
 
-	listing.pid = 0;
+	listing.pid = listing.count = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct ring_reader *reader = readers[i];
 		/* An interpreter points to its GIL by the time that a thread has taken it. */

@@ -261,12 +261,13 @@ uint64_t object_find_code(const struct object *object, const char *bytes, size_t
 }
 
 /* For each symbol, one more than its place among `names` if the object imports it; else 0. */
-static GByteArray *find_imports(const struct object *object, const char *const *names, size_t count)
+static GArray *find_imports(const struct object *object, const char *const *names, size_t count)
 {
 	/* A GNU hash table leaves out the imports, which come first. The older kind counts all. */
-	size_t length = MIN(read_half(object, object->gnu_hash ?: object->hash, 1), SYMBOLS_MAX);
+	size_t listed = read_half(object, object->gnu_hash ?: object->hash, 1);
+	size_t length = MIN(listed, SYMBOLS_MAX);
 	g_autofree Elf64_Sym *symbols = g_new(Elf64_Sym, length);
-	GByteArray *places = g_byte_array_new_take(g_malloc0(length), length);
+	GArray *places = g_array_set_size(g_array_new(false, true, sizeof(uint8_t)), length);
 
 	if (!process_read(object->process, object->symbols, symbols, length * sizeof(*symbols)))
 		return places;
@@ -277,7 +278,7 @@ static GByteArray *find_imports(const struct object *object, const char *const *
 			             sizeof(name) - 1);
 		for (size_t each = 0; *name && each < count; each++)
 			if (*name == *names[each] && !strcmp(name, names[each]))
-				places->data[i] = each + 1;
+				g_array_index(places, uint8_t, i) = each + 1;
 	}
 	return places;
 }
@@ -285,7 +286,7 @@ static GByteArray *find_imports(const struct object *object, const char *const *
 void object_each_slot(const struct object *object, const char *const *names, size_t count,
                       void (*found)(void *context, size_t name, uint64_t slot), void *context)
 {
-	g_autoptr(GByteArray) places = find_imports(object, names, count);
+	g_autoptr(GArray) places = find_imports(object, names, count);
 
 	for (size_t table = 0; table < G_N_ELEMENTS(object->relocations); table++) {
 		size_t length =
@@ -299,7 +300,7 @@ void object_each_slot(const struct object *object, const char *const *names, siz
 			size_t symbol = ELF64_R_SYM(entries[i].r_info);
 			if ((kind == R_X86_64_JUMP_SLOT || kind == R_X86_64_GLOB_DAT) &&
 			    symbol < places->len && places->data[symbol])
-				found(context, places->data[symbol] - 1,
+				found(context, g_array_index(places, uint8_t, symbol) - 1,
 				      object->bias + entries[i].r_offset);
 		}
 	}
