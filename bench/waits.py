@@ -38,7 +38,7 @@ def saturate(address: tuple[str, int], seconds: float) -> float:
                 if key.data.recv(4096).endswith(b"ok"):
                     answers += 1
                     key.data.sendall(REQUEST)
-        return (time.perf_counter() - start) / answers * 1e9
+    return (time.perf_counter() - start) / answers * 1e9
 
 
 def serve(command: Command) -> float:
