@@ -10,12 +10,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from export_support import HOSTILE, contended, export, fields, varints
+from export_support import HOSTILE, contended, every_wait, export, fields, varints
 from support import PYTHON, report, script, thread_named, treadle
 
 pytestmark = pytest.mark.sanitize
 
 FORMATS = ["svg", "perfetto", "pprof", "jsonl", "gil-log"]
+MS = 10**6
 SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -51,14 +52,14 @@ def long_log(count, threads=2):
     return "long.log"
 
 
-@pytest.mark.parametrize("whole", [True, False])
-def test_perfetto_slices_add_up_to_the_report(whole):
-    window = [] if whole else middle()[0]
-    names, tids, opened, totals = {}, {}, {}, Counter()
-    for packet in map(fields, fields(export("perfetto", contended(), *window))[1]):
+def perfetto(trace, *options):
+    """Each thread's slices, added up by name, and its ends of flows."""
+    names, tids, opened, totals, flows = {}, {}, {}, Counter(), {}
+    for packet in map(fields, fields(export("perfetto", trace, *options))[1]):
         for interned in map(fields, packet[12]):
             names.update((name[1][0], name[2][0].decode()) for name in map(fields, interned[2]))
         for track in map(fields, packet[60]):
+            tids.update((track[1][0], tids.get(parent)) for parent in track[5])
             tids.update((track[1][0], fields(thread)[2][0]) for thread in track[4])
         for event in map(fields, packet[11]):
             (time,), (track,) = packet[8], event[11]
@@ -68,21 +69,78 @@ def test_perfetto_slices_add_up_to_the_report(whole):
             elif event[9] == [2]:
                 start, name = opened.pop(track)
                 totals[tids.get(track), name] += time - start
+            for flow in event[47] + event[48]:
+                flows.setdefault(flow, []).append((tids[track], time, bool(event[48])))
+    return totals, list(flows.values())
+
+
+def pprof(trace, *options):
+    """For each type of sample, its totals by innermost function."""
+    profile = fields(gzip.decompress(export("pprof", trace, *options)))
+    strings = [text.decode() for text in profile[6]]
+    functions = {each[1][0]: strings[each[2][0]] for each in map(fields, profile[5])}
+    places = {each[1][0]: functions[fields(each[4][0])[1][0]] for each in map(fields, profile[4])}
+    totals = {strings[fields(kind)[1][0]]: Counter() for kind in profile[1]}
+    for sample in map(fields, profile[2]):
+        for total, value in zip(totals.values(), varints(sample[2][0])):
+            total += {places[next(varints(sample[1][0]))]: value}
+    return totals
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_perfetto_slices_add_up_to_the_report(whole):
+    window = [] if whole else middle()[0]
+    totals, _ = perfetto(contended(), *window)
     for thread in report(contended(), *window)["threads"]:
         assert totals[thread["tid"], "holds the GIL"] == thread["held_ns"]
         assert totals[thread["tid"], "waits for the GIL"] == thread["wait_ns"]
 
 
+def test_perfetto_has_every_state_and_a_flow_from_waker_to_waiter():
+    totals, flows = perfetto(every_wait())
+    a, b, c = 1000, 1001, 1002
+    assert totals[b, "waits for the Lock 'cache_lock'"] == 90 * MS
+    assert totals[b, "waits for the GIL"] == 10 * MS
+    assert totals[a, "holds the Lock 'cache_lock'"] == 89 * MS
+    assert totals[a, "waits for the TCP '10.0.0.5:5432'"] == 75 * MS
+    assert totals[c, "idle: waits for a queue"] == 110 * MS
+    assert totals[c, "turn of the event loop"] == 40 * MS
+    assert totals[c, "order"] == 47 * MS
+    assert flows == [[(a, 99 * MS, False), (b, 100 * MS, True)]]
+
+
 @pytest.mark.parametrize("whole", [True, False])
 def test_pprof_has_all_waiting_as_caused_and_as_suffered(whole):
     window = [] if whole else middle()[0]
-    profile = fields(gzip.decompress(export("pprof", contended(), *window)))
-    strings = [text.decode() for text in profile[6]]
-    values = [list(varints(fields(sample)[2][0])) for sample in profile[2]]
-    total = sum(gil["wait_ns"] for gil in report(contended(), *window)["gils"])
-    assert [strings[fields(kind)[1][0]] for kind in profile[1]] == ["caused", "suffered"]
-    assert [sum(column) for column in zip(*values)] == [total, total]
-    assert "spinner" in strings and ("spin" in strings or not whole)
+    totals, result = pprof(contended(), *window), report(contended(), *window)
+    waited = sum(gil["wait_ns"] for gil in result["gils"])
+    ran = sum(thread["time"]["running_ns"] for thread in result["threads"])
+    assert list(totals)[:2] == ["caused", "suffered"]
+    assert totals["caused"].total() == totals["suffered"].total() == waited
+    assert totals["running"].total() == pytest.approx(ran, abs=1000)
+    assert "spin" in totals["caused"] or not whole
+
+
+def test_pprof_has_other_waits_at_both_ends_and_running_time():
+    totals = pprof(every_wait())
+    assert totals["wait_suffered"] == {"read": 90 * MS, "load": 75 * MS}
+    assert totals["wait_caused"] == {"load": 165 * MS}
+    assert totals["running"]["parse"] == 5 * MS
+
+
+def test_jsonl_describes_every_resource_and_calls_only_a_gil_one():
+    every = lines(every_wait())
+    [gil] = (line for line in every if line["kind"] == "gil")
+    assert set(gil) == {"kind", "gil", "pid", "process", "python"}
+    assert {line["gil"] for line in every if "gil" in line} == {gil["gil"]}
+    resources = {line["resource"]: line for line in every if line["kind"] == "resource"}
+    kinds = [each["resource_kind"] for each in resources.values()]
+    assert kinds == ["lock", "socket", "queue", "loop", "mark"]
+    _, wait, wake, woken, end = (line for line in every if line.get("resource") == 1)
+    stacks = {line["stack"]: line["site"]["line"] for line in every if line["kind"] == "stack"}
+    assert (stacks[wait["stack"]], stacks[wake["stack"]]) == (7, 10)
+    assert (woken["waker_tid"], end["kind"]) == (wake["tid"], "resource-end")
+    assert [line["span"] for line in every if line["kind"] == "mark-end"] == [1, 2]
 
 
 def test_jsonl_has_every_event_in_order_and_defines_stacks_first():

@@ -8,6 +8,7 @@ sources += files(
   'export/gil_log.c',
   'export/jsonl.c',
   'export/perfetto.c',
+  'export/perfetto_writer.c',
   'export/pprof.c',
   'export/svg.c',
   'export/svg_rows.c',

@@ -187,6 +187,11 @@ static inline uint64_t mark_value(uint32_t serial, uint32_t task, bool in_task)
 	return (uint64_t)(serial & INT32_MAX) << 32 | task << 1 | in_task;
 }
 
+static inline uint64_t mark_serial(uint64_t value)
+{
+	return value >> 32;
+}
+
 static inline uint64_t mark_task(uint64_t value)
 {
 	return value >> 1 & INT32_MAX;

@@ -1,10 +1,11 @@
 /*
- * Any bytes as a trace, through the analysis and both reports. Checksums would stop a fuzzer at
- * the door, so the input is cut into payloads that are then packed as sound chunks.
+ * Any bytes as a trace, through the analysis, both reports and every export. Checksums would stop a
+ * fuzzer at the door, so the input is cut into payloads that are then packed as sound chunks.
  */
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "output/export/export.h"
 #include "output/report/json.h"
 #include "output/report/text.h"
 #include "trace/format.h"
@@ -23,12 +24,15 @@ static void append_catalog(GByteArray *file)
 	g_autoptr(GByteArray) entries = g_byte_array_new();
 
 	for (uint32_t id = 1; id < 4; id++) {
+		catalog_add(catalog, TABLE_PROCESS, &(struct process_entry){ id, .name = "p" });
 		catalog_add(catalog, TABLE_RESOURCE, &(struct resource_entry){ id, .python = "3" });
 		catalog_add(catalog, TABLE_THREAD, &(struct thread_entry){ id, id, "t", "" });
 		catalog_add(catalog, TABLE_FRAME, &(struct frame_entry){ id, id, "f", "g", "h" });
 		catalog_add(catalog, TABLE_STACK, &(struct stack_entry){ id - 1, id });
 		catalog_add(catalog, TABLE_TEXT, &(struct text_entry){ "0" });
 	}
+	for (int kind = 1; kind <= RESOURCE_KINDS; kind++)
+		catalog_add(catalog, TABLE_RESOURCE, &(struct resource_entry){ 1, .kind = kind });
 	catalog_encode(catalog, true, entries);
 	append_chunk(file, (struct chunk_header){ .kind = CHUNK_CATALOG }, entries->data,
 	             entries->len);
@@ -59,19 +63,41 @@ static void build(GByteArray *file, const uint8_t *data, size_t size)
 	}
 }
 
+static void export_all(struct trace *trace, const struct analysis *analysis, FILE *out)
+{
+	struct export_job job = { .trace = trace,
+		                  .catalog = trace_catalog(trace),
+		                  .analysis = analysis,
+		                  .window = { analysis->start, analysis->end },
+		                  .notes = (const char *[]){ "a note", NULL },
+		                  .axis = axis_of_trace(trace),
+		                  .out = out };
+
+	export_svg(&job);
+	export_perfetto(&job);
+	export_pprof(&job);
+	export_jsonl(&job);
+	job.axis.gil = 1;
+	if (catalog_is_gil(job.catalog, job.axis.gil))
+		export_gil_log(&job);
+}
+
 static void report_on(struct trace *trace, struct window window)
 {
 	static FILE *nowhere;
 	const struct trace_info *info = trace_info(trace);
-	g_autoptr(zoom_t) zoom = report_zoom_create(window);
-	g_autoptr(analysis_t) analysis = analyse_trace(
-		trace, &(struct analysis_options){
-			       .window = window, .spans = zoom_add_spans, .context = zoom });
+	g_autoptr(strips_t) strips = strips_create(window);
+	g_autoptr(analysis_t) analysis =
+		analyse_trace(trace, &(struct analysis_options){ .window = window,
+	                                                         .spans = strips_add,
+	                                                         .events = strips_add_counters,
+	                                                         .context = strips });
 
 	nowhere = nowhere ?: fopen("/dev/null", "w");
 	json_decref(report_json(analysis, info));
-	report_text(&(struct page){ nowhere, false }, analysis, info, zoom,
+	report_text(&(struct terminal){ nowhere, false }, analysis, info, strips,
 	            &(struct report_options){ true, true });
+	export_all(trace, analysis, nowhere);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

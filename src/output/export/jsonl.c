@@ -1,4 +1,4 @@
-/* One JSON object a line: the recording, its GILs and threads, then every event. */
+/* One JSON object a line: the recording, its GILs and other resources, then every event. */
 #include <stdlib.h>
 
 #include "output/export/export.h"
@@ -28,6 +28,21 @@ static json_t *id_json(uint32_t id)
 	return id ? json_integer(id) : json_null();
 }
 
+static json_t *resource_json(const struct catalog *catalog, uint32_t id)
+{
+	const struct resource_entry *entry = catalog_resource(catalog, id);
+	const struct process_entry *process = catalog_process(catalog, entry->process);
+
+	if (entry->kind == RESOURCE_GIL)
+		return json_pack("{ss so so ss ss}", "kind", "gil", "gil", id_json(id), "pid",
+		                 id_json(process->pid), "process", process->name, "python",
+		                 entry->python);
+	return json_pack("{ss so so ss ss ss ss sb}", "kind", "resource", "resource", id_json(id),
+	                 "pid", id_json(process->pid), "process", process->name, "resource_kind",
+	                 resource_traits(entry->kind)->name, "type", entry->type, "name",
+	                 entry->name, "sampled", entry->flags & RESOURCE_SAMPLED);
+}
+
 static void write_heading(const struct jsonl *jsonl)
 {
 	const struct export_job *job = jsonl->job;
@@ -43,15 +58,8 @@ static void write_heading(const struct jsonl *jsonl)
 	                              (json_int_t)job->window.to, "notes", notes, "facts",
 	                              catalog_facts(job->catalog)));
 
-	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_RESOURCE); id++) {
-		const struct resource_entry *gil = catalog_resource(job->catalog, id);
-		const struct process_entry *process = catalog_process(job->catalog, gil->process);
-		if (gil->kind != RESOURCE_GIL)
-			continue;
-		write_object(jsonl, json_pack("{ss so so ss ss}", "kind", "gil", "gil", id_json(id),
-		                              "pid", id_json(process->pid), "process",
-		                              process->name, "python", gil->python));
-	}
+	for (uint32_t id = 1; id < catalog_size(job->catalog, TABLE_RESOURCE); id++)
+		write_object(jsonl, resource_json(job->catalog, id));
 }
 
 static const char *thread_fields(const struct jsonl *jsonl, uint32_t id)
@@ -85,10 +93,8 @@ static char *add_field(char *at, const char *key, uint64_t value)
 	return line_number(line_text(line_text(line_text(at, ",\""), key), "\":"), value);
 }
 
-static char *add_value(char *at, const struct event *event)
+static char *add_gil_value(char *at, const struct event *event)
 {
-	if (event_traits[event->kind].value_name)
-		return add_field(at, event_traits[event->kind].value_name, event->value);
 	if (event->kind == EVENT_DROP && event->value)
 		return line_text(at, ",\"requested\":true");
 	if (event->kind == EVENT_TAKE && take_switched(event->value))
@@ -96,6 +102,40 @@ static char *add_value(char *at, const struct event *event)
 	if (event->kind == EVENT_TAKE && take_cpu(event->value) >= 0)
 		at = add_field(at, "cpu", take_cpu(event->value));
 	return at;
+}
+
+/* Spells out the values that are packed, or are ids that no line defines. */
+static char *add_value(char *at, const struct catalog *catalog, const struct event *event,
+                       bool of_gil)
+{
+	const char *name = event_traits[event->kind].value_name;
+	uint64_t value = event->value;
+
+	switch (event->kind) {
+	case EVENT_TAKE:
+	case EVENT_DROP:
+	case EVENT_WAIT:
+		if (of_gil)
+			return add_gil_value(at, event);
+		if (event->kind == EVENT_WAIT)
+			return add_field(at, "stack", value);
+		if (event->kind == EVENT_DROP &&
+		    catalog_resource(catalog, event->resource)->kind == RESOURCE_LOOP)
+			return add_field(at, "turns", value == LOOP_STOPPED ? 0 : turns_in(value));
+		return at;
+	case EVENT_WOKEN:
+		return value ? add_field(at, "waker_tid", catalog_thread(catalog, value)->tid) : at;
+	case EVENT_MARK_BEGIN:
+	case EVENT_MARK_END:
+	case EVENT_MARK_OPEN:
+		at = add_field(at, "span", mark_serial(value));
+		return mark_is_in_task(value) ? add_field(at, "task", mark_task(value)) : at;
+	case EVENT_BACKLOG:
+		return add_field(add_field(at, "jobs", backlog_jobs(value)), "workers",
+		                 backlog_workers(value));
+	default:
+		return name ? add_field(at, name, value) : at;
+	}
 }
 
 static void write_looked_up_value(const struct jsonl *jsonl, const struct event *event)
@@ -112,22 +152,27 @@ static void write_looked_up_value(const struct jsonl *jsonl, const struct event 
 static void write_events(void *context, const struct event *events, size_t count)
 {
 	const struct jsonl *jsonl = context;
+	const struct catalog *catalog = jsonl->job->catalog;
 	FILE *out = jsonl->job->out;
 
 	if (ferror(out))
 		return;
 	for (const struct event *event = events; event < events + count; event++) {
-		char line[192], *at = line;
+		char line[256], *at = line;
+		bool of_gil = catalog_is_gil(catalog, event->resource);
+		const char *kind = event->kind == EVENT_RESOURCE_END && !of_gil
+		                           ? "resource-end"
+		                           : event_traits[event->kind].name;
 
 		if (event_traits[event->kind].value == VALUE_STACK)
 			define_stack(jsonl, event->value);
-		at = line_text(line_text(at, "{\"kind\":\""), event_traits[event->kind].name);
+		at = line_text(line_text(at, "{\"kind\":\""), kind);
 		at = add_field(line_text(at, "\""),
 		               jsonl->job->axis.unit != AXIS_TIME ? "tick" : "time_ns",
 		               event->time);
 		if (event->resource)
-			at = add_field(at, "gil", event->resource);
-		at = add_value(at, event);
+			at = add_field(at, of_gil ? "gil" : "resource", event->resource);
+		at = add_value(at, catalog, event, of_gil);
 		if (event->thread)
 			*at++ = ',';
 		fwrite_unlocked(line, 1, at - line, out);

@@ -1,380 +1,255 @@
 /*
- * Perfetto's own protobuf format. Spans arrive as they end, inner ones first, and Perfetto nests
- * slices of equal time in the order written; so each kind that could overlap has its own track.
+ * What each span and wake-up becomes in Perfetto. Spans arrive as they end, inner ones first, and
+ * Perfetto nests slices of equal time in the order written; so those that could overlap get tracks
+ * or lanes of their own.
  */
-#include "base/text.h"
+#include "analysis/rules/wording.h"
 #include "output/export/export.h"
-#include "src/output/export/perfetto.pb-c.h"
+#include "output/export/perfetto_writer.h"
 
-enum {
-	SEQUENCE = 1,
-	STATE_CLEARED = 1,
-	NEEDS_STATE = 2,
-	STACK_DEPTH = 64,
+static const struct {
+	enum track_kind track;
+	const char *name; /* NULL when it depends on the span */
+} kinds[SPAN_KINDS] = {
+	[SPAN_HOLD] = { TRACK_THREAD, "holds the GIL" },
+	[SPAN_WAIT] = { TRACK_THREAD, "waits for the GIL" },
+	[SPAN_RUN] = { TRACK_THREAD, "runs" },
+	[SPAN_RUNNABLE] = { TRACK_RUNNABLE, "waits for a CPU" },
+	[SPAN_HELD_OFF_CPU] = { TRACK_OFF_CPU, "holds the GIL off the CPU" },
+	[SPAN_COLLECT] = { TRACK_COLLECTOR, "collects garbage" },
+	[SPAN_GAP] = { TRACK_GAPS, "events were lost" },
+	[SPAN_BLAME] = { TRACK_BLAME, NULL },
+	[SPAN_BLOCKED] = { TRACK_WAITS, NULL },
+	[SPAN_TURN] = { TRACK_TURNS, NULL },
+	[SPAN_OWNED] = { TRACK_OWNED, NULL },
+	[SPAN_MARK] = { TRACK_MARKS, NULL },
 };
 
-/* A track is one of these and the id of a process, thread, GIL or CPU. */
-enum track_kind {
-	TRACK_NOTES,
-	TRACK_PROCESS,
-	TRACK_THREAD,
-	TRACK_OFF_CPU,
-	TRACK_COLLECTOR,
-	TRACK_RUNNABLE,
-	TRACK_REQUESTS,
-	TRACK_BLAME,
-	TRACK_GAPS,
-	TRACK_CPUS,
-	TRACK_CPU,
-	TRACK_KINDS,
+struct cached_name {
+	struct sum key; /* a kind of span, a site or resource, and whether it is idle */
+	uint64_t id;
 };
 
-/* The names of events; those of threads and of sites follow them. */
-enum {
-	NAME_REQUEST = SPAN_KINDS,
-	NAME_NOTE,
-	FIXED_NAMES,
+/* The lanes of one track, the one that has been free for longest first. */
+struct lanes {
+	struct sum key;
+	GQueue ends; /* of lane_end */
 };
 
-static const char *const fixed_names[FIXED_NAMES] = {
-	[SPAN_HOLD] = "holds the GIL",       [SPAN_WAIT] = "waits for the GIL",
-	[SPAN_RUNNABLE] = "waits for a CPU", [SPAN_HELD_OFF_CPU] = "holds the GIL off the CPU",
-	[SPAN_COLLECT] = "collects garbage", [SPAN_GAP] = "events were lost",
-	[NAME_REQUEST] = "asks for the GIL", [NAME_NOTE] = "note",
+struct lane_end {
+	uint32_t lane;
+	uint64_t time;
 };
 
-enum argument {
-	ARGUMENT_STACK = 1,
-	ARGUMENT_CAUSED,
-	ARGUMENT_REQUESTED,
-	ARGUMENT_CUT,
-	ARGUMENT_NOTE,
-	ARGUMENTS,
+struct thread_notes {
+	struct event wake;   /* its latest */
+	uint64_t wait_start; /* of its latest wait for anything but a GIL */
 };
 
-static const char *const argument_names[ARGUMENTS] = {
-	[ARGUMENT_STACK] = "stack",         [ARGUMENT_CAUSED] = "caused_wait_ns",
-	[ARGUMENT_REQUESTED] = "requested", [ARGUMENT_CUT] = "cut",
-	[ARGUMENT_NOTE] = "text",
-};
-
-enum text_table {
-	EVENT_NAMES,
-	ARGUMENT_NAMES,
-	ARGUMENT_TEXTS,
-};
-
-struct perfetto {
+struct scene {
 	const struct export_job *job;
 	const struct catalog *catalog;
-	GHashTable *tracks; /* the uuids described so far */
-	bool *named, *stack_written;
-	uint32_t first_site_name;
-	GByteArray *packed;
+	struct perfetto *perfetto;
+	uint64_t fixed_names[SPAN_KINDS];
+	struct sums *names, *lanes;
+	GArray *threads;    /* of thread_notes */
+	GArray *last_wakes; /* of event, by resource */
+	uint64_t flows;
 };
 
-struct arguments {
-	Perfetto__Argument items[ARGUMENTS], *list[ARGUMENTS];
-	size_t count;
-};
-
-static void write_packet(struct perfetto *perfetto, Perfetto__Packet *packet)
+static char *describe_span(const struct scene *scene, const struct span *span, uint32_t subject)
 {
-	Perfetto__Trace trace = PERFETTO__TRACE__INIT;
+	const struct resource_entry *resource = catalog_resource(scene->catalog, span->resource);
+	const char *idle = span->flags & SPAN_IDLE ? "idle: " : "";
 
-	packet->sequence = SEQUENCE;
-	packet->sequence_flags = packet->sequence_flags ?: NEEDS_STATE;
-	trace.n_packet = 1;
-	trace.packet = &packet;
-	/* An event holds only numbers, so it fits without being measured. */
-	if (!packet->event)
-		g_byte_array_set_size(perfetto->packed,
-		                      MAX(perfetto__trace__get_packed_size(&trace), 512));
-	fwrite_unlocked(perfetto->packed->data, 1,
-	                perfetto__trace__pack(&trace, perfetto->packed->data), perfetto->job->out);
+	if (span->kind == SPAN_BLAME)
+		return catalog_place(scene->catalog, subject);
+	if (span->kind == SPAN_MARK)
+		return g_strdup(catalog_object(scene->catalog, span->resource));
+	if (span->kind == SPAN_TURN && resource->kind == RESOURCE_WORLD)
+		return g_strdup("stops the world");
+	if (span->kind == SPAN_TURN && resource->kind == RESOURCE_LOOP)
+		return g_strdup("turn of the event loop");
+	if (resource->kind == RESOURCE_SLEEP)
+		return g_strconcat(idle, "sleeps", NULL);
+
+	g_autofree char *object = describe_object(scene->job->analysis, span->resource);
+	return g_strconcat(idle, span->kind == SPAN_BLOCKED ? "waits for " : "holds ", object,
+	                   NULL);
 }
 
-static void intern(struct perfetto *perfetto, enum text_table table, uint64_t id, const char *words)
+static uint64_t name_of(struct scene *scene, const struct span *span)
 {
-	Perfetto__Text text = PERFETTO__TEXT__INIT, *list = &text;
-	Perfetto__Interned interned = PERFETTO__INTERNED__INIT;
-	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
-
-	text.id = id;
-	text.text = (char *)words;
-	interned.event_names = interned.argument_names = interned.argument_texts = &list;
-	interned.n_event_names = table == EVENT_NAMES;
-	interned.n_argument_names = table == ARGUMENT_NAMES;
-	interned.n_argument_texts = table == ARGUMENT_TEXTS;
-	packet.interned = &interned;
-	write_packet(perfetto, &packet);
-}
-
-static uint64_t name_id(struct perfetto *perfetto, uint32_t name)
-{
-	if (!perfetto->named[name]) {
-		const struct catalog *catalog = perfetto->catalog;
-		g_autofree char *text = NULL;
-
-		if (name < FIXED_NAMES)
-			text = g_strdup(fixed_names[name]);
-		else if (name < perfetto->first_site_name)
-			text = g_strdup(catalog_thread_name(catalog, name - FIXED_NAMES));
-		else
-			text = catalog_place(catalog, name - perfetto->first_site_name);
-		g_autofree char *safe = text_printable(text);
-		intern(perfetto, EVENT_NAMES, name + 1, safe);
-		perfetto->named[name] = true;
+	if (kinds[span->kind].name) {
+		uint64_t *id = &scene->fixed_names[span->kind];
+		return *id = *id ?: perfetto_name(scene->perfetto, kinds[span->kind].name);
 	}
-	return name + 1;
-}
 
-static uint64_t stack_id(struct perfetto *perfetto, uint32_t stack)
-{
-	if (perfetto->stack_written[stack])
-		return stack;
-
-	g_autoptr(GString) text = g_string_new(NULL);
-	uint32_t at = stack;
-	for (int depth = 0; at && depth < STACK_DEPTH; depth++) {
-		const struct stack_entry *entry = catalog_stack(perfetto->catalog, at);
-		const struct frame_entry *frame = catalog_frame(perfetto->catalog, entry->frame);
-		g_autofree char *function = text_printable(frame->function);
-		g_autofree char *file = text_printable(frame->file);
-		g_string_append_printf(text, "%s%s (%s:%u)", depth ? "\n" : "", function, file,
-		                       frame->line);
-		at = entry->caller;
+	uint32_t subject = span->kind == SPAN_BLAME ? catalog_site(scene->catalog, span->stack)
+	                                            : span->resource;
+	struct cached_name *name =
+		sums_at(scene->names, SUM_KEY(span->kind, subject, span->flags & SPAN_IDLE));
+	if (!name->id) {
+		g_autofree char *text = describe_span(scene, span, subject);
+		name->id = perfetto_name(scene->perfetto, text);
 	}
-	if (at)
-		g_string_append(text, "\n...");
-	intern(perfetto, ARGUMENT_TEXTS, stack, text->str);
-	perfetto->stack_written[stack] = true;
-	return stack;
+	return name->id;
 }
 
-static uint64_t track_uuid(struct perfetto *perfetto, enum track_kind kind, uint32_t id);
-
-static char *name_thread_track(struct perfetto *perfetto, Perfetto__Track *track, uint32_t thread,
-                               const char *subject)
+static uint32_t choose_lane(struct scene *scene, const struct span *span)
 {
-	track->parent = track_uuid(perfetto, TRACK_THREAD, thread);
-	return g_strdup_printf("%s: %s", catalog_thread_name(perfetto->catalog, thread), subject);
-}
+	GQueue *ends =
+		&((struct lanes *)sums_at(scene->lanes, SUM_KEY(span->kind, span->thread)))->ends;
+	struct lane_end *end = g_queue_peek_head(ends);
 
-static char *name_gil_track(struct perfetto *perfetto, Perfetto__Track *track, uint32_t gil,
-                            const char *subject)
-{
-	if (!gil)
-		return g_strdup(subject);
-	track->parent = track_uuid(perfetto, TRACK_PROCESS,
-	                           catalog_resource(perfetto->catalog, gil)->process);
-	return g_strdup_printf("GIL %u: %s", gil, subject);
-}
-
-/* Also describes the track's parent, and links to it. */
-static char *name_track(struct perfetto *perfetto, Perfetto__Track *track, enum track_kind kind,
-                        uint32_t id)
-{
-	switch (kind) {
-	case TRACK_PROCESS:
-		return g_strdup(catalog_process(perfetto->catalog, id)->name);
-	case TRACK_THREAD:
-		track_uuid(perfetto, TRACK_PROCESS, catalog_thread(perfetto->catalog, id)->process);
-		return g_strdup(catalog_thread_name(perfetto->catalog, id));
-	case TRACK_OFF_CPU:
-		return name_thread_track(perfetto, track, id, "off the CPU");
-	case TRACK_COLLECTOR:
-		return name_thread_track(perfetto, track, id, "collector");
-	case TRACK_RUNNABLE:
-		return name_thread_track(perfetto, track, id, "run queue");
-	case TRACK_REQUESTS:
-		return name_thread_track(perfetto, track, id, "drop requests");
-	case TRACK_BLAME:
-		return name_gil_track(perfetto, track, id, "lines that others waited for");
-	case TRACK_GAPS:
-		return name_gil_track(perfetto, track, id, "gaps");
-	case TRACK_CPUS:
-		return g_strdup("CPUs");
-	case TRACK_CPU:
-		track->parent = track_uuid(perfetto, TRACK_CPUS, 0);
-		return g_strdup_printf("CPU %u", id);
-	default:
-		return g_strdup("treadle's notes");
-	}
-}
-
-static void describe_track(struct perfetto *perfetto, enum track_kind kind, uint32_t id,
-                           uint64_t uuid)
-{
-	Perfetto__Track track = PERFETTO__TRACK__INIT;
-	Perfetto__Process process = PERFETTO__PROCESS__INIT;
-	Perfetto__Thread thread = PERFETTO__THREAD__INIT;
-	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
-	g_autofree char *name = name_track(perfetto, &track, kind, id);
-	g_autofree char *safe = text_printable(name);
-
-	track.uuid = uuid;
-	track.has_parent = track.parent != 0;
-	if (kind == TRACK_PROCESS) {
-		process.pid = catalog_process(perfetto->catalog, id)->pid;
-		process.name = safe;
-		track.process = &process;
-	} else if (kind == TRACK_THREAD) {
-		const struct thread_entry *entry = catalog_thread(perfetto->catalog, id);
-		thread.pid = catalog_process(perfetto->catalog, entry->process)->pid;
-		thread.tid = entry->tid;
-		thread.name = safe;
-		track.thread = &thread;
+	if (end && end->time <= span->start) {
+		g_queue_pop_head(ends);
 	} else {
-		track.name = safe;
+		end = g_new(struct lane_end, 1);
+		end->lane = ends->length;
 	}
-	packet.track = &track;
-	write_packet(perfetto, &packet);
+	end->time = span->end;
+	g_queue_push_tail(ends, end);
+	return end->lane;
 }
 
-static uint64_t track_uuid(struct perfetto *perfetto, enum track_kind kind, uint32_t id)
+static void explain(struct scene *scene, const struct span *span, uint64_t *arguments)
 {
-	size_t uuid = (size_t)id * TRACK_KINDS + kind + 1;
+	struct perfetto *perfetto = scene->perfetto;
 
-	if (g_hash_table_add(perfetto->tracks, GSIZE_TO_POINTER(uuid)))
-		describe_track(perfetto, kind, id, uuid);
-	return uuid;
+	if (span->kind == SPAN_BLOCKED)
+		arguments[ARGUMENT_STATE] = perfetto_text(perfetto, state_name(span->state));
+	if (span->culprit)
+		arguments[ARGUMENT_CULPRIT] =
+			perfetto_text(perfetto, catalog_thread_name(scene->catalog, span->culprit));
+	arguments[ARGUMENT_CULPRIT_STACK] = perfetto_stack(perfetto, span_culprit_stack(span));
+	arguments[ARGUMENT_IDLE] = span->flags & SPAN_IDLE;
+	arguments[ARGUMENT_INNER] = span->flags & SPAN_INNER;
+	arguments[ARGUMENT_SAMPLED] =
+		catalog_resource(scene->catalog, span->resource)->flags & RESOURCE_SAMPLED;
 }
 
-static void add_argument(struct arguments *arguments, enum argument name, uint64_t value)
+/* False when its thread's own track shows the GIL instead. */
+static bool write_run(struct scene *scene, const struct span *run)
 {
-	Perfetto__Argument *argument = &arguments->items[arguments->count];
+	const char *name = catalog_thread_name(scene->catalog, run->thread);
+	struct perfetto_event event = { { TRACK_CPU, .id = run->cpu },
+		                        perfetto_name(scene->perfetto, name),
+		                        .arguments[ARGUMENT_CUT] = run->flags & SPAN_CUT };
 
-	perfetto__argument__init(argument);
-	argument->name_id = name;
-	argument->has_text_id = name == ARGUMENT_STACK || name == ARGUMENT_NOTE;
-	argument->has_number = name == ARGUMENT_CAUSED;
-	argument->has_flag = !argument->has_text_id && !argument->has_number;
-	argument->text_id = argument->number = value;
-	argument->flag = true;
-	arguments->list[arguments->count++] = argument;
+	perfetto_slice(scene->perfetto, &event, run->start, run->end);
+	return !id_array_at(scene->job->analysis->threads, struct thread_figures, run->thread)->gil;
 }
 
-static void write_event(struct perfetto *perfetto, Perfetto__Event__Type type, uint64_t time,
-                        uint64_t track, uint64_t name, struct arguments *arguments)
+static void write_span(struct scene *scene, const struct span *span)
 {
-	Perfetto__Event event = PERFETTO__EVENT__INIT;
-	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+	enum track_kind track = kinds[span->kind].track;
 
-	event.type = type;
-	event.track = track;
-	event.has_name_id = name != 0;
-	event.name_id = name;
-	if (arguments) {
-		event.n_arguments = arguments->count;
-		event.arguments = arguments->list;
-	}
-	packet.has_timestamp = true;
-	packet.timestamp = time;
-	packet.event = &event;
-	write_packet(perfetto, &packet);
-}
-
-static void write_span(struct perfetto *perfetto, const struct span *span)
-{
-	static const enum track_kind tracks[SPAN_KINDS] = {
-		[SPAN_HOLD] = TRACK_THREAD,
-		[SPAN_WAIT] = TRACK_THREAD,
-		[SPAN_RUN] = TRACK_CPU,
-		[SPAN_RUNNABLE] = TRACK_RUNNABLE,
-		[SPAN_HELD_OFF_CPU] = TRACK_OFF_CPU,
-		[SPAN_COLLECT] = TRACK_COLLECTOR,
-		[SPAN_GAP] = TRACK_GAPS,
-		[SPAN_BLAME] = TRACK_BLAME,
-	};
-	uint32_t owner = span->thread, name = span->kind;
-	struct arguments arguments;
-
-	if (span->kind > SPAN_BLAME)
+	if (track == TRACK_NOTES || (span->kind == SPAN_RUN && !write_run(scene, span)))
 		return;
-	arguments.count = 0;
-	if (span->kind == SPAN_RUN) {
-		owner = span->cpu;
-		name = FIXED_NAMES + span->thread;
-	} else if (span->kind == SPAN_GAP) {
-		owner = span->resource;
-	} else if (span->kind == SPAN_BLAME) {
-		owner = span->resource;
-		name = perfetto->first_site_name + catalog_site(perfetto->catalog, span->stack);
-		add_argument(&arguments, ARGUMENT_CAUSED, span->weight);
-	}
-	if (span->stack)
-		add_argument(&arguments, ARGUMENT_STACK, stack_id(perfetto, span->stack));
-	if (span->flags & SPAN_REQUESTED)
-		add_argument(&arguments, ARGUMENT_REQUESTED, 1);
-	if (span->flags & SPAN_CUT)
-		add_argument(&arguments, ARGUMENT_CUT, 1);
 
-	uint64_t track = track_uuid(perfetto, tracks[span->kind], owner);
-	write_event(perfetto, PERFETTO__EVENT__TYPE__BEGIN, span->start, track,
-	            name_id(perfetto, name), &arguments);
-	write_event(perfetto, PERFETTO__EVENT__TYPE__END, span->end, track, 0, NULL);
+	struct perfetto_event event = {
+		{ track, .id = track >= TRACK_BLAME ? span->resource : span->thread },
+		name_of(scene, span),
+		.arguments = { [ARGUMENT_STACK] = perfetto_stack(scene->perfetto, span->stack),
+		               [ARGUMENT_CAUSED] = span->kind == SPAN_BLAME ? span->weight : 0,
+		               [ARGUMENT_REQUESTED] = span->flags & SPAN_REQUESTED,
+		               [ARGUMENT_CUT] = span->flags & SPAN_CUT },
+	};
+	if (span->kind >= SPAN_BLOCKED) {
+		event.track.lane = choose_lane(scene, span);
+		explain(scene, span, event.arguments);
+	}
+	perfetto_slice(scene->perfetto, &event, span->start, span->end);
 }
 
 static void write_spans(void *context, const struct span *spans, size_t count)
 {
-	struct perfetto *perfetto = context;
+	struct scene *scene = context;
 
-	if (!ferror(perfetto->job->out))
+	if (!ferror(scene->job->out))
 		for (size_t i = 0; i < count; i++)
-			write_span(perfetto, &spans[i]);
+			write_span(scene, &spans[i]);
 }
 
-static void write_requests(void *perfetto, const struct event *events, size_t count)
+static struct thread_notes *notes_of(struct scene *scene, uint32_t thread)
 {
+	return id_array_at(scene->threads, struct thread_notes, thread);
+}
+
+/* Like objects can share a resource, so the latest wake on it may be for another waiter. */
+static void write_flow(struct scene *scene, const struct event *woken)
+{
+	struct event wake = *id_array_at(scene->last_wakes, struct event, woken->resource);
+
+	if (woken->value && wake.thread != woken->value)
+		wake = notes_of(scene, woken->value)->wake;
+	if (!wake.thread || wake.thread == woken->thread || wake.resource != woken->resource ||
+	    wake.time < notes_of(scene, woken->thread)->wait_start)
+		return;
+
+	struct perfetto_event from = { { TRACK_WAKES, .id = wake.thread },
+		                       perfetto_name(scene->perfetto, "wakes"),
+		                       .arguments[ARGUMENT_STACK] =
+		                               perfetto_stack(scene->perfetto, wake.value),
+		                       .starts_flow = ++scene->flows };
+	struct perfetto_event to = { { TRACK_WAKES, .id = woken->thread },
+		                     perfetto_name(scene->perfetto, "is woken"),
+		                     .ends_flow = scene->flows };
+	perfetto_instant(scene->perfetto, &from, wake.time);
+	perfetto_instant(scene->perfetto, &to, woken->time);
+}
+
+static void write_events(void *context, const struct event *events, size_t count)
+{
+	struct scene *scene = context;
+
 	for (const struct event *event = events; event < events + count; event++) {
-		if (event->kind != EVENT_REQUEST)
-			continue;
-		uint64_t track = track_uuid(perfetto, TRACK_REQUESTS, event->thread);
-		write_event(perfetto, PERFETTO__EVENT__TYPE__INSTANT, event->time, track,
-		            name_id(perfetto, NAME_REQUEST), NULL);
-	}
-}
-
-static void write_heading(struct perfetto *perfetto)
-{
-	const struct export_job *job = perfetto->job;
-	Perfetto__Packet first = PERFETTO__PACKET__INIT;
-	uint64_t text = catalog_size(job->catalog, TABLE_STACK);
-
-	first.sequence_flags = STATE_CLEARED;
-	write_packet(perfetto, &first);
-	for (int argument = 1; argument < ARGUMENTS; argument++)
-		intern(perfetto, ARGUMENT_NAMES, argument, argument_names[argument]);
-	for (const char *const *note = job->notes; *note; note++) {
-		g_autofree char *safe = text_printable(*note);
-		struct arguments arguments = { .count = 0 };
-		uint64_t track = track_uuid(perfetto, TRACK_NOTES, 0);
-
-		intern(perfetto, ARGUMENT_TEXTS, ++text, safe);
-		add_argument(&arguments, ARGUMENT_NOTE, text);
-		write_event(perfetto, PERFETTO__EVENT__TYPE__INSTANT, job->window.from, track,
-		            name_id(perfetto, NAME_NOTE), &arguments);
+		if (event->kind == EVENT_REQUEST) {
+			struct perfetto_event request = {
+				{ TRACK_REQUESTS, .id = event->thread },
+				.name = perfetto_name(scene->perfetto, "asks for the GIL")
+			};
+			perfetto_instant(scene->perfetto, &request, event->time);
+		} else if (event->kind == EVENT_WAIT &&
+		           !catalog_is_gil(scene->catalog, event->resource)) {
+			notes_of(scene, event->thread)->wait_start = event->time;
+		} else if (event->kind == EVENT_WAKE) {
+			notes_of(scene, event->thread)->wake = *event;
+			*id_array_at(scene->last_wakes, struct event, event->resource) = *event;
+		} else if (event->kind == EVENT_WOKEN) {
+			write_flow(scene, event);
+		}
 	}
 }
 
 void export_perfetto(const struct export_job *job)
 {
-	uint32_t first_site_name = FIXED_NAMES + catalog_size(job->catalog, TABLE_THREAD);
-	struct perfetto perfetto = {
+	struct scene scene = {
 		.job = job,
 		.catalog = job->catalog,
-		.tracks = g_hash_table_new(NULL, NULL),
-		.named = g_new0(bool, first_site_name + catalog_size(job->catalog, TABLE_FRAME)),
-		.stack_written = g_new0(bool, catalog_size(job->catalog, TABLE_STACK)),
-		.first_site_name = first_site_name,
-		.packed = g_byte_array_new(),
+		.perfetto = perfetto_create(job->catalog, job->out),
+		.names = sums_create(sizeof(struct cached_name)),
+		.lanes = sums_create(sizeof(struct lanes)),
+		.threads = id_array_new(struct thread_notes),
+		.last_wakes = id_array_new(struct event),
 	};
 
-	write_heading(&perfetto);
-	export_replay(job, write_spans, write_requests, &perfetto);
-	g_hash_table_destroy(perfetto.tracks);
-	g_free(perfetto.named);
-	g_free(perfetto.stack_written);
-	g_byte_array_unref(perfetto.packed);
+	for (const char *const *text = job->notes; *text; text++) {
+		struct perfetto_event note = { { .kind = TRACK_NOTES },
+			                       perfetto_name(scene.perfetto, "note"),
+			                       .arguments[ARGUMENT_NOTE] =
+			                               perfetto_text(scene.perfetto, *text) };
+		perfetto_instant(scene.perfetto, &note, job->window.from);
+	}
+	export_replay(job, write_spans, write_events, &scene);
+
+	g_autoptr(GPtrArray) tracks = sums_ranked(scene.lanes);
+	for (guint i = 0; i < tracks->len; i++)
+		g_queue_clear_full(&((struct lanes *)tracks->pdata[i])->ends, g_free);
+	sums_destroy(scene.lanes);
+	sums_destroy(scene.names);
+	g_array_unref(scene.threads);
+	g_array_unref(scene.last_wakes);
+	perfetto_destroy(scene.perfetto);
 }

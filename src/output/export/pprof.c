@@ -1,6 +1,6 @@
 /*
- * Waiting by stack, as a gzipped pprof profile. Protobuf messages merge when they are joined, so
- * the profile is written as many small ones and only the sums stay in memory.
+ * Waiting and running by stack, as a gzipped pprof profile. Protobuf messages merge when they are
+ * joined, so the profile is written as many small ones and only the sums stay in memory.
  */
 #define ZLIB_CONST
 #include <zlib.h>
@@ -11,15 +11,18 @@
 #include "src/output/export/pprof.pb-c.h"
 
 enum {
-	CAUSED,
+	CAUSED, /* these two are about the GIL */
 	SUFFERED,
+	WAIT_CAUSED,
+	WAIT_SUFFERED,
+	RUNNING,
 	VALUES,
 	SUMS_MAX = 1 << 18, /* then they are written, and pprof adds up any repeats */
 	MAPPING = 1,
 };
 
 struct stack_sum {
-	struct sum by; /* its key is the thread and the stack */
+	struct sum by; /* its key is the thread, the stack and the state */
 	int64_t values[VALUES];
 };
 
@@ -124,15 +127,22 @@ static void list_locations(struct profile *profile, uint32_t stack, GArray *loca
 static void write_sample(struct profile *profile, struct stack_sum *sum)
 {
 	const struct catalog *catalog = profile->job->catalog;
-	uint32_t thread = sum->by.key.ids[0];
+	uint32_t thread = sum->by.key.ids[0], state = sum->by.key.ids[2];
 	g_autoptr(GArray) locations = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	Pprof__Label name = PPROF__LABEL__INIT, process = PPROF__LABEL__INIT;
+	Pprof__Label name = PPROF__LABEL__INIT, process = PPROF__LABEL__INIT,
+		     manner = PPROF__LABEL__INIT;
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
-	Pprof__Label *labels[] = { &name, &process };
+	Pprof__Label *labels[] = { &manner, &name, &process };
 
 	list_locations(profile, sum->by.key.ids[1], locations);
 	if (!locations->len)
-		g_array_append_vals(locations, thread ? &profile->unknown : &profile->nobody, 1);
+		g_array_append_vals(
+			locations,
+			thread || state != STATE_GIL ? &profile->unknown : &profile->nobody, 1);
+	manner.key = string_index(profile, "state");
+	manner.text = string_index(profile, state_name(state));
+	sample.n_labels = 1;
+	sample.labels = labels;
 	if (thread) {
 		uint32_t pid =
 			catalog_process(catalog, catalog_thread(catalog, thread)->process)->pid;
@@ -141,8 +151,7 @@ static void write_sample(struct profile *profile, struct stack_sum *sum)
 		name.text = string_index(profile, catalog_thread_name(catalog, thread));
 		process.key = string_index(profile, "pid");
 		process.text = string_index(profile, digits);
-		sample.n_labels = pid ? 2 : 1;
-		sample.labels = labels;
+		sample.n_labels += pid ? 2 : 1;
 	}
 	sample.n_locations = locations->len;
 	sample.locations = &g_array_index(locations, uint64_t, 0);
@@ -155,9 +164,36 @@ static void write_sums(struct profile *profile)
 {
 	g_autoptr(GPtrArray) sums = sums_ranked(profile->sums);
 
-	for (guint i = 0; i < sums->len; i++)
-		write_sample(profile, sums->pdata[i]);
+	for (guint i = 0; i < sums->len; i++) {
+		struct stack_sum *sum = sums->pdata[i];
+		const struct thread_figures *thread = id_array_at(
+			profile->job->analysis->threads, struct thread_figures, sum->by.key.ids[0]);
+		/* Samples say how a thread's running time divides, and its total how much there
+		 * was. */
+		sum->values[RUNNING] = sampled_running_ns(thread, sum->values[RUNNING]);
+		write_sample(profile, sum);
+	}
 	sums_clear(profile->sums);
+}
+
+static void add(struct profile *profile, int value, uint32_t thread, uint32_t stack,
+                enum thread_state state, uint64_t ns)
+{
+	if (ns)
+		((struct stack_sum *)sums_at(profile->sums, SUM_KEY(thread, stack, state)))
+			->values[value] += ns;
+}
+
+/* A wait for the outside world is the end of its own chain. */
+static void add_blocked(struct profile *profile, const struct span *wait)
+{
+	bool outside =
+		catalog_traits(profile->job->catalog, wait->resource)->shape == SHAPE_OUTSIDE;
+	uint64_t length = wait->end - wait->start;
+
+	add(profile, WAIT_SUFFERED, wait->thread, wait->stack, wait->state, length);
+	add(profile, WAIT_CAUSED, outside ? wait->thread : wait->culprit,
+	    outside ? wait->stack : span_culprit_stack(wait), wait->state, length);
 }
 
 static void add_spans(void *context, const struct span *spans, size_t count)
@@ -165,18 +201,40 @@ static void add_spans(void *context, const struct span *spans, size_t count)
 	struct profile *profile = context;
 
 	for (const struct span *span = spans; span < spans + count; span++) {
-		if (!span->weight || (span->kind != SPAN_WAIT && span->kind != SPAN_BLAME))
-			continue;
-		struct stack_sum *sum = sums_at(profile->sums, SUM_KEY(span->thread, span->stack));
-		sum->values[span->kind == SPAN_WAIT ? SUFFERED : CAUSED] += span->weight;
+		if (span->kind == SPAN_WAIT || span->kind == SPAN_BLAME)
+			add(profile, span->kind == SPAN_WAIT ? SUFFERED : CAUSED, span->thread,
+			    span->stack, STATE_GIL, span->weight);
+		else if (span->kind == SPAN_BLOCKED && !(span->flags & (SPAN_IDLE | SPAN_INNER)))
+			add_blocked(profile, span);
+		else if (span->kind == SPAN_SAMPLE)
+			add(profile, RUNNING, span->thread, span->stack, STATE_RUNNING,
+			    span->weight);
 	}
 	if (sums_size(profile->sums) > SUMS_MAX)
 		write_sums(profile);
 }
 
+/* So that the running times add up to the report's. */
+static void write_unsampled_running(struct profile *profile)
+{
+	const GArray *threads = profile->job->analysis->threads;
+
+	for (uint32_t id = 1; id < threads->len; id++) {
+		const struct thread_figures *thread =
+			&g_array_index(threads, struct thread_figures, id);
+		uint64_t rest = thread->time.ns[STATE_RUNNING] -
+		                sampled_running_ns(thread, thread->sampled_ns);
+		if (thread->seen && rest)
+			write_sample(profile,
+			             &(struct stack_sum){ .by.key = SUM_KEY(id, 0, STATE_RUNNING),
+			                                  .values[RUNNING] = rest });
+	}
+}
+
 static void write_heading(struct profile *profile)
 {
-	static const char *const names[] = { [CAUSED] = "caused", [SUFFERED] = "suffered" };
+	static const char *const names[] = { "caused", "suffered", "wait_caused", "wait_suffered",
+		                             "running" };
 	const struct export_job *job = profile->job;
 	bool in_time = job->axis.unit == AXIS_TIME;
 
@@ -201,7 +259,8 @@ static void write_heading(struct profile *profile)
 	part.has_duration_ns = in_time;
 	part.duration_ns = job->window.to - job->window.from;
 	part.has_default_sample_type = true;
-	part.default_sample_type = string_index(profile, names[CAUSED]);
+	part.default_sample_type = string_index(
+		profile, names[analysis_has_gil(job->analysis) ? CAUSED : WAIT_CAUSED]);
 	write_part(profile, &part);
 
 	write_location(profile, profile->unknown,
@@ -236,9 +295,12 @@ void export_pprof(const struct export_job *job)
 	write_heading(&profile);
 	export_replay(job, add_spans, NULL, &profile);
 	write_sums(&profile);
+	if (job->axis.unit == AXIS_TIME)
+		write_unsampled_running(&profile);
 	if (job->analysis->handover_ns)
 		write_sample(&profile,
-		             &(struct stack_sum){ .values[CAUSED] = job->analysis->handover_ns });
+		             &(struct stack_sum){ .by.key = SUM_KEY(0, 0, STATE_GIL),
+		                                  .values[CAUSED] = job->analysis->handover_ns });
 	write_zipped(&profile, NULL, 0, Z_FINISH);
 
 	deflateEnd(&profile.zip);

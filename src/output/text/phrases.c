@@ -167,25 +167,3 @@ char *phrase_all_clear(const struct analysis *analysis, const struct trace_info 
 		g_string_append(text, " At least 99% of the threads' time is explained.");
 	return g_string_free(text, FALSE);
 }
-
-char *phrase_no_gil(const struct analysis *analysis)
-{
-	const char *off = NULL;
-
-	for (uint32_t id = 1; id < catalog_size(analysis->catalog, TABLE_RESOURCE); id++) {
-		const struct resource_entry *gil = catalog_resource(analysis->catalog, id);
-		if (!gil->process || gil->kind != RESOURCE_GIL)
-			continue;
-		if (!(gil->flags & GIL_OFF))
-			return NULL;
-		off = gil->python;
-	}
-	if (off)
-		return g_strdup_printf(
-			"Python %s is a free-threaded build and ran with its GIL off, so "
-			"threads did not wait for it. PYTHON_GIL=1 turns it on.",
-			off);
-	return g_strdup(
-		"No GIL was seen, so this shows threads and CPUs only. If the program does run "
-		"Python, 'treadle doctor -- COMMAND' says why it was not seen.");
-}

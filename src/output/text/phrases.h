@@ -17,6 +17,3 @@ GStrv phrase_gaps(const struct analysis *analysis, const struct trace_info *info
 
 /* What the lack of findings covers, and how much time it does not. */
 char *phrase_all_clear(const struct analysis *analysis, const struct trace_info *info);
-
-/* Why there is nothing to say about the GIL, or NULL when there is. */
-char *phrase_no_gil(const struct analysis *analysis);
