@@ -39,7 +39,7 @@ def entry(table, id, numbers, *strings):
     return head + b"".join(string.encode() + b"\0" for string in strings)
 
 
-def write(process=1, frame=1, middle=WAIT):
+def write(process=1, frame=1, middle=(WAIT, 2, 0)):
     """One thread holds the GIL for 30 us, and the other waits for it."""
     catalog = [
         entry(PROCESS, 1, [7, 1], "python3"),
@@ -49,7 +49,7 @@ def write(process=1, frame=1, middle=WAIT):
         entry(FRAME, 1, [3, 1], "app.py", "work", ""),
         entry(STACK, 1, [0, frame]),
     ]
-    steps = [(TAKE, 1, 0), (WAIT, 2, 0), (middle, 2, 0), (HOLD_STACK, 1, 1), (DROP, 1, 0)]
+    steps = [(TAKE, 1, 0), (WAIT, 2, 0), middle, (HOLD_STACK, 1, 1), (DROP, 1, 0)]
     low, high = struct.pack("<H", 7500)
     events = bytes(kind | 0xC0 for kind, _, _ in steps)
     events += bytes([low] * len(steps) + [high] * len(steps))
@@ -61,7 +61,7 @@ def write(process=1, frame=1, middle=WAIT):
 
 @pytest.mark.parametrize(
     "fault",
-    [{}, {"process": FAR}, {"frame": FAR}, {"middle": UNKNOWN}],
+    [{}, {"process": FAR}, {"frame": FAR}, {"middle": (UNKNOWN, 999, 0)}],
     ids=["sound", "process", "frame", "event"],
 )
 def test_it_opens_everywhere_and_keeps_its_figures(fault):
