@@ -2,6 +2,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/cpu.h"
+#include "analysis/gil_counts.h"
 #include "analysis/last_states.h"
 #include "analysis/pauses.h"
 #include "analysis/replay.h"
@@ -13,26 +14,11 @@ struct analysis_state {
 	struct analysis_options options;
 	char *pattern;
 	struct rules rules;
-	GArray *gils;                /* of gil_notes */
 	GArray *gaps;                /* of span */
-	GArray *foreign;             /* of foreign_spans, by thread */
 	const struct event *tracked; /* in the batch being fed */
 	uint32_t known_gil;          /* in that batch; it saves asking the catalog each time */
 	bool started;
 };
-
-struct gil_notes {
-	bool ended, has_ticks;
-	int cpu; /* of the last take after a wait, plus one */
-	uint32_t holder;
-	uint64_t ticks;
-};
-
-struct foreign_spans {
-	struct histogram holds, waits;
-};
-
-#define GIL_NOTES(id) id_array_at(analysis->state->gils, struct gil_notes, id)
 
 bool analysis_counts_thread(const struct analysis *analysis, uint32_t thread)
 {
@@ -55,67 +41,6 @@ static inline bool is_gil(struct analysis *analysis, uint32_t resource)
 	return true;
 }
 
-/*
- * A GIL's histograms are summed from its threads' at the end, which halves the work for a span.
- * Only a thread's spans under other GILs than its first are added twice.
- */
-static void add_foreign_span(struct analysis *analysis, const struct span *span)
-{
-	struct gil_figures *gil = GIL_FIGURES(span->resource);
-	struct foreign_spans *foreign =
-		id_array_at(analysis->state->foreign, struct foreign_spans, span->thread);
-	bool hold = span->kind == SPAN_HOLD;
-
-	histogram_add(hold ? &gil->holds : &gil->waits, span->end - span->start);
-	histogram_add(hold ? &foreign->holds : &foreign->waits, span->end - span->start);
-}
-
-static inline void add_span(struct analysis *analysis, struct thread_figures *thread,
-                            struct histogram *histogram, const struct span *span)
-{
-	if (G_UNLIKELY(!thread->gil))
-		thread->gil = span->resource;
-	if (G_LIKELY(thread->gil == span->resource))
-		histogram_add(histogram, span->end - span->start);
-	else
-		add_foreign_span(analysis, span);
-}
-
-static inline void count_gil_span(struct analysis *analysis, const struct span *span)
-{
-	struct thread_figures *thread = THREAD_FIGURES(span->thread);
-	uint64_t length = span->end - span->start;
-
-	if (span->kind == SPAN_HOLD) {
-		add_span(analysis, thread, &thread->holds, span);
-		if (span->flags & SPAN_CONTENDED) {
-			struct gil_figures *gil = GIL_FIGURES(span->resource);
-
-			if (span->flags & SPAN_REQUESTED) {
-				thread->requested_drops++;
-				gil->last_forced_drop = span->end;
-			}
-			gil->contended_ns += span->weight;
-			thread->contended_ns += span->weight;
-			blame_hold(analysis, span);
-			if (span->weight >= ACCOUNTED_HOLD)
-				cpu_hold(analysis, span);
-		}
-		thread->last_drop = span->end;
-	} else if (span->kind == SPAN_WAIT) {
-		/* One of no length only carries the weight of earlier waits. */
-		if (!length && span->flags & SPAN_CUT)
-			return;
-		add_span(analysis, thread, &thread->waits, span);
-		analysis->wait_ns += length;
-		blame_wait(analysis, span);
-	} else if (span->kind == SPAN_BLAME || span->kind == SPAN_COLLECT) {
-		blame_piece(analysis, span);
-	}
-	if (span->kind == SPAN_COLLECT || span->kind == SPAN_HELD_OFF_CPU)
-		cpu_span(analysis, span);
-}
-
 static void count_gap(struct analysis *analysis, const struct span *gap)
 {
 	if (!gap->resource || is_gil(analysis, gap->resource))
@@ -132,6 +57,7 @@ static void on_spans(void *context, const struct span *spans, size_t count)
 {
 	struct analysis *analysis = context;
 
+	gil_counts_prefetch(analysis, spans, count);
 	for (const struct span *span = spans; span < spans + count; span++) {
 		if (span->kind == SPAN_GAP)
 			count_gap(analysis, span);
@@ -140,7 +66,7 @@ static void on_spans(void *context, const struct span *spans, size_t count)
 		else if (span->kind == SPAN_BLOCKED || span->kind == SPAN_SAMPLE)
 			waits_span(analysis, span);
 		else if (span->kind != SPAN_DEADLOCK && is_gil(analysis, span->resource))
-			count_gil_span(analysis, span);
+			gil_counts_span(analysis, span);
 		if (span->kind == SPAN_BLOCKED || span->kind == SPAN_TURN)
 			pauses_span(analysis, span);
 		if (G_UNLIKELY(span->flags & SPAN_CUT))
@@ -187,8 +113,6 @@ struct analysis *analysis_create(const struct catalog *catalog,
 	*state = (struct analysis_state){
 		.options = *options,
 		.pattern = g_strdup(options->threads),
-		.gils = id_array_new(struct gil_notes),
-		.foreign = id_array_new(struct foreign_spans),
 		.gaps = g_array_new(FALSE, FALSE, sizeof(struct span)),
 	};
 	analysis->tracker = tracker_create(
@@ -196,6 +120,7 @@ struct analysis *analysis_create(const struct catalog *catalog,
 	                                            state->pattern ? counts_thread : NULL, analysis,
 	                                            on_work, options->chosen_marks });
 	work_figures_init(&analysis->work);
+	gil_counts_create(analysis);
 	waits_create(analysis);
 	pauses_create(analysis);
 	last_states_create(analysis);
@@ -209,15 +134,9 @@ void analysis_destroy(struct analysis *analysis)
 {
 	struct analysis_state *state = analysis->state;
 
-	for (guint id = 0; id < analysis->gils->len; id++) {
-		histogram_deinit(&GIL_FIGURES(id)->holds);
-		histogram_deinit(&GIL_FIGURES(id)->waits);
-	}
-	for (guint id = 0; id < analysis->threads->len; id++) {
-		histogram_deinit(&THREAD_FIGURES(id)->holds);
-		histogram_deinit(&THREAD_FIGURES(id)->waits);
+	gil_counts_destroy(analysis);
+	for (guint id = 0; id < analysis->threads->len; id++)
 		g_clear_pointer(&THREAD_FIGURES(id)->cpus, g_array_unref);
-	}
 	for (guint i = 0; i < analysis->findings->len; i++) {
 		g_free(g_array_index(analysis->findings, struct finding, i).text);
 		g_free(g_array_index(analysis->findings, struct finding, i).advice);
@@ -232,33 +151,11 @@ void analysis_destroy(struct analysis *analysis)
 	tracker_destroy(analysis->tracker);
 	g_free(state->pattern);
 	GArray *arrays[] = { analysis->gils,   analysis->threads,  analysis->blame,
-		             analysis->stalls, analysis->findings, state->gils,
-		             state->gaps,      state->foreign };
+		             analysis->stalls, analysis->findings, state->gaps };
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_array_unref(arrays[i]);
 	g_free(state);
 	g_free(analysis);
-}
-
-static void count_interval(struct gil_figures *gil, uint32_t us, bool inside)
-{
-	bool first = !gil->interval_us || !inside;
-
-	gil->min_interval_us = first ? us : MIN(gil->min_interval_us, us);
-	gil->max_interval_us = first ? us : MAX(gil->max_interval_us, us);
-	gil->interval_us = us;
-}
-
-static void count_ticks(struct analysis *analysis, const struct event *event, bool inside)
-{
-	struct gil_notes *notes = GIL_NOTES(event->resource);
-
-	if (inside && notes->has_ticks && event->value > notes->ticks) {
-		GIL_FIGURES(event->resource)->ticks += event->value - notes->ticks;
-		THREAD_FIGURES(notes->holder)->ticks += event->value - notes->ticks;
-	}
-	notes->has_ticks = true;
-	notes->ticks = event->value;
 }
 
 /* Gives the tracker the events before `end` that it has not had. */
@@ -293,32 +190,10 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
                         bool inside)
 {
 	struct thread_figures *thread = THREAD_FIGURES(event->thread);
-	struct gil_figures *gil = GIL_FIGURES(gil_id);
 
+	if (gil_id)
+		gil_counts_event(analysis, event, inside);
 	switch (event->kind) {
-	case EVENT_HOLDING:
-		GIL_NOTES(gil_id)->holder = event->thread;
-		break;
-	case EVENT_RETRY:
-		gil->retries += inside ? 1 + event->value : 0;
-		break;
-	case EVENT_REQUEST:
-		gil->requests += inside;
-		break;
-	case EVENT_INTERVAL:
-		count_interval(gil, MIN(event->value, UINT32_MAX), inside);
-		break;
-	case EVENT_TICKS:
-		if (gil_id)
-			count_ticks(analysis, event, inside);
-		break;
-	case EVENT_FOUND:
-		gil->lost_events += inside ? event->value : 0;
-		break;
-	case EVENT_RESOURCE_END:
-		GIL_NOTES(gil_id)->ended = true;
-		gil->end = event->time;
-		break;
 	case EVENT_THREAD_END:
 		thread->ended = true;
 		/* The next event with an id that threads share is the first of another thread. */
@@ -335,6 +210,9 @@ static void count_other(struct analysis *analysis, const struct event *event, ui
 			break;
 		track_until(analysis, event);
 		cpu_event(analysis, event);
+		break;
+	case EVENT_FOUND:
+		analysis->lost_events += inside ? event->value : 0;
 		break;
 	case EVENT_SWITCHES_LOST:
 		analysis->lost_switches += inside ? event->value : 0;
@@ -379,45 +257,6 @@ static void note_seen(struct analysis *analysis, const struct event *event, uint
 	(KIND_BIT(EVENT_TAKE) | KIND_BIT(EVENT_DROP) | KIND_BIT(EVENT_WAIT) |                      \
 	 KIND_BIT(EVENT_HOLD_STACK) | KIND_BIT(EVENT_WAIT_STACK))
 
-/*
- * Counts the takes among one GIL's events, and returns the first event that needs more than that.
- * Which kind comes next cannot be predicted, so the loop does not branch on it.
- */
-static const struct event *count_takes(struct analysis *analysis, const struct event *event,
-                                       const struct event *end, uint64_t kinds)
-{
-	uint32_t id = event->resource, thread_count = analysis->threads->len;
-	struct thread_figures *threads = THREAD_FIGURES(0);
-	struct gil_notes notes = *GIL_NOTES(id);
-	uint64_t takes = 0, switches = 0, counted = 0, moved = 0;
-
-	for (; event < end && event->resource == id && kinds >> event->kind & 1 &&
-	       event->thread < thread_count && threads[event->thread].seen;
-	     event++) {
-		struct thread_figures *thread = &threads[event->thread];
-		uint64_t is_take = event->kind == EVENT_TAKE, value = event->value & -is_take;
-		int cpu = take_cpu(value) + 1;
-
-		thread->takes += is_take;
-		takes += is_take;
-		switches += take_switched(value);
-		counted += take_counted(value);
-		moved += (cpu != 0) & (notes.cpu != 0) & (cpu != notes.cpu);
-		notes.cpu = cpu ?: notes.cpu;
-		notes.holder = is_take ? event->thread : notes.holder;
-		if (G_UNLIKELY(cpu > 63 || UINT64_C(1) << cpu >> 1 & ~thread->low_cpus))
-			cpu_seen_on(analysis, event->thread, cpu - 1);
-	}
-
-	struct gil_figures *gil = GIL_FIGURES(id);
-	gil->takes += takes;
-	gil->switches += switches;
-	gil->interpreter_switches += counted;
-	gil->moved_takes += moved;
-	*GIL_NOTES(id) = notes;
-	return event;
-}
-
 /* Counts one event or more, and returns the next. */
 static const struct event *count_events(struct analysis *analysis, const struct event *event,
                                         const struct event *end, bool inside)
@@ -431,9 +270,8 @@ static const struct event *count_events(struct analysis *analysis, const struct 
 	note_seen(analysis, event, gil);
 	if (gil && plain >> event->kind & 1) {
 		if (inside)
-			return count_takes(analysis, event, end, plain);
-		if (event->kind == EVENT_TAKE)
-			GIL_NOTES(gil)->holder = event->thread;
+			return gil_counts_takes(analysis, event, end, plain);
+		gil_counts_event(analysis, event, false);
 		return event + 1;
 	}
 	count_other(analysis, event, gil, inside);
@@ -467,45 +305,13 @@ void analysis_feed(void *context, const struct event *events, size_t count)
 		state->options.events(state->options.context, first, inside);
 }
 
-/* Narrows a life to the analysed time. False when it ended before that. */
-static bool narrow(const struct analysis *analysis, bool ended, uint64_t *start, uint64_t *end)
-{
-	bool inside = !ended || *end >= analysis->start;
-
-	*start = CLAMP(*start, analysis->start, analysis->end);
-	*end = ended ? CLAMP(*end, *start, analysis->end) : analysis->end;
-	return inside;
-}
-
-static void finish_gil(struct analysis *analysis, uint32_t id)
-{
-	struct gil_figures *gil = GIL_FIGURES(id);
-	struct gil_totals totals = tracker_totals(analysis->tracker, id);
-
-	gil->seen &= narrow(analysis, GIL_NOTES(id)->ended, &gil->start, &gil->end) && id;
-	gil->handover_ns = totals.handover_ns;
-	gil->idle_ns = totals.idle_ns;
-	gil->forecast = totals.forecast;
-	analysis->handover_ns += totals.handover_ns;
-	analysis->faults += totals.faults;
-	analysis->lost_events += gil->lost_events;
-}
-
 static void finish_thread(struct analysis *analysis, uint32_t id)
 {
 	struct thread_figures *thread = THREAD_FIGURES(id);
 	GArray *gaps = analysis->state->gaps;
-	struct foreign_spans *foreign =
-		id_array_at(analysis->state->foreign, struct foreign_spans, id);
 
-	histogram_merge(&GIL_FIGURES(thread->gil)->holds, &thread->holds);
-	histogram_merge(&GIL_FIGURES(thread->gil)->waits, &thread->waits);
-	histogram_merge(&thread->holds, &foreign->holds);
-	histogram_merge(&thread->waits, &foreign->waits);
-	histogram_deinit(&foreign->holds);
-	histogram_deinit(&foreign->waits);
 	thread->seen |= thread->ended;
-	thread->seen &= narrow(analysis, thread->ended, &thread->start, &thread->end) && id;
+	thread->seen &= narrow_life(analysis, thread->ended, &thread->start, &thread->end) && id;
 	/* A forecast is of a whole run, to the end of its main thread. */
 	if (catalog_is_main_thread(analysis->catalog, id) &&
 	    (!thread->ended || analysis->state->options.window.to != UINT64_MAX))
@@ -527,9 +333,7 @@ void analysis_finish(struct analysis *analysis, uint64_t end)
 	analysis->end = MIN(end, state->options.window.to);
 	analysis->start =
 		MIN(state->started ? analysis->start : state->options.window.from, analysis->end);
-	for (guint id = 0; id < analysis->gils->len; id++)
-		if (GIL_FIGURES(id)->seen)
-			finish_gil(analysis, id);
+	gil_counts_finish(analysis);
 	for (guint id = 0; id < analysis->threads->len; id++)
 		finish_thread(analysis, id);
 	waits_finish(analysis);

@@ -210,6 +210,18 @@ static struct share *share_of(struct blame_state *state, const struct span *span
 	return share;
 }
 
+void blame_prefetch(struct analysis *analysis, const struct span *spans, size_t count)
+{
+	struct sum_key keys[128];
+	size_t wanted = 0;
+
+	for (size_t i = 0; i < count && wanted < G_N_ELEMENTS(keys); i++) {
+		keys[wanted] = SUM_KEY(spans[i].thread, spans[i].stack);
+		wanted += spans[i].kind == SPAN_BLAME;
+	}
+	sums_prefetch(analysis->blame_state->shares, keys, wanted);
+}
+
 void blame_piece(struct analysis *analysis, const struct span *span)
 {
 	if (span->kind == SPAN_BLAME) {

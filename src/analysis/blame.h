@@ -7,6 +7,7 @@
 void blame_create(struct analysis *analysis);
 void blame_destroy(struct analysis *analysis);
 /* Contended holds; waits; and SPAN_BLAME and SPAN_COLLECT. */
+void blame_prefetch(struct analysis *analysis, const struct span *spans, size_t count);
 void blame_hold(struct analysis *analysis, const struct span *hold);
 void blame_wait(struct analysis *analysis, const struct span *wait);
 void blame_piece(struct analysis *analysis, const struct span *span);

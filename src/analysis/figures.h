@@ -149,6 +149,7 @@ struct analysis {
 	/* The finer totals that rules may ask about, through blame.h and cpu.h. */
 	struct blame_state *blame_state;
 	struct cpu_state *cpu_state;
+	struct gil_counts *gil_counts;
 	struct waits_state *waits_state;
 	struct last_states *last_states;
 	struct pauses *pauses;
@@ -159,3 +160,14 @@ struct analysis {
 /* For code with an `analysis` in scope. Asking for a new id moves the other entries. */
 #define GIL_FIGURES(id) id_array_at(analysis->gils, struct gil_figures, id)
 #define THREAD_FIGURES(id) id_array_at(analysis->threads, struct thread_figures, id)
+
+/* Narrows a life to the analysed time. False when it ended before that. */
+static inline bool narrow_life(const struct analysis *analysis, bool ended, uint64_t *start,
+                               uint64_t *end)
+{
+	bool inside = !ended || *end >= analysis->start;
+
+	*start = CLAMP(*start, analysis->start, analysis->end);
+	*end = ended ? CLAMP(*end, *start, analysis->end) : analysis->end;
+	return inside;
+}

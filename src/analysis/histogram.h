@@ -32,6 +32,12 @@ static inline void histogram_add_many(struct histogram *histogram, uint64_t ns, 
 	histogram->buckets[histogram_bucket(ns)] += count;
 }
 
+static inline void histogram_prefetch(const struct histogram *histogram, uint64_t ns)
+{
+	__builtin_prefetch((void *)((uintptr_t)histogram->buckets +
+	                            histogram_bucket(ns) * sizeof(*histogram->buckets)));
+}
+
 static inline void histogram_add(struct histogram *histogram, uint64_t ns)
 {
 	histogram_add_many(histogram, ns, 1);

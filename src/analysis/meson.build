@@ -9,6 +9,7 @@ sources += files(
   'diff/diff.c',
   'diff/sites.c',
   'forecast.c',
+  'gil_counts.c',
   'histogram.c',
   'last_states.c',
   'live/hang_alarm.c',

@@ -106,6 +106,18 @@ void *sums_find(const struct sums *sums, struct sum_key key)
 	return place_of(sums, key)->sum;
 }
 
+void sums_prefetch(const struct sums *sums, const struct sum_key *keys, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(&sums->index[hash_of(keys[i]) & sums->mask]);
+	for (size_t i = 0; i < count; i++) {
+		uintptr_t entry = (uintptr_t)sums->index[hash_of(keys[i]) & sums->mask].sum;
+
+		__builtin_prefetch((void *)entry);
+		__builtin_prefetch((void *)(entry + sums->entry_size - 1));
+	}
+}
+
 void *sums_at(struct sums *sums, struct sum_key key)
 {
 	struct place *place = place_of(sums, key);

@@ -39,6 +39,8 @@ size_t sums_size(const struct sums *sums);
 void *sums_at(struct sums *sums, struct sum_key key);
 /* NULL when there is none. */
 void *sums_find(const struct sums *sums, struct sum_key key);
+/* Brings these keys' entries towards the cache, all at once. */
+void sums_prefetch(const struct sums *sums, const struct sum_key *keys, size_t count);
 void sums_remove(struct sums *sums, struct sum_key key);
 /* Adds the `struct sum` of each entry of `from` to the one with its key. */
 void sums_merge(struct sums *into, const struct sums *from);

@@ -1,6 +1,7 @@
 sources += files(
   'archive.c',
   'catalog.c',
+  'catalog_names.c',
   'encoder.c',
   'event.c',
   'flight.c',
