@@ -32,7 +32,9 @@ static inline void histogram_add_many(struct histogram *histogram, uint64_t ns, 
 	histogram->buckets[histogram_bucket(ns)] += count;
 }
 
-static inline void histogram_prefetch(const struct histogram *histogram, uint64_t ns)
+/* A function that only prefetches has no effect that the compiler sees, and its calls would go. */
+static inline __attribute__((always_inline)) void
+histogram_prefetch(const struct histogram *histogram, uint64_t ns)
 {
 	__builtin_prefetch((void *)((uintptr_t)histogram->buckets +
 	                            histogram_bucket(ns) * sizeof(*histogram->buckets)));
