@@ -3,7 +3,8 @@
 
 #include <glib.h>
 
-#define id_array_new(type) g_array_new(FALSE, TRUE, sizeof(type))
+/* Room for one, since C allows no arithmetic on the null data of an empty array. */
+#define id_array_new(type) g_array_sized_new(FALSE, TRUE, sizeof(type), 1)
 
 /* The element for `id`, zeroed at its first use. Growing moves the others. */
 #define id_array_at(array, type, id) ((type *)(void *)id_array_reach(array, id) + (id))

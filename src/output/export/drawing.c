@@ -160,6 +160,9 @@ static bool is_wide(const struct drawing *drawing, const struct block *block)
 bool draw_lane(const struct drawing *drawing, const struct lane *lane, const struct paint *paint,
                const struct band *band)
 {
+	if (!lane->count)
+		return false;
+
 	struct lane thin = { .blocks = g_new(struct block, lane->count) };
 	uint64_t thin_spans = 0;
 
