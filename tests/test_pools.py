@@ -71,3 +71,14 @@ def test_a_trainer_is_starved_from_a_fifth_of_its_time(wait, expected):
     result = scripted_report(stacks, waits)
     assert kinds(result) == expected
     assert all(found["site"]["line"] == 4 for found in result["findings"])
+
+
+def test_processes_that_wait_for_work_are_idle():
+    program = script("""
+        import multiprocessing, time
+        from concurrent.futures import ProcessPoolExecutor
+        with ProcessPoolExecutor(3, multiprocessing.get_context("fork")) as pool:
+            list(pool.map(time.sleep, [0.01] * 12))
+            time.sleep(0.5)
+    """)
+    assert own_findings(record("/usr/bin/python3", program)) == []

@@ -227,8 +227,9 @@ def test_a_queue_that_its_waiters_refill_is_a_pool():
     [
         ("a.py:1:f:page = q.get()", "a.py:2:f:q.put(link)"),
         ("/usr/lib/thread.py:1:_worker", "a.py:2:f:pool.submit(f)"),
+        ("a.py:1:f:job = q.get()", "a.py:1:f:job = q.get()"),
     ],
-    ids=["crawler", "executor"],
+    ids=["crawler", "executor", "readers-take-turns"],
 )
 def test_workers_that_make_their_own_work_are_idle(take, give):
     assert busy_share(scripted_report(taking_turns(take, give))) == 0

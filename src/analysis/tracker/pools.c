@@ -13,18 +13,30 @@ static const struct frame_entry *site_at(const struct tracker *tracker, uint32_t
 	return catalog_frame(tracker->catalog, catalog_site(tracker->catalog, stack));
 }
 
-/*
- * A crawler's workers feed their own queue too, but with new things. After `conn = pool.get()`,
- * a line that gives it back mentions `conn`.
- */
-static bool gives_back(const char *taking, const char *giving)
+/* Whether a thread that wakes others in one stack and waits in another uses the queue as a pool. */
+static bool takes_and_gives_back(const struct tracker *tracker, uint32_t waiting, uint32_t waking)
 {
-	const char *equals = strstr(taking, " = ");
+	const struct frame_entry *taking = site_at(tracker, waiting),
+				 *giving = site_at(tracker, waking);
+	const char *equals = strstr(taking->source, " = ");
 
-	if (!equals || !*giving)
+	/*
+	 * A library's workers submit work to themselves, and wake each other to shut down. The
+	 * readers of a multiprocessing queue wake each other inside get(), which they take turns
+	 * at.
+	 */
+	if (!(taking->flags & FRAME_USER) || taking == giving ||
+	    g_str_has_prefix(taking->source, "while ") || g_str_has_prefix(taking->source, "for "))
+		return false;
+	if (!equals || !*giving->source)
 		return true;
-	g_autofree char *taken = g_strndup(taking, equals - taking);
-	return strstr(giving, taken);
+
+	/*
+	 * A crawler's workers feed their own queue too, but with new things. After `conn =
+	 * pool.get()`, a line that gives it back mentions `conn`.
+	 */
+	g_autofree char *taken = g_strndup(taking->source, equals - taking->source);
+	return strstr(giving->source, taken);
 }
 
 static void judge(struct resource_track *resource)
@@ -41,12 +53,7 @@ void pools_wait_begins(struct tracker *tracker, struct resource_track *resource,
 	if (!is_queue && g_str_has_prefix(site_at(tracker, stack)->source, "with ")) {
 		resource->returns++;
 	} else if (thread->woke == resource->now.id && thread->wakes) {
-		const struct frame_entry *taking = site_at(tracker, stack);
-		/* A library's workers submit work to themselves, and wake each other to shut down.
-		 */
-		if (!is_queue ||
-		    (taking->flags & FRAME_USER &&
-		     gives_back(taking->source, site_at(tracker, thread->woke_stack)->source))) {
+		if (!is_queue || takes_and_gives_back(tracker, stack, thread->woke_stack)) {
 			resource->feeds -= MIN(resource->feeds, thread->wakes);
 			resource->returns += thread->wakes;
 		}
