@@ -10,7 +10,7 @@ from support import BUILD, PROGRAMS, PYTHON, compiled, record, treadle
 
 # Each import exists in glibc 2.17 and in musl, and means the same in every version of it.
 IMPORTS = {
-    "probe": """__errno_location clock_gettime dl_iterate_phdr dlsym ftruncate getenv getpid
+    "probe": """__errno_location clock_gettime dl_iterate_phdr dlerror dlsym ftruncate getenv getpid
         getrlimit madvise mmap mprotect pthread_mutex_lock pthread_mutex_trylock
         pthread_mutex_unlock pthread_self sched_getcpu socket syscall""",
     "bind": """__errno_location clock_gettime dl_iterate_phdr dlerror dlsym fnmatch getenv getpid

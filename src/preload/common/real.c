@@ -21,6 +21,22 @@ static void *next_condvar_function(const char *name)
 	return next;
 }
 
+static void *next_function(const char *name)
+{
+	return strncmp(name, "pthread_cond", strlen("pthread_cond")) ? dlsym(RTLD_NEXT, name)
+	                                                             : next_condvar_function(name);
+}
+
+/* A musl program inherits the probe for glibc from a parent, and may call its further hooks. */
+static void make_up_for_musl(void)
+{
+	real.next[HOOK_pread64] = real.next[HOOK_pread];
+	real.next[HOOK_pwrite64] = real.next[HOOK_pwrite];
+	real.next[HOOK_sendfile64] = real.next[HOOK_sendfile];
+	/* It would keep the error for a name that it lacks until the program asks. */
+	dlerror();
+}
+
 void settings_record_to(const char address[WIRE_ADDRESS_SIZE])
 {
 	memcpy(settings.address, address, WIRE_ADDRESS_SIZE);
@@ -61,11 +77,12 @@ __attribute__((constructor)) void real_resolve(void)
 
 	if (real.ready)
 		return;
-	/* A name that is not found would leave an error for the program's dlerror() to find. */
-	for (int hook = 0; hook < (libc_is_glibc() ? HOOK_COUNT : MUSL_HOOK_COUNT); hook++)
-		real.next[hook] = strncmp(names[hook], "pthread_cond", strlen("pthread_cond"))
-		                          ? dlsym(RTLD_NEXT, names[hook])
-		                          : next_condvar_function(names[hook]);
+	/* Under glibc a search that fails allocates, and the caller may be an allocator. */
+	for (int hook = 0; hook < HOOK_COUNT; hook++)
+		if (hook != HOOK_treadle_probe_mark)
+			real.next[hook] = next_function(names[hook]);
+	if (!libc_is_glibc())
+		make_up_for_musl();
 	real.cond_wait = next_condvar_function("pthread_cond_wait");
 	real.getcpuclockid = dlsym(RTLD_NEXT, "pthread_getcpuclockid");
 	real.dlclose = dlsym(RTLD_NEXT, "dlclose");

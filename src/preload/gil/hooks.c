@@ -64,17 +64,21 @@ static __attribute__((noinline)) int signal_slowly(pthread_cond_t *cond, uintptr
 	real_need();
 	if ((gil = gil_find(LOCK_OF(cond, switch_cond), caller))) {
 		int tid = thread_id(pthread_self());
+		bool changed = gil->holder != tid || !is_unchanged(gil, gil->lock);
+		if (changed)
+			lanes_note_running(gil->lock->last_holder);
 		struct wait_lane *lane = quick_call_settle(tid);
-		if (gil->holder != tid || !is_unchanged(gil, gil->lock) ||
-		    !record_quickly(gil, TAG_TAKE, settings.cycles, QUICK_SPAN))
+		if (changed || !record_quickly(gil, TAG_TAKE, settings.cycles, QUICK_SPAN))
 			record_take(gil, tid);
 		__atomic_store_n(&gil->lane, lane, __ATOMIC_RELEASE);
 		if (settings.fair)
 			fair_take(&gil->fair, &gil->fair_gil, tid);
 	} else if ((gil = gil_find(LOCK_OF(cond, cond), caller))) {
 		int tid = thread_id(pthread_self());
-		if (!is_unchanged(gil, gil->lock) ||
-		    !record_quickly(gil, TAG_DROP, settings.cycles, QUICK_SPAN))
+		bool changed = !is_unchanged(gil, gil->lock);
+		if (changed)
+			lanes_note_running(gil->lock->last_holder);
+		if (changed || !record_quickly(gil, TAG_DROP, settings.cycles, QUICK_SPAN))
 			record_drop(gil, tid);
 		if (settings.fair)
 			return fair_drop(&gil->fair, &gil->fair_gil, tid);

@@ -48,6 +48,7 @@ static void end_timed(const struct call *call, bool failed, uintptr_t caller, in
 static __attribute__((noinline)) ssize_t read_timed(int fd, void *data, size_t size,
                                                     uintptr_t caller)
 {
+	PASS_UNLESS_RECORDED(read, (fd, data, size));
 	struct call call = call_begin(WAIT_DESCRIPTOR, 0, fd);
 	ssize_t result = REAL(read)(fd, data, size);
 
@@ -58,6 +59,7 @@ static __attribute__((noinline)) ssize_t read_timed(int fd, void *data, size_t s
 static __attribute__((noinline)) ssize_t write_timed(int fd, const void *data, size_t size,
                                                      uintptr_t caller)
 {
+	PASS_UNLESS_RECORDED(write, (fd, data, size));
 	struct call call = call_begin(WAIT_DESCRIPTOR, WAIT_OUTPUT, fd);
 	ssize_t result = REAL(write)(fd, data, size);
 

@@ -30,6 +30,7 @@
 #define TIMED_HOOK(type, name, parameters, arguments, begin, gave_up)                              \
 	HOOK type name parameters                                                                  \
 	{                                                                                          \
+		PASS_UNLESS_RECORDED(name, arguments);                                             \
 		struct call call = begin;                                                          \
 		type result = REAL(name) arguments;                                                \
 		call_end(&call, gave_up);                                                          \
@@ -48,6 +49,7 @@
 #define EPOLL(name, parameters, arguments)                                                         \
 	HOOK int name parameters                                                                   \
 	{                                                                                          \
+		PASS_UNLESS_RECORDED(name, arguments);                                             \
 		bool followed = turn_ends(fd, timeout, (uintptr_t)__builtin_return_address(0));    \
 		struct call call = begin_epoll(timeout);                                           \
 		int ready = REAL(name) arguments;                                                  \
@@ -59,7 +61,6 @@
 
 static struct call untimed(void)
 {
-	real_need();
 	return (struct call){ 0 };
 }
 
@@ -111,12 +112,14 @@ static int end_accept(const struct call *call, int accepted)
 
 HOOK int accept(int fd, struct sockaddr *peer, socklen_t *size)
 {
+	PASS_UNLESS_RECORDED(accept, (fd, peer, size));
 	struct call call = call_begin(WAIT_ACCEPT, 0, fd);
 	return end_accept(&call, REAL(accept)(fd, peer, size));
 }
 
 HOOK int accept4(int fd, struct sockaddr *peer, socklen_t *size, int flags)
 {
+	PASS_UNLESS_RECORDED(accept4, (fd, peer, size, flags));
 	struct call call = call_begin(WAIT_ACCEPT, 0, fd);
 	return end_accept(&call, REAL(accept4)(fd, peer, size, flags));
 }

@@ -25,6 +25,8 @@ static uint64_t stack_at_call(struct wait_lane *lane)
 	const struct python *python = waits->python;
 	uintptr_t state = lanes_own_state();
 
+	/* Nor must the recorder read a state that has been lent. */
+	lane->state = state;
 	if (!state || !python || !python->cpy.layout || (uintptr_t)python->current_state() == state)
 		return 0;
 	return lane_stack(lane, state);
@@ -33,7 +35,6 @@ static uint64_t stack_at_call(struct wait_lane *lane)
 struct call call_begin_blocking(enum wait_record_kind kind, int fd, const char *subject)
 {
 	KEEP_ERRNO;
-	real_need();
 	struct call call = { .ring = lanes_ring(), .lane = lane_of_caller() };
 
 	if (!call.lane || call.lane->current.time)

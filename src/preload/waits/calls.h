@@ -18,7 +18,6 @@ struct call {
 /* For a call that often returns at once. `fd` is -1 for one that has none. */
 static inline struct call call_begin(enum wait_record_kind kind, enum wait_flag flags, int fd)
 {
-	real_need();
 	struct call call = { .ring = lanes_ring(), .lane = lane_of_caller() };
 
 	/* A lane that shows a wait already belongs to the call that a signal interrupted. */

@@ -81,13 +81,38 @@ void lanes_forget_parent(void)
 		memset(waits, 0, offsetof(struct waits, stack_buffers));
 }
 
-uintptr_t lanes_own_state(void)
+static uintptr_t registered_state(void)
 {
 	const struct python *python = waits->python;
 
 	if (!python || !python->own_state || !python->is_finalizing || python->is_finalizing())
 		return 0;
 	return (uintptr_t)python->own_state();
+}
+
+static struct loan *loan_of(uintptr_t state)
+{
+	return &waits->loans[(state * UINT64_C(0x9e3779b97f4a7c15) >> 40) % LOANS];
+}
+
+uintptr_t lanes_own_state(void)
+{
+	uintptr_t state = registered_state();
+	const struct loan *loan = loan_of(state);
+
+	return loan->state == state && loan->borrower != __builtin_thread_pointer() ? 0 : state;
+}
+
+void lanes_note_running(uintptr_t state)
+{
+	if (!lanes_ring())
+		return;
+
+	struct loan *loan = loan_of(state);
+	if (state != registered_state())
+		*loan = (struct loan){ state, __builtin_thread_pointer() };
+	else if (loan->state == state)
+		loan->state = 0;
 }
 
 /* The recorder may have stopped, or died, and then the memory is better given back. */
@@ -154,6 +179,12 @@ struct wait_lane *lane_find(struct wait_ring *ring, int tid, bool any_thread)
 	lane->state = state;
 	waits->lane_hints[(unsigned)tid % LANE_HINTS] = lane - ring->lanes;
 	return lane;
+}
+
+bool caller_has_lane(void)
+{
+	real_need();
+	return lane_of_caller();
 }
 
 /* Threads that race here back the same pages. */

@@ -19,6 +19,7 @@ enum {
 	KNOWN_STACKS = 1 << 13,
 	STACK_BUFFERS = 32,
 	AWAITED_BUCKETS = 1 << 12,
+	LOANS = 1 << 10,
 };
 
 /* What the hooks keep to themselves. All zeroes again in a fork child. */
@@ -28,6 +29,12 @@ struct waits {
 	void *memory; /* where the ring is or was; once set, always safe to touch */
 	unsigned blocks, blocks_backed;
 	uint16_t lane_hints[LANE_HINTS]; /* by thread id: where its lane probably is */
+
+	/* Thread states that were last run by a thread whose own they are not. */
+	struct loan {
+		uintptr_t state;
+		const void *borrower;
+	} loans[LOANS];
 
 	uint64_t awaited[AWAITED_BUCKETS];   /* see semaphores.c */
 	uint64_t known_stacks[KNOWN_STACKS]; /* keys that the recorder has been told of */
@@ -54,8 +61,15 @@ static inline struct wait_ring *lanes_ring(void)
 	return own ? __atomic_load_n(&own->ring, __ATOMIC_ACQUIRE) : NULL;
 }
 
-/* The calling thread's Python state, or 0 if it has none or CPython may be freeing it. */
+/* The calling thread's Python state; 0 if it has none, has lent it, or CPython may be freeing it.
+ */
 uintptr_t lanes_own_state(void);
+
+/*
+ * The calling thread takes or drops a GIL with this state. A host may make a state in one thread
+ * and run it in another, and CPython goes on calling it the first one's own.
+ */
+void lanes_note_running(uintptr_t state);
 
 /* Gives a thread its lane, if it runs Python or `any_thread` is set. */
 struct wait_lane *lane_find(struct wait_ring *ring, int tid, bool any_thread);
@@ -79,6 +93,17 @@ static inline struct wait_lane *lane_of_caller(void)
 	int tid = thread_id(pthread_self());
 	return lane_hinted(ring, tid) ?: lane_find(ring, tid, false);
 }
+
+/* Not inline: a local whose address was taken would keep the compiler from the jump below. */
+bool caller_has_lane(void);
+
+/*
+ * A thread that is not recorded jumps on to libc, and leaves no frame of the hook's. The unwinder
+ * cannot find an attached probe, and would skip the destructors of a thread that is cancelled.
+ */
+#define PASS_UNLESS_RECORDED(name, arguments)                                                      \
+	if (!caller_has_lane())                                                                    \
+	return REAL(name) arguments /* NOLINT(bugprone-macro-parentheses) */
 
 /* Shows the recorder that the thread is in this wait. */
 static inline void lane_show(struct wait_lane *lane, const struct wait_record *wait)

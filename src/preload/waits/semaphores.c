@@ -167,7 +167,6 @@ static void begin_wait(struct wait_record *wait, const sem_t *semaphore, uintptr
 	const struct python *python;
 	struct wait_lane *lane;
 
-	real_need();
 	wait->time = 0;
 	if (!ring || !would_block(semaphore) || !(python = python_using(semaphore, caller)) ||
 	    !(lane = lane_of_caller()) || lane->current.time)
@@ -210,6 +209,7 @@ static int end_wait(struct wait_record *wait, const sem_t *semaphore, int result
 
 HOOK int sem_wait(sem_t *semaphore)
 {
+	PASS_UNLESS_RECORDED(sem_wait, (semaphore));
 	struct wait_record wait;
 
 	begin_wait(&wait, semaphore, CALLER);
@@ -218,6 +218,7 @@ HOOK int sem_wait(sem_t *semaphore)
 
 HOOK int sem_timedwait(sem_t *semaphore, const struct timespec *deadline)
 {
+	PASS_UNLESS_RECORDED(sem_timedwait, (semaphore, deadline));
 	struct wait_record wait;
 
 	begin_wait(&wait, semaphore, CALLER);
@@ -227,13 +228,15 @@ HOOK int sem_timedwait(sem_t *semaphore, const struct timespec *deadline)
 #ifndef PRELOAD_FOR_MUSL
 HOOK int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *deadline)
 {
+	real_need();
+	if (!REAL(sem_clockwait)) {
+		errno = ENOSYS;
+		return -1;
+	}
+	PASS_UNLESS_RECORDED(sem_clockwait, (semaphore, clock, deadline));
 	struct wait_record wait;
 
 	begin_wait(&wait, semaphore, CALLER);
-	if (!REAL(sem_clockwait)) {
-		errno = ENOSYS;
-		return end_wait(&wait, semaphore, -1);
-	}
 	return end_wait(&wait, semaphore, REAL(sem_clockwait)(semaphore, clock, deadline));
 }
 #endif

@@ -1,0 +1,47 @@
+"""The hooks on blocking calls, in programs that are more than a plain Python."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from attach_support import recording, running
+from support import PROGRAMS, PYTHON, PYTHONS, compiled, record, script
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.13"])
+def test_a_state_that_is_lent_to_another_thread_is_not_read_by_its_first(version):
+    if version not in PYTHONS:
+        pytest.skip(f"Python {version} is not installed")
+    library = Path(PYTHONS[version][0]).parents[1] / f"lib/libpython{version}.so"
+    result = record(compiled("lend_state", "-ldl"), library)
+    assert result["stdout"] == "done\n"
+    lender = result["gils"][0]["pid"]
+    sleeps = [each for each in result["waits"] if (each["tid"], each["kind"]) == (lender, "sleep")]
+    assert sleeps and "<string>" not in {each["at"]["file"] for each in sleeps}
+
+
+def test_an_allocator_may_call_a_hook_as_it_starts():
+    assert record(compiled("early_allocator"))["stdout"] == "done\n"
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-tools is not installed")
+@pytest.mark.parametrize("in_front", [[], ["env"]])
+def test_musl_keeps_its_64_bit_variants_and_finds_no_error_of_the_loader(in_front):
+    subprocess.run(["musl-gcc", PROGRAMS / "large_files.c", "-o", "large_files"], check=True)
+    assert record(*in_front, "./large_files")["stdout"] == "no error\n1\n"
+
+
+def test_a_native_thread_that_is_cancelled_after_an_attach_cleans_up():
+    module = compiled("cancelled", "-shared", "-fPIC", "-fexceptions")
+    program = script(f"""
+        import ctypes, sys
+        module = ctypes.CDLL({str(module)!r})
+        print("ready", flush=True)
+        input()
+        print(module.PyInit_cancelled(), flush=True)
+        sys.stdin.read()
+    """)
+    with running(*PYTHON, program) as process, recording(process.pid):
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "8\n"
