@@ -120,6 +120,19 @@ print("ready", flush=True); sigwait([SIG{name}])"""
         assert job.finish(getattr(signal, f"SIG{name}")) == 0
 
 
+def test_signals_to_its_own_group_never_reach_whoever_started_treadle():
+    program = script("""
+        import os, signal, time
+        signal.signal(signal.SIGUSR1, lambda *details: None)
+        for _ in range(10):
+            for _ in range(200):
+                os.killpg(0, signal.SIGUSR1)
+            time.sleep(0.03)
+    """)
+    caller = ["sh", "-c", "trap 'echo told' USR1; setsid \"$@\"; echo done", "sh"]
+    assert treadle(*RECORD[1:], *PYTHON, program, wrapper=caller).stdout == "done\n"
+
+
 def test_a_signal_to_the_parent_reaches_whoever_started_treadle():
     caller = ["sh", "-c", "trap 'echo told' USR1; \"$@\"", "sh"]
     child = "kill -USR1 $PPID"

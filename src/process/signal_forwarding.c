@@ -22,16 +22,51 @@ bool signal_forwarding_has_room(const struct signal_forwarding *forwarding)
 	return forwarding->count < G_N_ELEMENTS(forwarding->held);
 }
 
+/*
+ * Ordinary signals merge while they are pending, so the witness may report fewer than treadle
+ * received. Of those that the program sent to its group, a spare one would hit treadle's parent.
+ */
+static bool is_programs_own(const struct signal_forwarding *forwarding,
+                            const struct held_signal *held)
+{
+	return held->sender == forwarding->witness.program && held->number < SIGRTMIN;
+}
+
 /* One that treadle received and one that the witness received cancel each other. */
-static void hold(struct signal_forwarding *forwarding, struct held_signal arrival)
+static bool cancel_one(struct signal_forwarding *forwarding, const struct held_signal *arrival)
 {
 	for (size_t i = 0; i < forwarding->count; i++) {
 		const struct held_signal *held = &forwarding->held[i];
-		if (held->number == arrival.number && held->by_witness != arrival.by_witness) {
+		if (held->number == arrival->number && held->by_witness != arrival->by_witness &&
+		    !is_programs_own(forwarding, held)) {
 			drop(forwarding, i);
-			return;
+			return true;
 		}
 	}
+	return false;
+}
+
+/* The witness's report replaces all its like, and answers for later ones too while it is held. */
+static bool cancel_programs_own(struct signal_forwarding *forwarding,
+                                const struct held_signal *arrival)
+{
+	for (size_t i = forwarding->count; i--;) {
+		const struct held_signal *held = &forwarding->held[i];
+		if (held->number != arrival->number || !is_programs_own(forwarding, held))
+			continue;
+		if (arrival->by_witness)
+			drop(forwarding, i);
+		else if (held->by_witness)
+			return true;
+	}
+	return false;
+}
+
+static void hold(struct signal_forwarding *forwarding, struct held_signal arrival)
+{
+	if (is_programs_own(forwarding, &arrival) ? cancel_programs_own(forwarding, &arrival)
+	                                          : cancel_one(forwarding, &arrival))
+		return;
 	arrival.since = monotonic_ns();
 	arrival.due = arrival.since + GRACE;
 	if (signal_forwarding_has_room(forwarding))
