@@ -186,6 +186,24 @@ def test_wsgi_requests_are_named_by_route_alone():
     assert by_name(result)["GET /users/<name>"]["time"]["sleep_ns"] > 20e6
 
 
+def test_a_route_finder_that_raises_fails_no_request():
+    program = """
+        import asyncio
+        from treadle.middleware import ASGIMiddleware, WSGIMiddleware
+        def wsgi(environ, start):
+            start("404 Not Found", [])
+            return [b"wsgi"]
+        async def asgi(scope, receive, send):
+            print("asgi")
+        route = lambda request: request["route"]
+        print(WSGIMiddleware(wsgi, route)({"REQUEST_METHOD": "GET"}, lambda *answer: None))
+        asyncio.run(ASGIMiddleware(asgi, route)({"type": "http", "method": "PUT"}, None, None))
+    """
+    result = record(*PYTHON, script(program), env=MODULE)
+    assert result["stdout"] == "[b'wsgi']\nasgi\n"
+    assert set(by_name(result)) == {"GET (no route)", "PUT (no route)"}
+
+
 def test_pytest_makes_each_test_a_span():
     script(
         "import time\ndef test_quick(): pass\ndef test_slow(): time.sleep(0.05)\n", "test_app.py"

@@ -22,6 +22,14 @@ def _name(method: object, route: str | None) -> str:
     return f"{method if method in _METHODS else 'HTTP'} {route or '(no route)'}"
 
 
+def _find(route: RouteFinder, request: Request) -> str | None:
+    """The finder runs only during a recording, which must not fail a request."""
+    try:
+        return route(request)
+    except Exception:
+        return None
+
+
 def _asgi_route(scope: Request) -> str | None:
     """Older versions of Starlette tell only the endpoint."""
     path: str | None = getattr(scope.get("route"), "path", None)
@@ -46,7 +54,7 @@ class ASGIMiddleware:
         try:
             await self.app(scope, receive, send)
         finally:
-            request.end_as(_name(scope.get("method"), self.route(scope)))
+            request.end_as(_name(scope.get("method"), _find(self.route, scope)))
 
 
 class WSGIMiddleware:
@@ -64,7 +72,7 @@ class WSGIMiddleware:
         # Flask forgets the request before it returns.
         def start(*args: Any, **kwargs: Any) -> Any:
             nonlocal route
-            route = self.route(environ)
+            route = _find(self.route, environ)
             return start_response(*args, **kwargs)
 
         def end() -> None:
