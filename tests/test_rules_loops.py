@@ -47,6 +47,12 @@ def stall(*parts):
     return finding(scripted_report(SCENE, *parts, "end 2s"), "loop-stall")
 
 
+def only_finding(*parts):
+    (found,) = scripted_report(SCENE, *parts, "end 2s")["findings"]
+    assert "The asyncio loop in main was blocked once, for 200 ms" in found["text"]
+    return found
+
+
 @pytest.mark.parametrize(
     ("inside", "text", "advice"),
     [
@@ -54,7 +60,6 @@ def stall(*parts):
         (["100..300 main waits db handler"], "127.0.0.1:5432", "asynchronous client"),
         (["100..300 main waits disk handler"], "/var/log/app.log", "asyncio.to_thread()"),
         (samples(100, 300), "computing at app.py:7", "process pool"),
-        (collecting(100, 300), "collecting garbage", "gc.freeze()"),
         (
             ["100..300 main waits cache handler other", "300 other wake cache b.py:2"],
             "the Lock 'cache_lock' at app.py:7 in helper, while other was running at b.py:2",
@@ -76,8 +81,52 @@ def test_a_wait_for_the_gil_is_blamed_on_its_holder():
         "100..300 main waits gil handler",
         "300..300 main holds gil",
     )
-    found = stall(turn(100, 200, *inside))
+    found = only_finding(turn(100, 200, *inside))
+    assert (found["kind"], found["thread"], found["site"]["file"]) == ("long-hold", "other", "b.py")
+
+
+def test_many_short_holds_of_the_gil_stall_a_loop():
+    inside = [
+        line
+        for t in range(100, 200, 5)
+        for line in (
+            f"{t}..{t + 5} other holds gil b.py:2 asked",
+            f"{t}..{t + 5} main waits gil handler",
+            f"{t + 5}..{t + 5} main holds gil",
+        )
+    ]
+    found = stall(turn(100, 100, *inside))
     assert (found["thread"], found["site"]["file"]) == ("other", "b.py")
+
+
+def test_a_collection_that_stalls_a_loop_is_a_gc_pause():
+    found = only_finding(turn(100, 200, *collecting(100, 300)))
+    assert found["kind"] == "gc-pause" and "gc.freeze()" in found["advice"]
+
+
+def test_the_loops_own_long_hold_is_a_loop_stall():
+    hold = (
+        "100..300 main holds gil handler",
+        "100..300 other waits gil b.py:2",
+        "300..300 other holds gil",
+    )
+    assert kinds(scripted_report(SCENE, hold, "end 2s")) == ["long-hold"]
+    found = only_finding(turn(100, 200, *samples(100, 300), *hold))
+    assert found["kind"] == "loop-stall" and "process pool" in found["advice"]
+
+
+@pytest.mark.parametrize(
+    ("waiters", "kind"), [(["main"], "loop-stall"), (["main", "a", "b"], "lock-contention")]
+)
+def test_a_lock_is_the_loops_finding_unless_others_wait_too(waiters, kind):
+    waits = [f"100..300 {name} waits cache handler other" for name in waiters]
+    assert only_finding(turn(100, 200, "300 other wake cache b.py:2", *waits))["kind"] == kind
+
+
+def test_another_cause_keeps_its_own_finding():
+    lock = "300 other wake cache b.py:2", "100..300 a waits cache a.py:1 other"
+    result = scripted_report(SCENE, lock, blocked(100, 200), "end 2s")
+    assert sorted(kinds(result)) == ["lock-contention", "loop-stall"]
 
 
 @pytest.mark.parametrize(

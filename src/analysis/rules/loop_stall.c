@@ -213,39 +213,91 @@ static struct cause cause_to_tell(const struct work *turn, enum stall_cause by)
 	return cause;
 }
 
+/* What an earlier rule has said of the same collector, hold of the GIL or lock; else NULL. */
+static struct finding *same_cause(const struct analysis *analysis, enum stall_cause by,
+                                  const struct cause *cause)
+{
+	uint32_t site = by == BY_GIL || by == BY_LOCK ? cause->culprit_site : cause->site;
+
+	for (guint i = 0; i < analysis->findings->len; i++) {
+		struct finding *other = &g_array_index(analysis->findings, struct finding, i);
+		bool same_line = site && site == catalog_site(analysis->catalog, other->stack);
+
+		if (g_str_equal(other->kind, "gc-pause") &&
+		    (by == BY_COLLECTOR || (by == BY_GIL && same_line)))
+			return other;
+		if (g_str_equal(other->kind, "long-hold") && same_line)
+			return other;
+		if (g_str_equal(other->kind, "lock-contention") && by == BY_LOCK &&
+		    (same_line || other->resource == cause->resource))
+			return other;
+	}
+	return NULL;
+}
+
+/* Whether the loop's remedy also removes most of what the other finding is about. */
+static bool supersedes(const struct stalls *stalls, const struct finding *other)
+{
+	enum stall_cause by = stalls->sum.key.ids[0];
+	bool cures = g_str_equal(other->kind, "lock-contention") ||
+	             (by == BY_COMPUTING && other->thread == stalls->worst.thread);
+
+	return cures && stalls->sum.total > other->cost_ns / 3 * 2;
+}
+
+static char *describe_lateness(const struct catalog *catalog, const struct stalls *stalls)
+{
+	return g_strdup_printf(
+		"The %s loop in %s was blocked %s %s, which made other work late by at least %s.",
+		catalog_resource(catalog, stalls->worst.resource)->type,
+		catalog_thread_name(catalog, stalls->worst.thread),
+		format_times_for(stalls->sum.count).text, format_duration(stalls->sum.largest).text,
+		format_duration(stalls->late_ns).text);
+}
+
 static void report_stalls(struct analysis *analysis, const struct stalls *stalls)
 {
 	const struct catalog *catalog = analysis->catalog;
 	const struct work *worst = &stalls->worst;
 	enum stall_cause by = stalls->sum.key.ids[0];
 	const struct cause largest = cause_to_tell(worst, by), *cause = &largest;
+	g_autofree char *lateness = describe_lateness(catalog, stalls);
+	struct finding *other = same_cause(analysis, by, cause);
+
+	if (other && !supersedes(stalls, other)) {
+		g_autofree char *text = other->text;
+		other->text = g_strjoin(" ", text, lateness, NULL);
+		other->cost_ns = MAX(other->cost_ns, stalls->sum.total);
+		return;
+	}
+
 	uint32_t task = catalog_stack(catalog, task_of_stack(catalog, cause->stack))->frame;
 	g_autofree char *what = describe_work_cause(analysis, worst, cause);
 	g_autofree char *who =
 		task ? g_strdup_printf("The task %s()", catalog_frame(catalog, task)->function)
 		     : g_strdup("It");
 	bool by_holder = by == BY_GIL && cause->culprit != worst->thread && cause->culprit_stack;
+	struct finding finding = {
+		.kind = "loop-stall",
+		.text = g_strdup_printf("%s %s spent %s of the worst turn %s.", lateness, who,
+		                        format_duration(cause->ns).text, what),
+		.advice = advise(analysis, by, worst),
+		.cost_ns = stalls->sum.total,
+		.thread = by_holder ? cause->culprit : worst->thread,
+		.stack = by_holder ? cause->culprit_stack : cause->stack,
+		.start = worst->start,
+		.end = worst->end,
+		.victim = worst->thread,
+		.resource = worst->resource,
+	};
 
-	report_finding(analysis,
-	               (struct finding){ .kind = "loop-stall",
-	                                 .text = g_strdup_printf(
-						 "The %s loop in %s was blocked %s %s, which made "
-						 "other work late by "
-						 "at least %s. %s spent %s of the worst turn %s.",
-						 catalog_resource(catalog, worst->resource)->type,
-						 catalog_thread_name(catalog, worst->thread),
-						 format_times_for(stalls->sum.count).text,
-						 format_duration(stalls->sum.largest).text,
-						 format_duration(stalls->late_ns).text, who,
-						 format_duration(cause->ns).text, what),
-	                                 .advice = advise(analysis, by, worst),
-	                                 .cost_ns = stalls->sum.total,
-	                                 .thread = by_holder ? cause->culprit : worst->thread,
-	                                 .stack = by_holder ? cause->culprit_stack : cause->stack,
-	                                 .start = worst->start,
-	                                 .end = worst->end,
-	                                 .victim = worst->thread,
-	                                 .resource = worst->resource });
+	if (other) {
+		g_free(other->text);
+		g_free(other->advice);
+		*other = finding;
+	} else {
+		report_finding(analysis, finding);
+	}
 }
 
 /* A library's first use often imports more of it, and a busy machine delays anything once. */
