@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from scripted import scripted_report, scripted_trace
@@ -120,3 +121,20 @@ def test_states_add_up_in_any_order_of_events(seed):
         lines.append(f"{time} {dice.choice(['main'] * 9 + ['b'])} {step}")
     result = spans(lines, options=["--from", f"{seed * 300}ms"])["request"]
     assert sum(result["time"].values()) == result["duration_ns"] > 0
+
+
+def test_the_viewer_narrows_its_figures_but_draws_every_wait():
+    trace = scripted_trace(
+        SCENE,
+        "resource db lock name=db",
+        [f"{t}..{t + 5} main waits db app.py:{t}" for t in (10, 21, 31, 41, 60)],
+        span(20, 30, "other", 1, ends_as="request"),
+        span(40, 50, "request", 2),
+    )
+
+    page = treadle("view", "-o", "-", "--span", "request", trace).stdout
+    model = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["model"]
+    assert (model["start"], model["end"]) == (20e6, 50e6)
+    assert sorted(each["start"] for each in model["figures"]["stalls"]) == [21e6, 41e6]
+    assert model["rows"][0]["totals"]["lock"][:2] == [15e6, 3]
+    assert "is named 'nope'" in treadle("view", "-o", "-", "--span", "nope", trace, status=1).stderr

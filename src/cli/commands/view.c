@@ -97,7 +97,7 @@ int command_view(int argc, char **argv)
 		.examples = "  treadle view app.treadle\n"
 			    "  treadle view -o app.html app.treadle\n"
 			    "  treadle view --listen 8000 --no-browser app.treadle\n",
-		.options = { options },
+		.options = { options, span_options },
 	};
 	g_auto(GStrv) files = cli_parse(&usage, argc, argv);
 	const char *path = cli_trace_path(files);
@@ -111,7 +111,11 @@ int command_view(int argc, char **argv)
 	g_autoptr(trace_t) trace = trace_open(path, &error);
 	if (!trace)
 		return cli_fail(error);
-	g_autoptr(timeline_t) timeline = timeline_create(trace, path);
+	struct window window = WINDOW_ALL;
+	g_autoptr(GHashTable) spans = NULL;
+	if (!cli_choose_spans(trace, path, &window, &spans, &error))
+		return cli_fail(error);
+	g_autoptr(timeline_t) timeline = timeline_create(trace, path, window, spans);
 	bool done = output ? write_page(timeline, output, force, &error)
 	                   : serve(timeline, address ?: "0", browse, &error);
 	return done ? 0 : cli_fail(error);

@@ -222,7 +222,7 @@ json_t *model_json(const struct timeline *timeline, struct names *names)
 	return json_pack(
 		"{so so sI sI sI sI ss sf so so so so so so so so so}", "title",
 		printable_json(timeline->title), "command", printable_json(command),
-		NUMBER("start", info->start), NUMBER("end", info->end),
+		NUMBER("start", timeline->window.from), NUMBER("end", timeline->window.to),
 		NUMBER("events", info->events),
 		NUMBER("threads", count_threads(timeline->analysis)), "unit",
 		axis_name(axis_of_trace(timeline->trace)), "progress", timeline_progress(timeline),

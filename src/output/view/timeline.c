@@ -23,19 +23,27 @@ static struct zoom *summary_create(const struct timeline *timeline, struct axis 
 	                   exact ? 0 : (all.to - all.from) / SUMMARY_CELLS, budget);
 }
 
-struct timeline *timeline_create(struct trace *trace, const char *path)
+struct timeline *timeline_create(struct trace *trace, const char *path, struct window window,
+                                 GHashTable *chosen_marks)
 {
+	const struct trace_info *info = trace_info(trace);
 	struct timeline *timeline = g_new0(struct timeline, 1);
 
 	timeline->trace = trace;
 	timeline->title = g_path_get_basename(path);
+	timeline->window =
+		(struct window){ MAX(window.from, info->start), MIN(window.to, info->end) };
+	timeline->chosen_marks = chosen_marks;
 	timeline->tick_maps = id_array_new(struct tick_map);
 	g_array_set_clear_func(timeline->tick_maps, (GDestroyNotify)tick_map_deinit);
 
 	struct analysis_options options =
 		gathered_init(&timeline->gathered,
 	                      summary_create(timeline, axis_of_trace(trace), SUMMARY_BLOCKS));
+	options.chosen_marks = chosen_marks;
 	timeline->analysis = analysis_create(trace_catalog(trace), &options);
+	if (chosen_marks)
+		trace_seek(trace, timeline->window.from);
 	return timeline;
 }
 
@@ -60,6 +68,23 @@ static void note_ticks(struct timeline *timeline, const struct event *event)
 		tick_map_add(TICK_MAP(event->resource), (struct tick_point){ event->time, 0 });
 }
 
+static struct zoom *fill(struct zoom *zoom, struct timeline *timeline, struct axis axis)
+{
+	zoom_replay(zoom, timeline->trace, axis,
+	            tick_map_time_before(TICK_MAP(axis.gil), zoom->window.from), NULL);
+	return zoom;
+}
+
+/* The analysis gave out only the chosen spans' waits, but a culprit's row needs its own too. */
+static void draw_all_waits(struct timeline *timeline)
+{
+	struct axis axis = axis_of_trace(timeline->trace);
+
+	zoom_destroy(timeline->gathered.zoom);
+	timeline->gathered.zoom =
+		fill(summary_create(timeline, axis, SUMMARY_BLOCKS), timeline, axis);
+}
+
 void timeline_step(struct timeline *timeline)
 {
 	const struct trace_info *info = trace_info(timeline->trace);
@@ -69,6 +94,8 @@ void timeline_step(struct timeline *timeline)
 	if (!count) {
 		analysis_finish(timeline->analysis, info->end);
 		zoom_finish(timeline->gathered.zoom);
+		if (timeline->chosen_marks)
+			draw_all_waits(timeline);
 		timeline->loaded = true;
 		return;
 	}
@@ -91,19 +118,10 @@ struct axis timeline_axis(const struct timeline *timeline, uint32_t gil)
 
 struct window timeline_extent(const struct timeline *timeline, struct axis axis)
 {
-	const struct trace_info *info = trace_info(timeline->trace);
-
 	if (axis_is_native(axis))
-		return (struct window){ info->start, info->end };
+		return timeline->window;
 	return axis.gil < timeline->tick_maps->len ? tick_map_extent(TICK_MAP(axis.gil))
 	                                           : (struct window){ 0, 0 };
-}
-
-static struct zoom *fill(struct zoom *zoom, struct timeline *timeline, struct axis axis)
-{
-	zoom_replay(zoom, timeline->trace, axis,
-	            tick_map_time_before(TICK_MAP(axis.gil), zoom->window.from), NULL);
-	return zoom;
 }
 
 struct zoom *timeline_summary(struct timeline *timeline, struct axis axis)

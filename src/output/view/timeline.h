@@ -10,6 +10,8 @@
 struct timeline {
 	struct trace *trace;
 	char *title;
+	struct window window;     /* the part that is shown */
+	GHashTable *chosen_marks; /* as in tracker_options; they narrow the figures, not the rows */
 	struct analysis *analysis;
 	struct gathered gathered; /* its zoom is the summary on the trace's own axis */
 	GArray *tick_maps;        /* by GIL, for those that count ticks beside times */
@@ -23,8 +25,9 @@ struct timeline {
 	struct tile_request detail_scope;
 };
 
-/* Borrows the trace. */
-struct timeline *timeline_create(struct trace *trace, const char *path);
+/* Borrows the trace and `chosen_marks`, which may be NULL. */
+struct timeline *timeline_create(struct trace *trace, const char *path, struct window window,
+                                 GHashTable *chosen_marks);
 void timeline_destroy(struct timeline *timeline);
 
 /* Reads one more batch, until `loaded`. */
