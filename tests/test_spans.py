@@ -204,6 +204,48 @@ def test_a_route_finder_that_raises_fails_no_request():
     assert set(by_name(result)) == {"GET (no route)", "PUT (no route)"}
 
 
+def test_django_requests_are_named_by_route_alone():
+    program = """
+        import asyncio, io
+        from django.conf import settings
+        from django.core.asgi import get_asgi_application
+        from django.core.wsgi import get_wsgi_application
+        from django.http import HttpResponse
+        from django.urls import include, path, re_path
+        from treadle.middleware import ASGIMiddleware, WSGIMiddleware
+
+        def view(request, name=""):
+            return HttpResponse(name)
+
+        urlpatterns = [
+            path("", view),
+            path("users/", include([path("<name>/", view)])),
+            re_path("^old/(?P<name>[a-z]+)$", view),
+        ]
+        settings.configure(ROOT_URLCONF=__name__, SECRET_KEY="key")
+        wsgi, asgi = WSGIMiddleware(get_wsgi_application()), ASGIMiddleware(get_asgi_application())
+
+        async def ask(url):
+            received = asyncio.Queue()
+            received.put_nowait({"type": "http.request"})
+            async def send(message):
+                if "status" in message:
+                    print(message["status"])
+            scope = {"type": "http", "method": "PUT", "path": url, "query_string": b"key=secret"}
+            await asgi(scope, received.get, send)
+
+        for url in "/", "/users/secret/", "/old/secret", "/secret":
+            environ = {"REQUEST_METHOD": "GET", "PATH_INFO": url, "wsgi.input": io.BytesIO()}
+            wsgi(environ, lambda status, headers: print(status[:3])).close()
+            assert "treadle.django_request" not in environ
+            asyncio.run(ask(url))
+    """
+    result = record(*PYTHON, script(program), env=MODULE)
+    assert result["stdout"].split() == ["200"] * 6 + ["404"] * 2
+    routes = "/", "/users/<name>/", "/old/(?P<name>[a-z]+)$", "(no route)"
+    assert set(by_name(result)) == {f"{how} {route}" for how in ("GET", "PUT") for route in routes}
+
+
 def test_pytest_makes_each_test_a_span():
     script(
         "import time\ndef test_quick(): pass\ndef test_slow(): time.sleep(0.05)\n", "test_app.py"

@@ -16,6 +16,9 @@ Request = MutableMapping[str, Any]
 RouteFinder = Callable[[Request], Optional[str]]
 
 _METHODS = frozenset("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE".split())
+# By this ending, `top --span` and `watch --span` know to wait for the real name.
+_UNFINISHED = "(unfinished)"
+_DJANGO_REQUEST = "treadle.django_request"
 
 
 def _name(method: object, route: str | None) -> str:
@@ -30,27 +33,51 @@ def _find(route: RouteFinder, request: Request) -> str | None:
         return None
 
 
+def _expose_django_requests(app: Any) -> None:
+    """Django notes the route in its request object, which it otherwise shows to no wrapper."""
+    if not hasattr(app, "load_middleware") or not hasattr(app, "request_class"):
+        return
+    request_class = app.request_class
+
+    def create(source: Request, *args: Any, **kwargs: Any) -> Any:
+        request = request_class(source, *args, **kwargs)
+        if is_recording():
+            source[_DJANGO_REQUEST] = request
+        return request
+
+    app.request_class = create
+
+
+def _django_route(source: Request) -> str | None:
+    """Takes the request out again, since the two refer to each other."""
+    match = getattr(source.pop(_DJANGO_REQUEST, None), "resolver_match", None)
+    return f"/{match.route.lstrip('^')}" if match else None
+
+
 def _asgi_route(scope: Request) -> str | None:
     """Older versions of Starlette tell only the endpoint."""
     path: str | None = getattr(scope.get("route"), "path", None)
-    return path or getattr(scope.get("endpoint"), "__qualname__", None)
+    return path or getattr(scope.get("endpoint"), "__qualname__", None) or _django_route(scope)
 
 
 def _wsgi_route(environ: Request) -> str | None:
-    return getattr(getattr(environ.get("werkzeug.request"), "url_rule", None), "rule", None)
+    rule = getattr(environ.get("werkzeug.request"), "url_rule", None)
+    return getattr(rule, "rule", None) or _django_route(environ)
 
 
 class ASGIMiddleware:
-    """Knows the routes of FastAPI and Starlette. For others, `route` finds one from the scope."""
+    """Knows the routes of FastAPI, Starlette and Django. For others, `route` reads the scope."""
 
     def __init__(self, app: Callable[..., Awaitable[None]], route: RouteFinder = _asgi_route):
         self.app = app
         self.route = route
+        if route is _asgi_route:
+            _expose_django_requests(app)
 
     async def __call__(self, scope: Request, receive: Any, send: Any) -> None:
         if scope["type"] != "http" or not is_recording():
             return await self.app(scope, receive, send)
-        request = span(_name(scope.get("method"), "(unfinished)")).__enter__()
+        request = span(_name(scope.get("method"), _UNFINISHED)).__enter__()
         try:
             await self.app(scope, receive, send)
         finally:
@@ -58,11 +85,13 @@ class ASGIMiddleware:
 
 
 class WSGIMiddleware:
-    """Knows the routes of Flask. For others, `route` finds one from the environment."""
+    """Knows the routes of Flask and Django. For others, `route` reads the environment."""
 
     def __init__(self, app: Callable[..., Iterable[bytes]], route: RouteFinder = _wsgi_route):
         self.app = app
         self.route = route
+        if route is _wsgi_route:
+            _expose_django_requests(app)
 
     def __call__(self, environ: Request, start_response: Callable[..., Any]) -> Iterable[bytes]:
         if not is_recording():
@@ -78,7 +107,7 @@ class WSGIMiddleware:
         def end() -> None:
             request.end_as(_name(method, route))
 
-        request = span(_name(method, "(unfinished)")).__enter__()
+        request = span(_name(method, _UNFINISHED)).__enter__()
         try:
             body = self.app(environ, start)
         except BaseException:
