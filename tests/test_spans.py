@@ -5,8 +5,22 @@ from pathlib import Path
 
 import pytest
 from attach_support import recording, running
-from background import line_with
-from support import BUILD, MODULE, PYTHON, PYTHONS, ROOT, compiled, record, report, script, treadle
+from background import Watch, line_with
+from support import (
+    BUILD,
+    MODULE,
+    PROGRAMS,
+    PYTHON,
+    PYTHONS,
+    ROOT,
+    compiled,
+    record,
+    report,
+    script,
+    treadle,
+)
+
+REQUESTS = PROGRAMS / "two_requests.py"
 
 
 def by_name(result):
@@ -256,3 +270,18 @@ def test_pytest_makes_each_test_a_span():
     spans = by_name(report("trace.treadle"))
     assert set(spans) == {"test_app.py::test_quick", "test_app.py::test_slow"}
     assert spans["test_app.py::test_slow"]["time"]["sleep_ns"] > 25e6
+
+
+def test_watch_has_stalls_only_inside_the_chosen_spans():
+    with Watch(
+        "--stall", "10ms", "--span", "* /wanted", "--", *PYTHON, REQUESTS, env=MODULE
+    ) as watch:
+        watch.finish()
+    assert "owner-other" not in watch.log() and "no span was named" not in watch.log()
+    assert "stall in process" in watch.log()
+
+
+def test_top_blames_only_for_waits_inside_the_chosen_spans():
+    words = "--plain", "--interval", "60s", "--span", "GET /wanted"
+    shown = treadle("top", *words, "--", *PYTHON, REQUESTS, env=MODULE).stdout
+    assert "in wanted" in shown and "in other" not in shown

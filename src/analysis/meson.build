@@ -16,6 +16,7 @@ sources += files(
   'live/live_findings.c',
   'live/live_totals.c',
   'live/metrics.c',
+  'live/span_chooser.c',
   'live/top_model.c',
   'live/trigger.c',
   'pauses.c',

@@ -37,14 +37,15 @@ enum span_kind {
 };
 
 enum span_flag {
-	SPAN_REQUESTED = 1, /* a hold that ended on request, or the wait that followed one */
-	SPAN_CONTENDED = 2, /* a hold that somebody waited for */
-	SPAN_CUT = 4,       /* by the window, a gap or the end, so it may have been longer */
-	SPAN_ASLEEP = 8,    /* held off the CPU in a blocking call, not pre-empted */
-	SPAN_RETAKEN = 16,  /* a hold taken back past a waiter, or a wait spent mostly on such */
-	SPAN_FOLLOWED = 32, /* a hold with switch records all through it */
-	SPAN_IDLE = 64,     /* blocked for want of anything to do */
-	SPAN_INNER = 128,   /* a wait inside another, whose time that one covers */
+	SPAN_REQUESTED = 1,   /* a hold that ended on request, or the wait that followed one */
+	SPAN_CONTENDED = 2,   /* a hold that somebody waited for */
+	SPAN_CUT = 4,         /* by the window, a gap or the end, so it may have been longer */
+	SPAN_ASLEEP = 8,      /* held off the CPU in a blocking call, not pre-empted */
+	SPAN_RETAKEN = 16,    /* a hold taken back past a waiter, or a wait spent mostly on such */
+	SPAN_FOLLOWED = 32,   /* a hold with switch records all through it */
+	SPAN_IDLE = 64,       /* blocked for want of anything to do */
+	SPAN_INNER = 128,     /* a wait inside another, whose time that one covers */
+	SPAN_UNCHOSEN = 8192, /* an open wait, or one for a CPU, that the options leave out */
 	/* The rest are of SPAN_BLOCKED. */
 	SPAN_OPEN = 256,        /* still going on when its thread or the recording ended */
 	SPAN_FOUND = 512,       /* began before its first event, maybe long before */

@@ -12,7 +12,8 @@ struct work {
 	uint64_t start, end;       /* cut to the window */
 	uint32_t thread, resource; /* a RESOURCE_LOOP or a RESOURCE_MARK */
 	bool is_turn;
-	bool cut; /* it began before `start`, or had not ended at `end` */
+	bool cut;      /* it began before `start`, or had not ended at `end` */
+	bool unchosen; /* a turn during which its thread had no chosen span open */
 
 	uint32_t turns;   /* short turns that follow at once come together */
 	uint64_t late_ns; /* of a turn: how long something is known to have waited for its end */

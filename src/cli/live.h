@@ -2,6 +2,7 @@
  * time. */
 #pragma once
 
+#include "analysis/live/span_chooser.h"
 #include "cli/target.h"
 #include "trace/flight.h"
 
@@ -9,7 +10,9 @@ struct live {
 	struct target *target;
 	struct catalog *catalog;
 	struct flight *flight;
-	uint64_t now; /* every event up to it has been given out */
+	struct span_chooser *chooser; /* NULL without --span */
+	uint64_t now;                 /* every event up to it has been given out */
+	uint64_t recorded; /* likewise for the flight recorder, which a chooser does not delay */
 	/* The command's own reader of the stream; set them before live_start(). */
 	event_sink *sink;
 	void *context;

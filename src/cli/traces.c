@@ -24,6 +24,11 @@ const GOptionEntry span_options[] = {
 	{ 0 },
 };
 
+const char *cli_span_pattern(void)
+{
+	return span_pattern;
+}
+
 static int newer_first(const void *a, const void *b)
 {
 	struct stat left = { 0 }, right = { 0 };

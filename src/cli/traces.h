@@ -7,6 +7,8 @@
 extern const GOptionEntry window_options[];
 /* --span. */
 extern const GOptionEntry span_options[];
+/* Its value, or NULL. */
+const char *cli_span_pattern(void);
 
 /* A *.treadle in the working folder: the newest for an `age` of 0, and so on. NULL past them. */
 const char *cli_recent_trace(size_t age);

@@ -96,7 +96,7 @@ static int set_up(void **state)
 		catalog_intern(catalog, TABLE_STACK, &(struct stack_entry){ .frame = line });
 	}
 	flight = flight_create(catalog, MS(10000));
-	top = top_model_create(catalog, flight, MS(100));
+	top = top_model_create(catalog, flight, NULL, MS(100));
 	metrics = metrics_create(catalog, &(struct metrics_options){ MS(50), MS(1000), note_stall,
 	                                                             .open_wait = ignore_wait });
 	last_stall = (struct span){ 0 };
@@ -207,6 +207,70 @@ static void an_ended_thread_is_shown_once_more(void **state)
 	assert_int_equal(watched("waiter").ns[STATE_UNKNOWN], 0);
 }
 
+static uint32_t span_name(const char *name)
+{
+	return catalog_add(catalog, TABLE_RESOURCE,
+	                   &(struct resource_entry){ .kind = RESOURCE_MARK, .name = name });
+}
+
+/* A second with a long wait for a lock and one for a CPU, in a turn that made something late. */
+static void add_request(struct span_chooser *chooser, unsigned second, const char *begins_as,
+                        const char *ends_as)
+{
+	uint32_t loop = catalog_intern(
+		catalog, TABLE_RESOURCE,
+		&(struct resource_entry){ 1, .kind = RESOURCE_LOOP, .type = "asyncio" });
+	uint64_t value = mark_value(second + 1, 0, false), at = second * UINT64_C(1000);
+	const struct event events[] = {
+		AT(at, WAITER, RUN, 0, 0),
+		AT(at + 1, WAITER, TAKE, loop, 0),
+		AT(at + 2, WAITER, MARK_BEGIN, span_name(begins_as), value),
+		AT(at + 10, WAITER, WAIT, LOCK, WANTING),
+		AT(at + 100, OWNER, WAKE, LOCK, WORKING),
+		AT(at + 100, WAITER, WOKEN, LOCK, OWNER),
+		AT(at + 200, WAITER, PREEMPT, 0, 0),
+		AT(at + 300, WAITER, RUN, 0, 0),
+	}, end[] = {
+		AT(at + 900, WAITER, MARK_END, span_name(ends_as), value),
+		AT(at + 901, WAITER, LATE, loop, MS(at + 10)),
+		AT(at + 901, WAITER, DROP, loop, 0),
+	};
+
+	span_chooser_add(chooser, events, G_N_ELEMENTS(events));
+	span_chooser_release(chooser, MS(at + 500), false, metrics_feed, metrics);
+	metrics_advance(metrics, chooser->now);
+	span_chooser_add(chooser, end, G_N_ELEMENTS(end));
+	span_chooser_release(chooser, MS(at + 999), false, metrics_feed, metrics);
+	metrics_advance(metrics, chooser->now);
+}
+
+static void only_chosen_spans_have_stalls(void **state)
+{
+	struct span_chooser *chooser = span_chooser_create(catalog, "GET /a", MS(1000));
+	struct metrics_options options = metrics->options;
+
+	options.chosen_marks = chooser->chosen;
+	metrics_destroy(metrics);
+	metrics = metrics_create(catalog, &options);
+	add_request(chooser, 0, "GET /b", "GET /b");
+	assert_int_equal(metrics->all_stalls, 0);
+	add_request(chooser, 1, "GET /a", "GET /a");
+	assert_int_equal(metrics->all_stalls, 3);
+	assert_int_equal(chooser->now, MS(1999));
+
+	add_request(chooser, 2, "GET (unfinished)", "GET /b");
+	add_request(chooser, 3, "GET (unfinished)", "GET /a");
+	assert_int_equal(metrics->all_stalls, 3);
+	assert_int_equal(chooser->now, MS(2999));
+	span_chooser_release(chooser, MS(4000), true, metrics_feed, metrics);
+	metrics_advance(metrics, chooser->now);
+	assert_int_equal(metrics->stalls[STATE_LOCK], 2);
+	assert_int_equal(metrics->stalls[STATE_RUNNABLE], 2);
+	assert_int_equal(metrics->loop_stalls, 2);
+	assert_int_equal(g_hash_table_size(chooser->chosen), 0);
+	span_chooser_destroy(chooser);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -219,6 +283,7 @@ int main(void)
 		TEST(a_long_wait_for_a_cpu_is_a_stall),
 		TEST(counters_that_come_once_a_second_fill_every_step),
 		TEST(an_ended_thread_is_shown_once_more),
+		TEST(only_chosen_spans_have_stalls),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,6 +11,7 @@
 struct live_findings {
 	const struct catalog *catalog;
 	const struct flight *flight;
+	const struct span_chooser *chooser;
 	struct analysis *analysis;
 	uint64_t start;
 	GArray *findings; /* of recent_finding, one of each kind */
@@ -39,20 +40,27 @@ static void append_copy(GArray *findings, struct recent_finding finding)
 
 static void start_period(struct live_findings *live, uint64_t now)
 {
-	struct analysis_options options = { .window = { now, UINT64_MAX } };
+	struct analysis_options options = { .window = { now, UINT64_MAX },
+		                            .chosen_marks =
+		                                    live->chooser ? live->chooser->chosen : NULL };
 
 	live->start = now;
 	live->analysis = analysis_create(live->catalog, &options);
-	flight_restate(live->flight, analysis_feed, live->analysis);
+	if (live->chooser)
+		state_restate(&live->chooser->state, now, analysis_feed, live->analysis);
+	else
+		flight_restate(live->flight, analysis_feed, live->analysis);
 }
 
 struct live_findings *live_findings_create(const struct catalog *catalog,
-                                           const struct flight *flight)
+                                           const struct flight *flight,
+                                           const struct span_chooser *chooser)
 {
 	struct live_findings *live = g_new0(struct live_findings, 1);
 
 	live->catalog = catalog;
 	live->flight = flight;
+	live->chooser = chooser;
 	live->findings = findings_new();
 	start_period(live, 0);
 	return live;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
+#include "analysis/live/span_chooser.h"
 #include "trace/flight.h"
 
 struct recent_finding {
@@ -16,9 +17,11 @@ struct recent_finding {
 
 struct live_findings;
 
-/* `flight` must be fed the same events: it says who holds and waits when a period starts. */
+/* `flight` must be fed the same events: it says who holds and waits when a period starts.
+ * With a `chooser`, the events come from that, and it says so instead. */
 struct live_findings *live_findings_create(const struct catalog *catalog,
-                                           const struct flight *flight);
+                                           const struct flight *flight,
+                                           const struct span_chooser *chooser);
 void live_findings_destroy(struct live_findings *live);
 
 void live_findings_feed(struct live_findings *live, const struct event *events, size_t count);

@@ -86,6 +86,8 @@ static inline void count_span(struct live_totals *totals, const struct span *spa
 {
 	const struct live_reader *reader = &totals->reader;
 
+	if (span->flags & SPAN_UNCHOSEN)
+		return;
 	if (span->kind == SPAN_BLOCKED)
 		count_blocked(totals, span, over);
 	else if (span->kind == SPAN_TURN)
@@ -122,11 +124,15 @@ static void add_gain(void *totals, uint32_t thread, const struct thread_time *ga
 }
 
 struct live_totals *live_totals_create(const struct catalog *catalog, uint64_t kernel_period,
-                                       const struct live_reader *reader)
+                                       GHashTable *chosen_marks, const struct live_reader *reader)
 {
 	struct live_totals *totals = g_new(struct live_totals, 1);
-	struct tracker_options options = { WINDOW_ALL, count_ended, add_gain, .context = totals,
-		                           .work = reader->turn ? give_ended_turn : NULL };
+	struct tracker_options options = { WINDOW_ALL,
+		                           count_ended,
+		                           add_gain,
+		                           .context = totals,
+		                           .work = reader->turn ? give_ended_turn : NULL,
+		                           .chosen_marks = chosen_marks };
 
 	*totals = (struct live_totals){ .catalog = catalog,
 		                        .tracker = tracker_create(catalog, &options),

@@ -42,9 +42,9 @@ struct live_reader {
 
 struct live_totals;
 
-/* `kernel_period` as in session_options. */
+/* `kernel_period` as in session_options, and `chosen_marks` as in tracker_options. */
 struct live_totals *live_totals_create(const struct catalog *catalog, uint64_t kernel_period,
-                                       const struct live_reader *reader);
+                                       GHashTable *chosen_marks, const struct live_reader *reader);
 void live_totals_destroy(struct live_totals *totals);
 
 void live_totals_feed(struct live_totals *totals, const struct event *events, size_t count);

@@ -54,7 +54,7 @@ static void count_turn(void *context, struct live_thread *live, const struct wor
 		add_to_buckets(&thread->turns, each, turn->turns - 1);
 		add_to_buckets(&thread->turns, length - each * (turn->turns - 1), 1);
 	}
-	if (length < metrics->options.stall_ns || !turn_is_stall(turn))
+	if (length < metrics->options.stall_ns || !turn_is_stall(turn) || turn->unchosen)
 		return;
 
 	bool is_new = turn->start >= thread->loop_stalled_until;
@@ -184,7 +184,8 @@ struct metrics *metrics_create(const struct catalog *catalog, const struct metri
 
 	metrics->options = *options;
 	metrics->catalog = catalog;
-	metrics->totals = live_totals_create(catalog, options->kernel_period, &reader);
+	metrics->totals =
+		live_totals_create(catalog, options->kernel_period, options->chosen_marks, &reader);
 	metrics->groups[metrics->group_count++].label = g_strdup("other");
 	lines_init(&metrics->gil_lines);
 	lines_init(&metrics->wait_lines);

@@ -52,6 +52,7 @@ struct metrics_options {
 	/* Hears of each thread's wait in progress, idle or not, at every advance. */
 	void (*open_wait)(void *context, const struct span *wait);
 	void *context;
+	GHashTable *chosen_marks; /* as in tracker_options */
 };
 
 struct metrics {

@@ -108,7 +108,7 @@ static void count_step(void *context, struct live_thread *thread)
 }
 
 struct top_model *top_model_create(const struct catalog *catalog, const struct flight *flight,
-                                   uint64_t kernel_period)
+                                   const struct span_chooser *chooser, uint64_t kernel_period)
 {
 	struct top_model *model = g_new0(struct top_model, 1);
 	struct live_reader reader = {
@@ -117,8 +117,9 @@ struct top_model *top_model_create(const struct catalog *catalog, const struct f
 
 	model->catalog = catalog;
 	model->kernel_period = kernel_period;
-	model->totals = live_totals_create(catalog, kernel_period, &reader);
-	model->findings = live_findings_create(catalog, flight);
+	model->totals = live_totals_create(catalog, kernel_period, chooser ? chooser->chosen : NULL,
+	                                   &reader);
+	model->findings = live_findings_create(catalog, flight, chooser);
 	model->threads = sums_create(sizeof(struct shown_thread));
 	for (size_t i = 0; i < SECOND_SLOTS; i++)
 		model->blame[i] = sums_create(sizeof(struct sum));

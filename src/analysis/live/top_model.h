@@ -60,9 +60,9 @@ typedef uint32_t stack_source(void *context, uint32_t thread);
 
 struct top_model;
 
-/* `flight` as in live_findings_create(); `kernel_period` as in session_options. */
+/* `flight` and `chooser` as in live_findings_create(); `kernel_period` as in session_options. */
 struct top_model *top_model_create(const struct catalog *catalog, const struct flight *flight,
-                                   uint64_t kernel_period);
+                                   const struct span_chooser *chooser, uint64_t kernel_period);
 void top_model_destroy(struct top_model *model);
 /* An event_sink. */
 void top_model_feed(void *model, const struct event *events, size_t count);

@@ -220,6 +220,8 @@ static struct work turn_until_now(struct tracker *tracker, const struct resource
 		.resource = loop->now.id,
 		.is_turn = true,
 		.cut = loop->now.held_since != tasks->turn_start.at || now->at != tracker->now,
+		.unchosen = !tasks_is_chosen(tracker, thread) &&
+		            thread->chosen_until <= tasks->turn_start.at,
 		.turns = 1,
 		.late_ns = tasks->due ? now->at - MIN(now->at, inside(tracker, tasks->due)) : 0
 	};
@@ -412,6 +414,8 @@ void tasks_mark_ends(void *context, struct mark_now *entry, const struct event *
 	}
 	unlink_mark(thread->tasks, mark);
 	thread->chosen_marks -= mark->chosen;
+	if (mark->chosen)
+		thread->chosen_until = tracker->now;
 	g_free(mark->causes);
 }
 

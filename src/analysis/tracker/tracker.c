@@ -137,7 +137,10 @@ static void cpu_state_ends(void *tracker, struct thread_now *thread, const struc
 				  .kind = thread->cpu_state == EVENT_RUN ? SPAN_RUN : SPAN_RUNNABLE,
 				  .state = thread->cpu_state == EVENT_RUN ? STATE_RUNNING
 		                                                          : STATE_RUNNABLE,
-				  .flags = event_traits[cause->kind].is_switch ? 0 : SPAN_CUT,
+				  .flags = (event_traits[cause->kind].is_switch ? 0 : SPAN_CUT) |
+		                           (tasks_is_chosen(tracker, TRACK(thread, thread))
+		                                    ? 0
+		                                    : SPAN_UNCHOSEN),
 				  .cpu = thread->cpu });
 }
 
@@ -394,8 +397,8 @@ void tracker_peek(struct tracker *tracker, uint64_t now, span_sink *sink, void *
 		for (const struct open_wait *wait = thread->now.waits;
 		     wait < thread->now.waits + thread->now.wait_count; wait++) {
 			spans[count] = open_wait(tracker, thread, wait);
-			count +=
-				!(wait->flags & WAIT_UNCOUNTED) && cut_span(tracker, &spans[count]);
+			spans[count].flags |= wait->flags & WAIT_UNCOUNTED ? SPAN_UNCHOSEN : 0;
+			count += cut_span(tracker, &spans[count]);
 		}
 		if (count)
 			sink(context, spans, count);

@@ -67,6 +67,7 @@ struct thread_track {
 	/* tasks.c */
 	struct thread_tasks *tasks; /* NULL until it runs a loop or marks a span */
 	uint32_t chosen_marks;
+	uint64_t chosen_until; /* when the last of them ended */
 
 	/* pools.c */
 	uint32_t woke, wakes, woke_stack; /* the resource that it last woke others on */

@@ -7,6 +7,7 @@
 #include "cli/controls.h"
 #include "cli/live.h"
 #include "cli/placement.h"
+#include "cli/traces.h"
 #include "output/top/screen.h"
 #include "topology/machine.h"
 
@@ -34,7 +35,7 @@ static const struct usage usage = {
 	.examples = "  treadle top -p 1234\n"
 		    "  treadle top -- python3 app.py\n"
 		    "  treadle top --plain --duration 10s -p 1234",
-	.options = { options, target_options, control_options },
+	.options = { options, span_options, target_options, control_options },
 	.binding_options = bind_options,
 	.takes_command = true,
 };
@@ -88,8 +89,10 @@ static bool step(struct top *top, int wake_fd)
 /* `frozen`: the period ends, but what is on show stays. */
 static void refresh_snapshot(struct top *top, bool frozen)
 {
+	/* A stack that is read now does not belong to a picture of some seconds ago. */
+	bool is_past = frozen || (top->live.chooser && top->live.chooser->lags);
 	struct top_snapshot *snapshot =
-		top_snapshot_create(top->model, top->live.now, frozen ? NULL : read_stack, top);
+		top_snapshot_create(top->model, top->live.now, is_past ? NULL : read_stack, top);
 
 	top_snapshot_destroy(frozen ? snapshot : top->snapshot);
 	if (!frozen)
@@ -147,7 +150,7 @@ static void save(struct top *top)
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(clip_t) fresh =
-		top->paused ? NULL : clip_create(top->live.flight, top->live.now, &error);
+		top->paused ? NULL : clip_create(top->live.flight, top->live.recorded, &error);
 	const struct clip *clip = top->paused ?: fresh;
 	char *path = clip ? save_clip(clip, &error) : NULL;
 
@@ -165,7 +168,7 @@ static void pause_or_resume(struct top *top)
 
 	g_clear_pointer(&top->paused, clip_destroy);
 	if (top->screen.view.paused &&
-	    !(top->paused = clip_create(top->live.flight, top->live.now, &error)))
+	    !(top->paused = clip_create(top->live.flight, top->live.recorded, &error)))
 		top->screen.view.message = g_strdup(error->message);
 }
 
@@ -258,7 +261,8 @@ int command_top(int argc, char **argv)
 	if (!live_init(&top.live, command, live_keep(keep_text), &error))
 		return cli_fail(error);
 	top.saved = g_ptr_array_new_with_free_func(g_free);
-	top.model = top_model_create(top.live.catalog, top.live.flight, kernel_period(&top));
+	top.model = top_model_create(top.live.catalog, top.live.flight, top.live.chooser,
+	                             kernel_period(&top));
 	top.live.sink = top_model_feed;
 	top.live.context = top.model;
 

@@ -8,6 +8,7 @@
 #include "cli/controls.h"
 #include "cli/live.h"
 #include "cli/placement.h"
+#include "cli/traces.h"
 #include "output/http.h"
 #include "output/metrics/prometheus.h"
 #include "output/text/stall_story.h"
@@ -46,7 +47,7 @@ static const struct usage usage = {
 		"trace and logs the line at fault; all along it serves Prometheus metrics.",
 	.examples = "  treadle watch -- gunicorn --threads 8 app:app\n"
 		    "  treadle watch --stall 50ms --dir /var/lib/treadle -p 1234",
-	.options = { options, target_options, control_options },
+	.options = { options, span_options, target_options, control_options },
 	.binding_options = bind_options,
 	.takes_command = true,
 };
@@ -104,7 +105,7 @@ static void report_stall(struct watch *watch)
 {
 	const struct span *wait = &watch->trigger.worst;
 	g_autoptr(GError) error = NULL;
-	g_autoptr(clip_t) clip = clip_create(watch->live.flight, watch->live.now, &error);
+	g_autoptr(clip_t) clip = clip_create(watch->live.flight, watch->live.recorded, &error);
 	g_autoptr(trace_t) trace = clip ? clip_open(clip, &error) : NULL;
 	g_autofree char *story = trace ? stall_story(trace, wait) : g_strdup("of unknown cause");
 	g_autofree char *saved = save(watch, clip, &error);
@@ -128,7 +129,7 @@ static void report_stall(struct watch *watch)
 static void report_hangs(struct watch *watch)
 {
 	g_autoptr(GError) error = NULL;
-	g_autoptr(clip_t) clip = clip_create(watch->live.flight, watch->live.now, &error);
+	g_autoptr(clip_t) clip = clip_create(watch->live.flight, watch->live.recorded, &error);
 	g_autoptr(trace_t) trace = clip ? clip_open(clip, &error) : NULL;
 	if (!trace) {
 		g_free(save(watch, clip, &error));
@@ -277,9 +278,11 @@ int command_watch(int argc, char **argv)
 		                format_duration(watch.trigger.keep).text);
 	if (!live_init(&watch.live, command, watch.trigger.keep, &error))
 		return cli_fail(error);
-	watch.metrics = metrics_create(watch.live.catalog,
-	                               &(struct metrics_options){ stall, KERNEL_PERIOD, note_stall,
-	                                                          note_open_wait, &watch });
+	watch.metrics =
+		metrics_create(watch.live.catalog,
+	                       &(struct metrics_options){
+				       stall, KERNEL_PERIOD, note_stall, note_open_wait, &watch,
+				       watch.live.chooser ? watch.live.chooser->chosen : NULL });
 	hang_alarm_init(&watch.hangs, watch.live.catalog, watch.trigger.keep / 2, HANG_MEMORY);
 	watch.live.sink = metrics_feed;
 	watch.live.context = watch.metrics;
