@@ -154,10 +154,11 @@ static void obey(void)
 	} else if (is("policy")) {
 		print_memory_policy();
 	} else if (is("child")) {
-		pid_t pid = fork();
+		pid_t parent = getpid(), pid = fork();
 		if (!pid) {
 			prctl(PR_SET_PDEATHSIG, SIGKILL);
-			_exit(pause());
+			/* The parent may have ended before that call. */
+			_exit(getppid() == parent ? pause() : 0);
 		}
 		printf("%d", pid);
 	} else if (is("pid")) {
