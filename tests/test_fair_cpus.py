@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 
 import pytest
 from bind_support import BOTH, CONFINED, running
@@ -58,6 +60,13 @@ def test_the_program_and_all_that_it_starts_keep_their_own_masks(version):
     results = json.loads(done.stdout)
     assert results.pop("own mask stands") and results.pop("another's mask stands")
     assert results == dict.fromkeys(results, 2) and len(results) == 8
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-tools is not installed")
+def test_musl_counts_the_same_cpus_in_a_confined_thread():
+    source = PROGRAMS / "count_cpus.c"
+    subprocess.run(["musl-gcc", "-D_GNU_SOURCE", source, "-o", "count"], check=True)
+    assert treadle(*FAIR, "./count", wrapper=CONFINED).stdout == "2\n"
 
 
 BRIEF = """

@@ -53,7 +53,9 @@ def symbols(path, kinds):
 def test_imports_and_exports_are_the_agreed_ones(guest):
     name, path = guest
     assert symbols(path, "U") - set(STRINGS.split()) == set(IMPORTS[name].split())
-    more = GLIBC_EXPORTS if path.name == "libtreadle-probe.so" else ""
+    more = {"libtreadle-probe.so": GLIBC_EXPORTS, "libtreadle-bind-musl.so": "sysconf"}.get(
+        path.name, ""
+    )
     assert symbols(path, "TDBRWVi") == {*EXPORTS[name].split(), *more.split()}
 
 

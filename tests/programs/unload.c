@@ -1,13 +1,15 @@
 /*
  * usage: unload LIBPYTHON
  * Runs Python, unloads it and starts a thread, as a host of plug-ins does. Then again, with Python
- * partly over its old addresses where the kernel obliges, and once more.
+ * partly over its old addresses where the kernel obliges, and once more. Another thread makes
+ * system calls all the while.
  */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define CALL(type, name, ...) ((type)dlsym(library, name))(__VA_ARGS__)
 
@@ -17,6 +19,13 @@ enum {
 
 static void *idle(void *unused)
 {
+	return unused;
+}
+
+static void *keep_calling(void *unused)
+{
+	for (char byte; read(-1, &byte, 1);)
+		continue;
 	return unused;
 }
 
@@ -31,6 +40,7 @@ static void run_thread(void)
 int main(int argc, char **argv)
 {
 	/* So that no stack, library or arena comes between the two places. */
+	pthread_create(&(pthread_t){ 0 }, NULL, keep_calling, NULL);
 	run_thread();
 	dlopen("libm.so.6", RTLD_NOW);
 	dlopen("libz.so.1", RTLD_NOW);

@@ -260,6 +260,7 @@ static struct {
 	__typeof__(sched_setaffinity) *sched_setaffinity;
 	__typeof__(pthread_getaffinity_np) *pthread_getaffinity_np;
 	__typeof__(pthread_setaffinity_np) *pthread_setaffinity_np;
+	__typeof__(sysconf) *sysconf;
 } next;
 
 static void find_next(void)
@@ -268,6 +269,7 @@ static void find_next(void)
 
 	if (next.pthread_setaffinity_np)
 		return;
+	next.sysconf = NEXT(sysconf);
 	/* The versions of glibc 2.3.3 take no size. */
 	next.sched_getaffinity = libc_next_version("sched_getaffinity", "GLIBC_2.3.4");
 	next.sched_setaffinity = libc_next_version("sched_setaffinity", "GLIBC_2.3.4");
@@ -304,6 +306,17 @@ MASK_HOOK(pthread_getaffinity_np, names_tid_of(thread),
           (pthread_t thread, size_t size, cpu_set_t *mask), thread, size, mask)
 MASK_HOOK(pthread_setaffinity_np, names_tid_of(thread),
           (pthread_t thread, size_t size, const cpu_set_t *mask), thread, size, mask)
+
+#ifdef PRELOAD_FOR_MUSL
+/* musl counts the machine's CPUs by the caller's mask, and os.cpu_count() keeps the GIL. */
+HOOK long sysconf(int name)
+{
+	if (name == _SC_NPROCESSORS_ONLN || name == _SC_NPROCESSORS_CONF)
+		release();
+	find_next();
+	return next.sysconf(name);
+}
+#endif
 
 static void begin_process(void)
 {

@@ -199,6 +199,7 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, voi
 HOOK int dlclose(void *library)
 {
 	real_need();
+	lanes_leave_ended_python();
 	int result = real.dlclose(library);
 	python_forget_unloaded(gil_disown);
 	return result;

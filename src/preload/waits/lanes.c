@@ -75,6 +75,14 @@ void lanes_follow(const struct python *from, const struct python *to)
 		waits->python = to;
 }
 
+void lanes_leave_ended_python(void)
+{
+	const struct python *python = waits ? waits->python : NULL;
+
+	if (python && python->is_finalizing && python->is_finalizing())
+		lanes_follow(python, NULL);
+}
+
 void lanes_forget_parent(void)
 {
 	if (waits && waits->memory)

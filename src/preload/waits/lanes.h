@@ -52,6 +52,8 @@ void lanes_open(const struct python *python);
 void lanes_close(void);
 /* If the threads recorded are those of `from`, makes it `to`. NULL stands for no Python. */
 void lanes_follow(const struct python *from, const struct python *to);
+/* Every thread's hooks call into Python, and must stop before a host unloads one that has ended. */
+void lanes_leave_ended_python(void);
 /* In a fork child, where the kernel has not wiped the memory. */
 void lanes_forget_parent(void);
 
