@@ -9,15 +9,19 @@ from attach_support import recording, running
 from support import PROGRAMS, PYTHON, PYTHONS, compiled, record, script
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.13"])
-def test_a_state_that_is_lent_to_another_thread_is_not_read_by_its_first(version):
+def libpython(version):
     if version not in PYTHONS:
         pytest.skip(f"Python {version} is not installed")
-    library = Path(PYTHONS[version][0]).parents[1] / f"lib/libpython{version}.so"
-    result = record(compiled("lend_state", "-ldl"), library)
+    return Path(PYTHONS[version][0]).parents[1] / f"lib/libpython{version}.so"
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.13"])
+def test_a_state_that_is_lent_to_another_thread_is_not_read_by_its_first(version):
+    result = record(compiled("lend_state", "-ldl"), libpython(version))
     assert result["stdout"] == "done\n"
     lender = result["gils"][0]["pid"]
-    sleeps = [each for each in result["waits"] if (each["tid"], each["kind"]) == (lender, "sleep")]
+    exact = [each for each in result["waits"] if not each["sampled"]]
+    sleeps = [each for each in exact if (each["tid"], each["kind"]) == (lender, "sleep")]
     assert sleeps and "<string>" not in {each["at"]["file"] for each in sleeps}
 
 
@@ -45,3 +49,12 @@ def test_a_native_thread_that_is_cancelled_after_an_attach_cleans_up():
     with running(*PYTHON, program) as process, recording(process.pid):
         print(file=process.stdin, flush=True)
         assert process.stdout.readline() == "8\n"
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.13"])
+def test_python_may_be_unloaded_after_an_attach(version):
+    with running(compiled("unload_on_cue", "-ldl"), libpython(version), says="done") as process:
+        with recording(process.pid):
+            print(file=process.stdin, flush=True)
+            assert process.stdout.readline() == "unloaded\n"
+        print(file=process.stdin, flush=True)

@@ -258,6 +258,12 @@ void injector_deinit(struct injector *injector)
 	g_clear_pointer(&injector->networks, g_hash_table_unref);
 }
 
+/* The dynamic section of the Python that the probe was last attached to. */
+static uint64_t last_python(const struct visit *visit)
+{
+	return process_word(&visit->process, FIELD(visit, request.dynamic));
+}
+
 static bool start(struct injector *injector, struct visit *visit, GError **error)
 {
 	if (has_other_build(visit))
@@ -267,6 +273,11 @@ static bool start(struct injector *injector, struct visit *visit, GError **error
 	/* A fork child has the probe from its parent. */
 	if (reports_here(injector, visit) && (visit->preloaded || is_patched(visit)))
 		return true;
+	if (visit->base && !visit->preloaded && last_python(visit) &&
+	    last_python(visit) != visit->request.dynamic)
+		return refuse(
+			error, visit->process.pid,
+			"it has loaded Python anew since treadle last attached\n" START_IT_INSTEAD);
 	if (!visit->base &&
 	    !(visit->linked = image_link(visit->image, visit->libraries, visit->objects, error)))
 		return false;
@@ -335,10 +346,24 @@ bool injector_is_in(struct injector *injector, int pid)
 	return find_own_probe(injector, &visit, pid);
 }
 
+/* If its host has unloaded it, the GIL and the slots that the probe knows are other memory now. */
+static bool python_is_still_there(const struct visit *visit)
+{
+	uint64_t dynamic = last_python(visit);
+
+	for (unsigned i = 0; i < visit->objects->len; i++) {
+		if (g_array_index(visit->objects, struct object, i).dynamic == dynamic)
+			return true;
+	}
+	return false;
+}
+
 void injector_stop(struct injector *injector, int pid)
 {
 	g_auto(visit_t) visit = { 0 };
 	/* If this fails, the probe still leaves by itself at its next hook. */
-	if (find_own_probe(injector, &visit, pid))
-		command(&visit, ATTACH_STOP, NULL);
+	if (!find_own_probe(injector, &visit, pid) || !python_is_still_there(&visit))
+		return;
+	visit.request.dynamic = last_python(&visit);
+	command(&visit, ATTACH_STOP, NULL);
 }

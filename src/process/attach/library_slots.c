@@ -22,15 +22,37 @@ static bool is_extension(const struct object *object)
 	return object_symbol(object, entry).address && object_is_relocated(object);
 }
 
-/* The program, the interpreter and the extension modules, with all that they need. */
+/* Moves there from `others`, which are by name, what the objects from `first` on need. */
+static void add_needed(GPtrArray *lasting, guint first, GHashTable *others)
+{
+	for (guint i = first; i < lasting->len; i++) {
+		g_autoptr(GPtrArray) needs = object_needs(lasting->pdata[i]);
+		for (guint each = 0; each < needs->len; each++) {
+			struct object *needed = g_hash_table_lookup(others, needs->pdata[each]);
+			if (needed && g_hash_table_remove(others, needs->pdata[each]))
+				g_ptr_array_add(lasting, needed);
+		}
+	}
+}
+
+/*
+ * The program, the interpreter and the extension modules, with all that they need. The hooks call
+ * into Python, so one that its host may unload is the only object to get them.
+ */
 static GPtrArray *lasting_objects(const GArray *objects, uint64_t interpreter)
 {
 	g_autoptr(GHashTable) others = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	GPtrArray *lasting = g_ptr_array_new();
+	struct object *python = NULL;
+	bool python_stays = false;
 
 	for (guint i = 0; i < objects->len; i++) {
 		struct object *object = &g_array_index(objects, struct object, i);
-		if (!i || object->dynamic == interpreter || is_extension(object)) {
+		if (object->dynamic == interpreter)
+			python = object;
+		if (!i || (object != python && is_extension(object))) {
+			/* The loader keeps a library whose symbols an extension module uses. */
+			python_stays |= i > 0;
 			g_ptr_array_add(lasting, object);
 			continue;
 		}
@@ -41,14 +63,14 @@ static GPtrArray *lasting_objects(const GArray *objects, uint64_t interpreter)
 		else
 			g_hash_table_insert(others, name, object);
 	}
-	for (guint i = 0; i < lasting->len; i++) {
-		g_autoptr(GPtrArray) needs = object_needs(lasting->pdata[i]);
-		for (guint each = 0; each < needs->len; each++) {
-			struct object *needed = g_hash_table_lookup(others, needs->pdata[each]);
-			if (needed && g_hash_table_remove(others, needs->pdata[each]))
-				g_ptr_array_add(lasting, needed);
-		}
-	}
+	add_needed(lasting, 0, others);
+	if (!python || g_ptr_array_find(lasting, python, NULL))
+		return lasting;
+	if (!python_stays)
+		g_ptr_array_set_size(lasting, 0);
+	g_ptr_array_add(lasting, python);
+	if (python_stays)
+		add_needed(lasting, lasting->len - 1, others);
 	return lasting;
 }
 
