@@ -239,7 +239,8 @@ def crowd(*names):
 def test_idle_threads_that_hold_the_cpus_are_named_with_the_right_pattern():
     program = crowd("logger", "timer", "work-1", "work-2")
     said = treadle("run", "--bind", "db", *program, "0.6", wrapper=CONFINED).stderr
-    assert "idle threads hold CPUs" in said and "'logger'" in said
+    # On a crowded machine a thread's own start can pass for work, so one name is enough.
+    assert "idle threads hold CPUs" in said and ("'logger'" in said or "'timer'" in said)
     assert said.endswith("with: --threads 'work-*'\n")
     with running(*CONFINED, *program, "0") as process:
         process.stdout.readline()

@@ -39,7 +39,7 @@ GLIBC_EXPORTS = "sem_clockwait pread64 pwrite64 sendfile64 __read_chk __recv_chk
 
 
 @pytest.fixture(params=["probe", "probe-musl", "bind", "bind-musl"])
-def guest(request):
+def preloaded(request):
     (path,) = BUILD.glob(f"src/preload/**/libtreadle-{request.param}.so")
     return request.param.removesuffix("-musl"), path
 
@@ -50,8 +50,8 @@ def symbols(path, kinds):
     return {name.partition("@")[0] for name, kind, *_ in lines if kind in kinds}
 
 
-def test_imports_and_exports_are_the_agreed_ones(guest):
-    name, path = guest
+def test_imports_and_exports_are_the_agreed_ones(preloaded):
+    name, path = preloaded
     assert symbols(path, "U") - set(STRINGS.split()) == set(IMPORTS[name].split())
     more = {"libtreadle-probe.so": GLIBC_EXPORTS, "libtreadle-bind-musl.so": "sysconf"}.get(
         path.name, ""
@@ -59,14 +59,14 @@ def test_imports_and_exports_are_the_agreed_ones(guest):
     assert symbols(path, "TDBRWVi") == {*EXPORTS[name].split(), *more.split()}
 
 
-def test_no_version_or_library_is_needed_that_an_old_system_lacks(guest):
-    dynamic = subprocess.check_output(["readelf", "-dV", guest[1]], text=True)
+def test_no_version_or_library_is_needed_that_an_old_system_lacks(preloaded):
+    dynamic = subprocess.check_output(["readelf", "-dV", preloaded[1]], text=True)
     assert not re.findall(r"VERNEED|RELR", dynamic)
     assert set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) <= {"libdl.so.2", "libpthread.so.0"}
 
 
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-tools is not installed")
-def test_a_musl_program_gets_the_musl_guests():
+def test_a_musl_program_gets_the_musl_libraries():
     source = PROGRAMS / "cpu_server.c"
     subprocess.run(["musl-gcc", "-D_GNU_SOURCE", "-O1", source, "-o", "server"], check=True)
     result = record("./server", "2", "20", "maps", options=["--bind", "ns", "--wrap"])

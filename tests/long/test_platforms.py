@@ -32,13 +32,13 @@ CROSS_FILE = """
     endian = 'little'
 """
 
-# Stands in for binfmt_misc, which would change the whole machine. The guests are for the emulated
-# loader; the shell's own loader only says that it cannot use them. With a "#!" line, treadle
-# would see an x86-64 program and preload nothing.
+# Stands in for binfmt_misc, which would change the whole machine. The preloaded libraries are for
+# the emulated loader; the shell's own loader only says that it cannot use them. With a "#!" line,
+# treadle would see an x86-64 program and preload nothing.
 EMULATED_PYTHON = """
-    guests=$LD_PRELOAD
+    libraries=$LD_PRELOAD
     unset LD_PRELOAD
-    exec qemu-aarch64 -L {root} -E "LD_PRELOAD=$guests" {root}/usr/bin/python3 "$@"
+    exec qemu-aarch64 -L {root} -E "LD_PRELOAD=$libraries" {root}/usr/bin/python3 "$@"
 """
 
 emulated = needs("mmdebstrap", "aarch64-linux-gnu-gcc", "qemu-aarch64")
@@ -116,7 +116,7 @@ def test_aarch64_keeps_count_under_the_fair_policy(arm):
 
 @needs("micromamba", "patchelf")
 @pytest.mark.parametrize("version", ["3.8", "3.13"])
-def test_the_guests_work_on_glibc_2_17(version, monkeypatch):
+def test_the_preloaded_libraries_work_on_glibc_2_17(version, monkeypatch):
     if version not in PYTHONS:
         pytest.skip(f"Python {version} is not installed; scripts/pythons fetches it")
     prefix = CACHE / "roots" / "glibc-2.17"

@@ -16,18 +16,18 @@
 
 enum {
 	/* A user may lock 128 pages a CPU, which several recordings may have to share. */
-	RING_PAGES = 32,
-	MIN_RING_PAGES = 4,
+	BUFFER_PAGES = 32,
+	MIN_BUFFER_PAGES = 4,
 	DESCRIPTORS_MAX = 16384,
 	/* Each CPU adds about a microsecond to starting a thread that inherits events. */
 	INHERITING_CPUS_MAX = 8,
-	/* So many threads may have a ring of half the usual size; the rest get the smallest. */
-	ROOMY_RINGS = 64,
+	/* So many threads may have a buffer of half the usual size; the rest get the smallest. */
+	ROOMY_BUFFERS = 64,
 	/* Not a divisor of any usual interval, so that samples do not fall in step with one. */
 	SAMPLE_PERIOD_NS = 1900000,
 };
 
-struct ring {
+struct perf_buffer {
 	int fd, cpu, tid;
 	int followed; /* the one thread whose switches it has, on any CPU; or 0 */
 	struct perf_event_mmap_page *page;
@@ -35,11 +35,13 @@ struct ring {
 };
 
 struct perf {
-	uint64_t epoch;    /* on the clock that records bear */
-	GArray *switches;  /* of ring, one a CPU; unmapped until a thread is followed */
-	GArray *own;       /* of ring, one a followed thread, where events are not inherited */
-	GArray *samplers;  /* of ring */
-	GArray *followers; /* of int: events that write to the rings of others */
+	uint64_t epoch;   /* on the clock that records bear */
+	GArray *switches; /* of struct perf_buffer, one a CPU; unmapped until a thread is followed
+	                   */
+	GArray *own; /* of struct perf_buffer, one a followed thread, where events are not inherited
+	              */
+	GArray *samplers;  /* of struct perf_buffer */
+	GArray *followers; /* of int: events that write to the buffers of others */
 	GArray *records;
 	int warmer, warmer_fd; /* see perf_is_ready() */
 	bool ready;
@@ -53,7 +55,7 @@ int perf_open_event(struct perf_event_attr attr, int tid, int cpu)
 	attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
 	attr.sample_id_all = attr.use_clockid = 1;
 	attr.clockid = CLOCK_MONOTONIC;
-	/* Nobody sleeps on a ring, so wake-ups would be wasted. */
+	/* Nobody sleeps on a buffer, so wake-ups would be wasted. */
 	attr.watermark = 1;
 	attr.wakeup_watermark = UINT32_MAX;
 	return syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
@@ -122,28 +124,28 @@ static uint64_t namespace_offset(void)
 	return seconds * NS_PER_S + strtoull(at, NULL, 10);
 }
 
-static void ring_close(void *pointer)
+static void buffer_close(void *pointer)
 {
-	struct ring *ring = pointer;
+	struct perf_buffer *buffer = pointer;
 
-	if (ring->page) {
-		munmap(ring->page, ring->mapped);
-		close(ring->fd);
+	if (buffer->page) {
+		munmap(buffer->page, buffer->mapped);
+		close(buffer->fd);
 	}
-	ring->page = NULL;
+	buffer->page = NULL;
 }
 
 /* Takes the descriptor, and closes it on failure. */
-static bool ring_map(struct ring *ring, int fd, size_t pages)
+static bool buffer_map(struct perf_buffer *buffer, int fd, size_t pages)
 {
-	for (; pages >= MIN_RING_PAGES; pages /= 2) {
+	for (; pages >= MIN_BUFFER_PAGES; pages /= 2) {
 		size_t size = (pages + 1) * getpagesize();
 		void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 		if (page != MAP_FAILED) {
-			ring->fd = fd;
-			ring->page = page;
-			ring->mapped = size;
+			buffer->fd = fd;
+			buffer->page = page;
+			buffer->mapped = size;
 			return true;
 		}
 	}
@@ -151,18 +153,18 @@ static bool ring_map(struct ring *ring, int fd, size_t pages)
 	return false;
 }
 
-static void add_online_cpus(GArray *rings)
+static void add_online_cpus(GArray *buffers)
 {
 	char text[4096], *at = text;
 
 	if (!procfs_read(text, sizeof(text), "/sys/devices/system/cpu/online"))
 		g_snprintf(text, sizeof(text), "0-%ld", sysconf(_SC_NPROCESSORS_CONF) - 1);
 	do {
-		struct ring ring = { .cpu = strtol(at, &at, 10) };
+		struct perf_buffer buffer = { .cpu = strtol(at, &at, 10) };
 
-		for (long last = *at == '-' ? strtol(at + 1, &at, 10) : ring.cpu; ring.cpu <= last;
-		     ring.cpu++)
-			g_array_append_val(rings, ring);
+		for (long last = *at == '-' ? strtol(at + 1, &at, 10) : buffer.cpu;
+		     buffer.cpu <= last; buffer.cpu++)
+			g_array_append_val(buffers, buffer);
 	} while (*at++ == ',');
 }
 
@@ -177,13 +179,13 @@ struct perf *perf_create(uint64_t epoch)
 
 	perf->warmer_fd = -1;
 	perf->epoch = epoch - namespace_offset();
-	perf->switches = g_array_new(false, false, sizeof(struct ring));
-	perf->samplers = g_array_new(false, false, sizeof(struct ring));
-	perf->own = g_array_new(false, false, sizeof(struct ring));
-	g_array_set_clear_func(perf->own, ring_close);
+	perf->switches = g_array_new(false, false, sizeof(struct perf_buffer));
+	perf->samplers = g_array_new(false, false, sizeof(struct perf_buffer));
+	perf->own = g_array_new(false, false, sizeof(struct perf_buffer));
+	g_array_set_clear_func(perf->own, buffer_close);
 	perf->followers = g_array_new(false, false, sizeof(int));
 	perf->records = g_array_new(false, false, sizeof(struct perf_record));
-	g_array_set_clear_func(perf->samplers, ring_close);
+	g_array_set_clear_func(perf->samplers, buffer_close);
 	g_array_set_clear_func(perf->followers, close_descriptor);
 	add_online_cpus(perf->switches);
 	return perf;
@@ -251,21 +253,22 @@ bool perf_inherits(const struct perf *perf)
 
 static int follow_alone(struct perf *perf, int tid)
 {
-	struct ring ring = { .cpu = -1, .followed = tid };
+	struct perf_buffer buffer = { .cpu = -1, .followed = tid };
 	int fd = open_switches(tid, -1);
 
 	if (fd < 0)
 		return errno;
-	if (!ring_map(&ring, fd, perf->own->len < ROOMY_RINGS ? RING_PAGES / 2 : MIN_RING_PAGES))
+	if (!buffer_map(&buffer, fd,
+	                perf->own->len < ROOMY_BUFFERS ? BUFFER_PAGES / 2 : MIN_BUFFER_PAGES))
 		return ENOMEM;
-	g_array_append_val(perf->own, ring);
+	g_array_append_val(perf->own, buffer);
 	return 0;
 }
 
 void perf_prune(struct perf *perf, bool (*wanted)(void *context, int tid), void *context)
 {
 	for (guint i = perf->own->len; i--;)
-		if (!wanted(context, g_array_index(perf->own, struct ring, i).followed))
+		if (!wanted(context, g_array_index(perf->own, struct perf_buffer, i).followed))
 			g_array_remove_index_fast(perf->own, i);
 }
 
@@ -276,18 +279,18 @@ int perf_follow(struct perf *perf, int tid)
 	if (!perf_inherits(perf))
 		return follow_alone(perf, tid);
 	for (guint i = 0; i < perf->switches->len; i++) {
-		struct ring *ring = &g_array_index(perf->switches, struct ring, i);
-		int fd = open_switches(tid, ring->cpu);
+		struct perf_buffer *buffer = &g_array_index(perf->switches, struct perf_buffer, i);
+		int fd = open_switches(tid, buffer->cpu);
 
 		if (fd < 0)
 			return errno;
-		if (!ring->page) {
-			if (!ring_map(ring, fd, RING_PAGES))
+		if (!buffer->page) {
+			if (!buffer_map(buffer, fd, BUFFER_PAGES))
 				return ENOMEM;
 			continue;
 		}
 		g_array_append_val(perf->followers, fd);
-		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
+		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, buffer->fd))
 			return errno;
 	}
 	return 0;
@@ -299,7 +302,7 @@ void perf_unfollow_all(struct perf *perf)
 	g_array_set_size(perf->followers, 0);
 	g_array_set_size(perf->own, 0);
 	for (guint i = 0; i < perf->switches->len; i++)
-		ring_close(&g_array_index(perf->switches, struct ring, i));
+		buffer_close(&g_array_index(perf->switches, struct perf_buffer, i));
 }
 
 bool perf_sample(struct perf *perf, int tid)
@@ -310,19 +313,19 @@ bool perf_sample(struct perf *perf, int tid)
 		.sample_period = SAMPLE_PERIOD_NS,
 		.sample_type = PERF_SAMPLE_IP,
 	};
-	struct ring ring = { .cpu = -1, .tid = tid };
+	struct perf_buffer buffer = { .cpu = -1, .tid = tid };
 
 	int fd = perf_open_event(attr, tid, -1);
-	if (fd < 0 || !ring_map(&ring, fd, MIN_RING_PAGES))
+	if (fd < 0 || !buffer_map(&buffer, fd, MIN_BUFFER_PAGES))
 		return false;
-	g_array_append_val(perf->samplers, ring);
+	g_array_append_val(perf->samplers, buffer);
 	return true;
 }
 
 void perf_stop_sampling(struct perf *perf, int tid)
 {
 	for (guint i = 0; i < perf->samplers->len; i++)
-		if (g_array_index(perf->samplers, struct ring, i).tid == tid)
+		if (g_array_index(perf->samplers, struct perf_buffer, i).tid == tid)
 			g_array_remove_index_fast(perf->samplers, i--);
 }
 
@@ -333,13 +336,15 @@ union raw_record {
 	uint64_t words[8];
 };
 
-static bool decode(const struct ring *ring, const union raw_record *raw, struct perf_record *record)
+static bool decode(const struct perf_buffer *buffer, const union raw_record *raw,
+                   struct perf_record *record)
 {
-	/* Every kind ends with the ids of the task, the time and, in a thread's own ring, the CPU.
+	/* Every kind ends with the ids of the task, the time and, in a thread's own buffer, the
+	 * CPU.
 	 */
 	size_t words = raw->header.size / 8;
 
-	if (ring->followed)
+	if (buffer->followed)
 		record->cpu = raw->halves[2 * --words];
 	record->time = raw->words[words - 1];
 	record->pid = raw->halves[2 * words - 4];
@@ -394,27 +399,27 @@ static void note_full(GArray *records, guint first)
 	g_array_append_val(records, full);
 }
 
-static void ring_drain(struct perf *perf, struct ring *ring, uint64_t until)
+static void buffer_drain(struct perf *perf, struct perf_buffer *buffer, uint64_t until)
 {
-	if (!ring->page)
+	if (!buffer->page)
 		return;
 
-	const uint64_t *data = (uint64_t *)((char *)ring->page + ring->page->data_offset);
-	uint64_t mask = ring->page->data_size / 8 - 1, tail = ring->page->data_tail;
-	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+	const uint64_t *data = (uint64_t *)((char *)buffer->page + buffer->page->data_offset);
+	uint64_t mask = buffer->page->data_size / 8 - 1, tail = buffer->page->data_tail;
+	uint64_t head = __atomic_load_n(&buffer->page->data_head, __ATOMIC_ACQUIRE);
 	guint first = perf->records->len;
 
 	while (tail < head) {
 		union raw_record raw = { .words = { data[tail / 8 & mask] } };
-		struct perf_record record = { .cpu = ring->cpu };
+		struct perf_record record = { .cpu = buffer->cpu };
 		size_t words = raw.header.size / 8;
 
 		if (words >= 3 && words <= G_N_ELEMENTS(raw.words)) {
 			for (size_t i = 1; i < words; i++)
 				raw.words[i] = data[(tail / 8 + i) & mask];
 			/* A sample that is lost takes nothing from the switch records. */
-			if (decode(ring, &raw, &record) &&
-			    (record.kind != PERF_LOST || !ring->tid)) {
+			if (decode(buffer, &raw, &record) &&
+			    (record.kind != PERF_LOST || !buffer->tid)) {
 				record.time = MAX((int64_t)(record.time - perf->epoch), 0);
 				if (record.time > until)
 					break;
@@ -423,11 +428,11 @@ static void ring_drain(struct perf *perf, struct ring *ring, uint64_t until)
 		}
 		tail += MAX(words, 1) * 8;
 	}
-	head = __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED);
-	if (!ring->tid &&
-	    head - ring->page->data_tail + sizeof(union raw_record) > ring->page->data_size)
+	head = __atomic_load_n(&buffer->page->data_head, __ATOMIC_RELAXED);
+	if (!buffer->tid &&
+	    head - buffer->page->data_tail + sizeof(union raw_record) > buffer->page->data_size)
 		note_full(perf->records, first);
-	__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+	__atomic_store_n(&buffer->page->data_tail, tail, __ATOMIC_RELEASE);
 }
 
 static int by_time(const void *a, const void *b)
@@ -441,11 +446,11 @@ const GArray *perf_drain(struct perf *perf, uint64_t until)
 {
 	g_array_set_size(perf->records, 0);
 	for (guint i = 0; i < perf->switches->len; i++)
-		ring_drain(perf, &g_array_index(perf->switches, struct ring, i), until);
+		buffer_drain(perf, &g_array_index(perf->switches, struct perf_buffer, i), until);
 	for (guint i = 0; i < perf->own->len; i++)
-		ring_drain(perf, &g_array_index(perf->own, struct ring, i), until);
+		buffer_drain(perf, &g_array_index(perf->own, struct perf_buffer, i), until);
 	for (guint i = 0; i < perf->samplers->len; i++)
-		ring_drain(perf, &g_array_index(perf->samplers, struct ring, i), until);
+		buffer_drain(perf, &g_array_index(perf->samplers, struct perf_buffer, i), until);
 	g_array_sort(perf->records, by_time);
 	return perf->records;
 }

@@ -1,6 +1,6 @@
 /*
- * What the guests need to run under any C library. They are linked against none, so their imports
- * carry no symbol version, and they load under glibc from 2.17 on and under musl.
+ * What the preloaded libraries need to run under any C library. They are linked against none, so
+ * their imports carry no symbol version, and they load under glibc from 2.17 on and under musl.
  */
 #pragma once
 
@@ -41,7 +41,7 @@ static inline bool libc_is_glibc(void)
 	return glibc_dlvsym;
 }
 
-/* The one type that the guests need in which the libraries differ: on aarch64 musl's is smaller. */
+/* The one type needed here in which the C libraries differ: on aarch64 musl's is smaller. */
 union libc_mutex {
 	long alignment;
 #ifdef PRELOAD_FOR_MUSL
