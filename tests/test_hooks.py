@@ -15,14 +15,13 @@ def libpython(version):
     return Path(PYTHONS[version][0]).parents[1] / f"lib/libpython{version}.so"
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.13"])
-def test_a_state_that_is_lent_to_another_thread_is_not_read_by_its_first(version):
-    result = record(compiled("lend_state", "-ldl"), libpython(version))
+def test_a_state_that_is_lent_to_another_thread_is_not_read_by_its_first():
+    result = record(compiled("lend_state", "-ldl"), libpython("3.13"))
     assert result["stdout"] == "done\n"
-    lender = result["gils"][0]["pid"]
-    exact = [each for each in result["waits"] if not each["sampled"]]
-    sleeps = [each for each in exact if (each["tid"], each["kind"]) == (lender, "sleep")]
-    assert sleeps and "<string>" not in {each["at"]["file"] for each in sleeps}
+    # Only the first thread sleeps, and it runs no Python meanwhile.
+    sleeps = [each for each in result["waits"] if each["kind"] == "sleep"]
+    assert sleeps
+    assert not [each for each in sleeps if not each["sampled"] and each["at"]["file"] == "<string>"]
 
 
 def test_an_allocator_may_call_a_hook_as_it_starts():

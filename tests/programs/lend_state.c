@@ -22,7 +22,7 @@ static void *borrow(void *state)
 	     "import time\n"
 	     "def borrowed(depth): return depth and borrowed(depth - 1)\n"
 	     "end = time.monotonic() + 0.3\n"
-	     "while time.monotonic() < end: borrowed(90), time.sleep(0)\n");
+	     "while time.monotonic() < end: borrowed(90)\n");
 	CALL(void *(*)(void), "PyEval_SaveThread");
 	done = 1;
 	return NULL;

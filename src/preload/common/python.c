@@ -126,7 +126,7 @@ static const struct python *python_known(uintptr_t address)
 	return NULL;
 }
 
-static const struct python *python_add(const struct image *image)
+static const struct python *python_add(const struct image *image, bool sees_dlclose)
 {
 	const char *(*get_version)(void) = image_symbol(image, "Py_GetVersion");
 	if (!get_version || !image_symbol(image, "_PyRuntime"))
@@ -139,6 +139,7 @@ static const struct python *python_add(const struct image *image)
 	struct python *python = &pythons[index];
 	*python = (struct python){ 0 };
 	describe(python, image, get_version());
+	python->may_be_unloaded = sees_dlclose && get_version != Py_GetVersion;
 	python->start = image->start;
 	__atomic_store_n(&python->size, image->end - image->start, __ATOMIC_RELEASE);
 	return python;
@@ -150,7 +151,7 @@ const struct python *python_at(uintptr_t address)
 
 	/* A fork child knows its Python already, and so never needs the loader's lock. */
 	return python_known(address)
-	               ?: dl_iterate_phdr(match_image, &image) ? python_add(&image)
+	               ?: dl_iterate_phdr(match_image, &image) ? python_add(&image, true)
 	                                                       : NULL;
 }
 
@@ -158,7 +159,7 @@ const struct python *python_adopt(uintptr_t bias, uintptr_t start, uintptr_t end
                                   const void *dynamic)
 {
 	return python_known((uintptr_t)dynamic)
-	               ?: python_add(&(struct image){ start, bias, start, end, dynamic });
+	               ?: python_add(&(struct image){ start, bias, start, end, dynamic }, false);
 }
 
 void python_forget_unloaded(void (*forget)(const struct python *))

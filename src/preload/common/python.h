@@ -10,6 +10,7 @@ struct python {
 	uintptr_t start, size; /* of its image */
 	unsigned major, minor;
 	bool free_threaded;
+	bool may_be_unloaded; /* through the hook on dlclose() */
 	char version[16];
 	struct cpy cpy; /* its layout is NULL when stacks cannot be read */
 	uintptr_t runtime;

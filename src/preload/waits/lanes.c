@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/common/libc.h"
@@ -10,6 +11,7 @@
 enum {
 	BLOCKS_BACKED_AT_ONCE = 16,
 	LOST_BETWEEN_CHECKS = 1 << 12,
+	ASKING_MS_MAX = 5000,
 };
 
 struct waits *waits;
@@ -77,10 +79,17 @@ void lanes_follow(const struct python *from, const struct python *to)
 
 void lanes_leave_ended_python(void)
 {
+	KEEP_ERRNO;
 	const struct python *python = waits ? waits->python : NULL;
 
-	if (python && python->is_finalizing && python->is_finalizing())
-		lanes_follow(python, NULL);
+	if (!python || !python->may_be_unloaded || !python->is_finalizing ||
+	    !python->is_finalizing())
+		return;
+	__atomic_store_n(&waits->python, NULL, __ATOMIC_SEQ_CST);
+	/* Not for ever: a signal handler may have jumped out of a thread's question. */
+	for (int ms = 0; ms < ASKING_MS_MAX && __atomic_load_n(&waits->asking, __ATOMIC_SEQ_CST);
+	     ms++)
+		syscall(SYS_ppoll, NULL, 0, &(struct timespec){ .tv_nsec = 1000000 }, NULL, 0);
 }
 
 void lanes_forget_parent(void)
@@ -89,13 +98,23 @@ void lanes_forget_parent(void)
 		memset(waits, 0, offsetof(struct waits, stack_buffers));
 }
 
+static uintptr_t ask_for_state(const struct python *python)
+{
+	if (!python || !python->own_state || !python->is_finalizing || python->is_finalizing())
+		return 0;
+	return (uintptr_t)python->own_state();
+}
+
 static uintptr_t registered_state(void)
 {
 	const struct python *python = waits->python;
 
-	if (!python || !python->own_state || !python->is_finalizing || python->is_finalizing())
-		return 0;
-	return (uintptr_t)python->own_state();
+	if (!python || !python->may_be_unloaded)
+		return ask_for_state(python);
+	__atomic_add_fetch(&waits->asking, 1, __ATOMIC_SEQ_CST);
+	uintptr_t state = ask_for_state(__atomic_load_n(&waits->python, __ATOMIC_SEQ_CST));
+	__atomic_sub_fetch(&waits->asking, 1, __ATOMIC_RELEASE);
+	return state;
 }
 
 static struct loan *loan_of(uintptr_t state)

@@ -36,6 +36,8 @@ struct waits {
 		const void *borrower;
 	} loans[LOANS];
 
+	int asking; /* threads that are inside a Python that may be unloaded, for their state */
+
 	uint64_t awaited[AWAITED_BUCKETS];   /* see semaphores.c */
 	uint64_t known_stacks[KNOWN_STACKS]; /* keys that the recorder has been told of */
 	struct stack_buffer {
