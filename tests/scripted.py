@@ -32,7 +32,7 @@ from support import BUILD, ROOT, report
 
 UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "": 10**6, "s": 10**9}
 STACK_VALUES = {"gil_on", "wait", "spin", "hold_stack", "wait_stack", "wake", "owner", "sample"}
-TIME_VALUES = {"holding", "waiting", "cpu_time", "runqueue_time", "throttled", "late"}
+TIME_VALUES = {"holding", "waiting", "cpu_time", "runqueue_time", "throttled", "late", "spin_time"}
 
 
 def numbers(header, prefix):

@@ -33,6 +33,7 @@ sources += files(
   'rules/locks.c',
   'rules/lone_collector.c',
   'rules/long_hold.c',
+  'rules/long_schedule.c',
   'rules/loop_stall.c',
   'rules/overlap.c',
   'rules/starvation.c',

@@ -4,6 +4,40 @@
 
 #define THREAD(id) (&g_array_index(analysis->threads, struct thread_figures, id))
 
+enum {
+	SCHEDULERS_APART = 8 /* with more, they share a row */
+};
+
+static unsigned count_schedulers(const struct analysis *analysis)
+{
+	unsigned count = 0;
+
+	for (uint32_t id = 1; id < analysis->threads->len; id++)
+		count += thread_in_erlang(analysis->catalog, id).role == BEAM_SCHEDULER;
+	return count;
+}
+
+static char *own_name(const struct catalog *catalog, uint32_t id)
+{
+	struct beam_thread erlang = thread_in_erlang(catalog, id);
+
+	return erlang.number ? g_strdup_printf("%s %u", beam_role_name(erlang.role), erlang.number)
+	                     : g_strdup(catalog_thread_name(catalog, id));
+}
+
+static char *shared_name(const struct analysis *analysis, uint32_t id, unsigned schedulers)
+{
+	enum beam_role role = thread_in_erlang(analysis->catalog, id).role;
+
+	if (role == BEAM_SCHEDULER && schedulers <= SCHEDULERS_APART)
+		return own_name(analysis->catalog, id);
+	if (role != BEAM_NO_ROLE)
+		return g_strdup_printf("%ss", beam_role_name(role));
+	return thread_is_helper(analysis, id)
+	               ? g_strdup("(brief helpers)")
+	               : text_pool_name(catalog_thread_name(analysis->catalog, id));
+}
+
 bool thread_is_helper(const struct analysis *analysis, uint32_t id)
 {
 	const struct thread_figures *thread = THREAD(id);
@@ -14,10 +48,11 @@ bool thread_is_helper(const struct analysis *analysis, uint32_t id)
 
 static int by_occupation(gconstpointer left, gconstpointer right)
 {
-	uint64_t a = thread_time_occupied(&(*(struct thread_pool *const *)left)->time);
-	uint64_t b = thread_time_occupied(&(*(struct thread_pool *const *)right)->time);
+	const struct thread_pool *first = *(struct thread_pool *const *)left;
+	const struct thread_pool *second = *(struct thread_pool *const *)right;
+	uint64_t a = thread_time_occupied(&first->time), b = thread_time_occupied(&second->time);
 
-	return (a < b) - (a > b);
+	return (int)first->role - (int)second->role ?: (a < b) - (a > b);
 }
 
 static void pool_destroy(gpointer pool)
@@ -32,17 +67,18 @@ GPtrArray *thread_pools(const struct analysis *analysis)
 	GPtrArray *pools = g_ptr_array_new_with_free_func(pool_destroy);
 	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(sums_t) processes = sums_create(sizeof(struct sum));
+	unsigned schedulers = count_schedulers(analysis);
 
 	for (uint32_t id = 1; id < analysis->threads->len; id++) {
 		if (!THREAD(id)->seen || !analysis_counts_thread(analysis, id))
 			continue;
-		g_autofree char *name = thread_is_helper(analysis, id)
-		                                ? g_strdup("(brief helpers)")
-		                                : text_pool_name(catalog_thread_name(catalog, id));
+		g_autofree char *name = shared_name(analysis, id, schedulers);
 		struct thread_pool *pool = g_hash_table_lookup(by_name, name);
 		if (!pool) {
 			pool = g_new(struct thread_pool, 1);
-			*pool = (struct thread_pool){ .name = g_steal_pointer(&name), .first = id };
+			*pool = (struct thread_pool){ .name = g_steal_pointer(&name),
+				                      .first = id,
+				                      .role = thread_in_erlang(catalog, id).role };
 			g_hash_table_insert(by_name, pool->name, pool);
 			g_ptr_array_add(pools, pool);
 		}
@@ -57,7 +93,7 @@ GPtrArray *thread_pools(const struct analysis *analysis)
 		struct thread_pool *pool = pools->pdata[i];
 		if (pool->threads == 1) {
 			g_free(pool->name);
-			pool->name = g_strdup(catalog_thread_name(catalog, pool->first));
+			pool->name = own_name(catalog, pool->first);
 		}
 	}
 	g_ptr_array_sort(pools, by_occupation);

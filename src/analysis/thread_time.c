@@ -11,6 +11,7 @@ static void add_times(struct thread_time *sum, const struct thread_time *more, u
 	sum->held_ns += factor * more->held_ns;
 	sum->gil_wait_ns += factor * more->gil_wait_ns;
 	sum->cpu_ns += factor * more->cpu_ns;
+	sum->spin_ns += factor * more->spin_ns;
 	sum->runqueue_ns += factor * more->runqueue_ns;
 	sum->has_cpu_time |= more->has_cpu_time;
 	sum->has_runqueue |= more->has_runqueue;
@@ -82,6 +83,13 @@ void thread_time_settle(struct thread_time *time, uint64_t life)
 	uint64_t queued = MIN(ns[STATE_UNKNOWN], less(time->runqueue_ns, ns[STATE_RUNNABLE]));
 	ns[STATE_RUNNABLE] += queued;
 	ns[STATE_UNKNOWN] -= queued;
+
+	if (time->spin_ns) {
+		uint64_t on_cpu = ns[STATE_RUNNING] + ns[STATE_SPINNING];
+
+		ns[STATE_SPINNING] = MIN(time->spin_ns, on_cpu);
+		ns[STATE_RUNNING] = on_cpu - ns[STATE_SPINNING];
+	}
 }
 
 uint64_t thread_time_occupied(const struct thread_time *time)

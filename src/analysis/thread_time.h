@@ -12,6 +12,7 @@ struct thread_time {
 	uint64_t idle_ns; /* the part of its waits with nothing to do */
 	uint64_t held_ns, gil_wait_ns;
 	uint64_t cpu_ns, runqueue_ns; /* by the kernel's counters */
+	uint64_t spin_ns;             /* the part of `cpu_ns` that EVENT_SPIN_TIME told of */
 	bool has_cpu_time, has_runqueue;
 	bool sampled; /* some of its waits are estimates from samples */
 };

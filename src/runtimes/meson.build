@@ -1,4 +1,7 @@
 sources += files(
+  'beam/names.c',
+  'beam/processes.c',
+  'beam/threads.c',
   'cpython/awaited.c',
   'cpython/backlog.c',
   'cpython/describe.c',

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "runtimes/beam/threads.h"
 #include "trace/resource.h"
 #include "trace/stack_table.h"
 
@@ -159,6 +160,13 @@ static inline bool catalog_is_main_thread(const struct catalog *catalog, uint32_
 	const struct thread_entry *thread = catalog_thread(catalog, id);
 
 	return thread->tid == catalog_process(catalog, thread->process)->pid;
+}
+
+static inline struct beam_thread thread_in_erlang(const struct catalog *catalog, uint32_t id)
+{
+	const struct thread_entry *thread = catalog_thread(catalog, id);
+
+	return beam_thread_named(catalog_process(catalog, thread->process)->name, thread->os_name);
 }
 
 /* The name to show: Python's, else the kernel's, else "thread". */

@@ -51,6 +51,9 @@ char *catalog_place(const struct catalog *catalog, uint32_t frame)
 		return g_strdup("an unknown line");
 	if (!(entry->flags & FRAME_NATIVE) || entry->line)
 		return g_strdup_printf("%s:%u", name, entry->line);
+	/* One of Erlang's functions has no file. */
+	if (!*name)
+		return g_strdup(entry->function);
 	return *entry->function ? g_strdup_printf("%s in %s", entry->function, name)
 	                        : g_strdup(name);
 }

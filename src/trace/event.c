@@ -39,6 +39,7 @@ const struct event_traits event_traits[EVENT_KINDS] = {
 	[EVENT_RUNQUEUE_TIME] = { .name = "runqueue-time",
 	                          .value_name = "runqueue_ns",
 	                          .is_reading = true },
+	[EVENT_SPIN_TIME] = { .name = "spin-time", .value_name = "spin_ns" },
 	[EVENT_MIGRATIONS] = { .name = "migrations",
 	                       .value_name = "migrations",
 	                       .is_reading = true },

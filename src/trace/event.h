@@ -75,6 +75,11 @@ enum event_kind {
 	 * group.
 	 */
 	EVENT_THROTTLED = 47,
+	/*
+	 * value: nanoseconds on a CPU that a sample found to be spinning for the resource. This is
+	 * for threads whose spins are too brief for EVENT_SPIN to catch, and overrules that.
+	 */
+	EVENT_SPIN_TIME = 48,
 
 	/* Neither. */
 	EVENT_SWITCHES_LOST = 56, /* value: kernel records lost */

@@ -57,6 +57,9 @@ enum resource_kind {
 
 /* The type of the RESOURCE_BARRIER at which a thread that stops a world waits for the others. */
 #define RESOURCE_TYPE_STOPPING "stop-the-world"
+/* The types of a RESOURCE_MUTEX in Erlang's virtual machine. Each stands for all such locks. */
+#define RESOURCE_TYPE_ETS "ETS lock"
+#define RESOURCE_TYPE_ERTS "ERTS lock"
 
 /* How a trace says who is responsible for a wait. */
 enum resource_shape {

@@ -36,11 +36,15 @@ struct spinning {
 struct spinner {
 	struct sum sum;
 	struct span longest;
+	uint64_t cpu_ns; /* where the trace gives the spinning as CPU time */
 };
 
 /* The share of its CPU time that a thread spent spinning. */
 static double spin_share(const struct thread_figures *thread, const struct spinner *spinner)
 {
+	if (spinner && spinner->cpu_ns)
+		return MIN((double)spinner->cpu_ns / MAX(thread->cpu_ns, 1), 1);
+
 	/* A thread spins on while it is pre-empted, and that takes no CPU time. */
 	uint64_t wanted_ns = MAX(thread->cpu_ns + thread->runqueue_ns, 1);
 	return spinner ? MIN((double)spinner->sum.total / wanted_ns, 1) : 0;
@@ -109,12 +113,14 @@ static void destroy(void *state)
 	sums_destroy(state);
 }
 
-static void on_blocked(struct analysis *analysis, void *state, const struct span *span)
+/* NULL for a resource that is no runtime's. */
+static struct spinner *spinner_of(struct analysis *analysis, struct sums *spinners, uint32_t thread,
+                                  uint32_t id)
 {
-	const struct resource_entry *resource = catalog_resource(analysis->catalog, span->resource);
+	const struct resource_entry *resource = catalog_resource(analysis->catalog, id);
 
 	if (resource->kind != RESOURCE_SPIN)
-		return;
+		return NULL;
 
 	/* Whatever yields in Erlang's virtual machine is one of its schedulers. */
 	const char *type =
@@ -125,9 +131,27 @@ static void on_blocked(struct analysis *analysis, void *state, const struct span
 	while (*runtimes[runtime].type && !g_str_equal(runtimes[runtime].type, type))
 		runtime++;
 
-	struct spinner *spinner = sums_at(state, SUM_KEY(span->thread, runtime));
-	if (sum_add(&spinner->sum, span->end - span->start))
+	struct spinner *spinner = sums_at(spinners, SUM_KEY(thread, runtime));
+	spinner->longest.thread = thread;
+	return spinner;
+}
+
+static void on_blocked(struct analysis *analysis, void *state, const struct span *span)
+{
+	struct spinner *spinner = spinner_of(analysis, state, span->thread, span->resource);
+
+	if (spinner && sum_add(&spinner->sum, span->end - span->start))
 		spinner->longest = *span;
+}
+
+static void on_spin_time(struct analysis *analysis, void *state, const struct event *event,
+                         bool inside)
+{
+	struct spinner *spinner =
+		inside ? spinner_of(analysis, state, event->thread, event->resource) : NULL;
+
+	if (spinner)
+		spinner->cpu_ns += event->value;
 }
 
 static struct spinning sum_spinning(struct analysis *analysis, const struct sums *spinners,
@@ -202,5 +226,7 @@ const struct rule_family busy_wait_rules = {
 	.destroy = destroy,
 	.span_kinds = KIND_BIT(SPAN_BLOCKED),
 	.span = on_blocked,
+	.event_kinds = KIND_BIT(EVENT_SPIN_TIME),
+	.event = on_spin_time,
 	.finish = find_busy_waits,
 };

@@ -25,6 +25,7 @@ struct object {
 	struct span longest;
 	/* Filled in at the end. */
 	uint32_t threads;
+	uint64_t waited_ns;  /* by those threads, for any lock or spinning */
 	uint64_t threads_ns; /* that they had anything to do, within the stretch */
 	const struct wait_row *cause;
 };
@@ -49,6 +50,29 @@ static bool is_pool(const struct analysis *analysis, const struct span *wait)
 	return kind == RESOURCE_POOL || kind == RESOURCE_QUEUE;
 }
 
+static bool is_erlangs(const struct analysis *analysis, const struct span *wait)
+{
+	const char *type = catalog_resource(analysis->catalog, wait->resource)->type;
+
+	return g_str_equal(type, RESOURCE_TYPE_ETS) || g_str_equal(type, RESOURCE_TYPE_ERTS);
+}
+
+/* A scheduler's stack starts with the Erlang function that called the BIF, if that is known. */
+static char *describe_erlang_caller(const struct analysis *analysis, uint32_t stack)
+{
+	const struct catalog *catalog = analysis->catalog;
+	uint32_t site = catalog_site(catalog, stack);
+
+	while (catalog_stack(catalog, stack)->caller)
+		stack = catalog_stack(catalog, stack)->caller;
+
+	uint32_t caller = catalog_stack(catalog, stack)->frame;
+	return caller == site || *catalog_frame(catalog, caller)->file
+	               ? g_strdup("Such a lock keeps no owner.")
+	               : g_strdup_printf("It was called from %s.",
+	                                 catalog_frame(catalog, caller)->function);
+}
+
 static const char *advise_pool(const struct analysis *analysis, const struct span *wait)
 {
 	if (waits_in_file(analysis->catalog, wait->stack, "/sqlalchemy/"))
@@ -63,6 +87,15 @@ static const char *advise_pool(const struct analysis *analysis, const struct spa
 
 static const char *advise_lock(const struct analysis *analysis, const struct span *wait)
 {
+	if (g_str_equal(catalog_resource(analysis->catalog, wait->resource)->type,
+	                RESOURCE_TYPE_ETS))
+		return "Create the table with {write_concurrency, true}, so that different keys "
+		       "have "
+		       "different locks. One hot key still has one lock: spread it over several "
+		       "keys, such as one for each scheduler, or count with the counters module.";
+	if (is_erlangs(analysis, wait))
+		return "Many processes use one process, port or table at once. Divide that work "
+		       "among several.";
 	if (wait->responsible_state == STATE_GIL)
 		return "Its owner loses the GIL while it holds the lock. Start the program with "
 		       "'treadle run --gil fair', or move the busy work to another process.";
@@ -89,6 +122,8 @@ static char *describe_cause(const struct analysis *analysis, const struct object
 	const struct catalog *catalog = analysis->catalog;
 	const char *owner = is_pool(analysis, wait) ? "a thread that had a slot" : "its owner";
 
+	if (is_erlangs(analysis, wait))
+		return describe_erlang_caller(analysis, wait->stack);
 	if (!wait->responsible)
 		return g_strdup("Its owner was not seen.");
 
@@ -198,8 +233,18 @@ static void complete_objects(struct analysis *analysis, const struct signs *sign
 		uint64_t life = thread_life(thread);
 
 		object->threads++;
+		object->waited_ns += thread->time.ns[STATE_LOCK] + thread->time.ns[STATE_SPINNING];
 		object->threads_ns +=
 			MIN(life - MIN(life, thread->time.idle_ns), object->last - object->first);
+	}
+	/* Erlang's waits last microseconds, so the time between two samples overstates them. */
+	for (guint i = 0; i < signs->by_number->len; i++) {
+		struct object *object = signs->by_number->pdata[i];
+
+		if (is_erlangs(analysis, &object->longest)) {
+			object->sum.total = MIN(object->sum.total, object->waited_ns);
+			object->sum.largest = 0;
+		}
 	}
 	for (guint i = 0; i < causes->len; i++) {
 		const struct wait_row *cause = causes->pdata[i];

@@ -17,6 +17,7 @@
 	ROW(lock_rules) \
 	ROW(lone_collector_rules) \
 	ROW(loop_stall_rules) \
+	ROW(long_schedule_rules) \
 	ROW(worker_rules) \
 	/* end of the table */
 /* clang-format on */

@@ -77,7 +77,16 @@ void times_read_counter(struct tracker *tracker, const struct event *event)
 	if (inside(tracker, event->time) != event->time)
 		return;
 
-	struct thread_time *time = &thread_track(tracker, event->thread)->time;
+	struct thread_track *thread = thread_track(tracker, event->thread);
+	struct thread_time *time = &thread->time;
+	if (event->kind == EVENT_SPIN_TIME) {
+		/* The next sample of work does not stand for this time. */
+		times_count(tracker, thread, event->time);
+		thread->busy_since_sample = 0;
+		time->spin_ns += event->value;
+		time->sampled = true;
+		return;
+	}
 	*(event->kind == EVENT_CPU_TIME ? &time->cpu_ns : &time->runqueue_ns) += event->value;
 	*(event->kind == EVENT_CPU_TIME ? &time->has_cpu_time : &time->has_runqueue) = true;
 }

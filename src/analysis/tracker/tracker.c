@@ -263,6 +263,7 @@ static void look_at_rare(struct tracker *tracker, const struct event *event)
 		break;
 	case EVENT_CPU_TIME:
 	case EVENT_RUNQUEUE_TIME:
+	case EVENT_SPIN_TIME:
 		times_read_counter(tracker, event);
 		break;
 	case EVENT_WOKEN:

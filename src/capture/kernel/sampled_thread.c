@@ -96,6 +96,30 @@ static void tend_samples(struct sampler *sampler, struct sampled_thread *thread,
 		                   sampler->now - thread->looked_at, sampler->now);
 }
 
+/* A thread gets its name a moment after it starts. */
+static void follow_erlang(struct sampler *sampler, struct sampled_thread *thread)
+{
+	if (!thread->long_call.erlang)
+		thread->long_call =
+			(struct long_call){ sampler->tasks,
+			                    erlang_thread_create(sampler->stacks, sampler->catalog,
+			                                         thread->id),
+			                    .thread = thread->id };
+	long_call_check(&thread->long_call, thread->counts.running_ns, sampler->now);
+}
+
+/* Fills in `wait` if the scheduler waits inside the virtual machine. */
+static uint32_t scheduler_stack(struct sampler *sampler, struct sampled_thread *thread,
+                                const struct native_trace *trace, bool blocked,
+                                struct resource_entry *wait)
+{
+	struct erlang_thread *erlang = thread->long_call.erlang;
+
+	return erlang_waits_for(erlang, trace, blocked, wait)
+	               ? erlang_stack(erlang, trace)
+	               : long_call_stack(&thread->long_call, trace, blocked, sampler->now);
+}
+
 /* Returns the stack of a new sample in which it did work, or 0. */
 static uint32_t take_sample(struct sampler *sampler, struct sampled_thread *thread,
                             const struct task *task)
@@ -116,7 +140,9 @@ static uint32_t take_sample(struct sampler *sampler, struct sampled_thread *thre
 
 	struct resource_entry spin = { task->process->id, RESOURCE_SAMPLED, RESOURCE_SPIN,
 		                       .type = runtime_spinning(trace, thread->tid) };
-	uint32_t stack = native_stack(sampler->stacks, trace->count, 0);
+	uint32_t stack = thread->long_call.erlang
+	                         ? scheduler_stack(sampler, thread, trace, false, &spin)
+	                         : native_stack(sampler->stacks, trace->count, 0);
 	keep_spin_stack(sampler, thread, spin.type ? stack : 0);
 	thread->spin = spin.type ? catalog_intern(sampler->catalog, TABLE_RESOURCE, &spin) : 0;
 	return spin.type ? 0 : stack;
@@ -150,6 +176,10 @@ static void begin_wait(struct sampler *sampler, struct sampled_thread *thread,
 	if (call.kind == RESOURCE_KINDS || (in_python && doubtful && call.kind != RESOURCE_MUTEX))
 		return;
 	runtime_describe_wait(sampler->stacks, trace, &call);
+	/* Erlang's helpers read pipes of their own while they have nothing to do. */
+	if (call.kind == RESOURCE_PIPE &&
+	    thread_in_erlang(sampler->catalog, thread->id).role == BEAM_HELPER)
+		call.kind = RESOURCE_POLL;
 
 	uint32_t stack = in_python ? sampler->python.stack(sampler->python.context, thread->id) : 0;
 	/* Where no memory can be read, only the probe's records tell a Python thread. */
@@ -160,12 +190,17 @@ static void begin_wait(struct sampler *sampler, struct sampled_thread *thread,
 		return;
 	}
 	/* A stack that moved while it was read may be nonsense, but the call was real. */
-	stack = procfs_still_in(thread->pid, thread->tid, &thread->call)
-	                ? native_stack(sampler->stacks, stack ? python.frames : trace->count, stack)
-	                : 0;
+	struct resource_entry inner = { task->process->id, .flags = RESOURCE_SAMPLED };
+	if (!procfs_still_in(thread->pid, thread->tid, &thread->call))
+		stack = 0;
+	else if (thread->long_call.erlang)
+		stack = scheduler_stack(sampler, thread, trace, true, &inner);
+	else
+		stack = native_stack(sampler->stacks, stack ? python.frames : trace->count, stack);
 	thread->futex = owned_futex_enter(sampler->futexes, task, &call);
-	thread->resource = thread->futex
-	                           ? owned_futex_resource(thread->futex)
+	thread->resource = thread->futex ? owned_futex_resource(thread->futex)
+	                   : inner.type
+	                           ? catalog_intern(sampler->catalog, TABLE_RESOURCE, &inner)
 	                           : blocked_call_resource(&call, sampler->catalog,
 	                                                   task->process->id, RESOURCE_SAMPLED);
 	if (!thread->resource)
@@ -254,10 +289,16 @@ void sampled_look(struct sampler *sampler, struct sampled_thread *thread, const 
 	thread->recorded = recorded;
 	if (ran)
 		thread->ran_at = sampler->now;
-	if (ran || stale)
+	if (ran || stale) {
+		follow_erlang(sampler, thread);
 		read_state(sampler, thread, task, found);
-	else if (thread->futex)
+		if (thread->long_call.erlang && thread->spin)
+			tasks_emit_about(sampler->tasks, EVENT_SPIN_TIME, thread->id, thread->spin,
+			                 sampler->now,
+			                 thread->counts.running_ns - before.running_ns);
+	} else if (thread->futex) {
 		sampled_check_owner(sampler, thread);
+	}
 	tend_samples(sampler, thread, &before);
 	if (thread->blocked)
 		sampled_put_off(sampler, thread);

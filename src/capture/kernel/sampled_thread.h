@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/units.h"
+#include "capture/kernel/long_calls.h"
 #include "capture/kernel/owned_futexes.h"
 #include "capture/kernel/perf.h"
 #include "capture/kernel/python_knowledge.h"
@@ -39,6 +40,8 @@ struct sampled_thread {
 
 	struct stack_sampler *stack_sampler;
 	uint32_t spin, spin_stack; /* the resource that its last sample found it spinning for */
+
+	struct long_call long_call; /* of one of Erlang's schedulers */
 };
 
 struct sampler {

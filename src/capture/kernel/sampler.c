@@ -22,6 +22,7 @@ static void thread_destroy(void *pointer)
 	struct sampled_thread *thread = pointer;
 
 	g_clear_pointer(&thread->stack_sampler, stack_sampler_destroy);
+	g_free(thread->long_call.erlang);
 	g_free(thread);
 }
 

@@ -115,6 +115,23 @@ struct code_address code_map_find(struct code_map *map, uint64_t address)
 	               : (struct code_address){ .address = address };
 }
 
+uint64_t code_map_address_of(struct code_map *map, const char *file, const char *symbol)
+{
+	for (guint i = 0; i < map->maps->mappings->len; i++) {
+		const struct mapping *mapping =
+			&g_array_index(map->maps->mappings, struct mapping, i);
+
+		if (mapping->protection & PROT_EXEC && strstr(mapping->path, file)) {
+			struct code_address code = locate(map, mapping, mapping->start);
+			uint64_t address =
+				code.library ? library_address_of(code.library, symbol) : 0;
+
+			return address ? address + code.address - code.in_library : 0;
+		}
+	}
+	return 0;
+}
+
 const char *code_map_variable(struct code_map *map, uint64_t address)
 {
 	const struct mapping *first = (const struct mapping *)map->maps->mappings->data;

@@ -25,5 +25,7 @@ void code_map_begin(struct code_map *map, int pid, int id, uint64_t now);
 bool code_map_refresh(struct code_map *map);
 
 struct code_address code_map_find(struct code_map *map, uint64_t address);
+/* The address of a symbol in the first file with `file` in its path, else 0. */
+uint64_t code_map_address_of(struct code_map *map, const char *file, const char *symbol);
 /* The static variable that covers the address, else "". */
 const char *code_map_variable(struct code_map *map, uint64_t address);

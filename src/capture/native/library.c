@@ -232,15 +232,22 @@ const char *library_symbol(struct library *library, uint64_t address)
 	return symbol ? readable(library, symbol->name) : "";
 }
 
-bool library_defines(struct library *library, const char *name)
+uint64_t library_symbol_start(struct library *library, uint64_t address)
+{
+	const struct range *symbol = find_range(symbols_of(library), address);
+
+	return symbol ? symbol->start : 0;
+}
+
+uint64_t library_address_of(struct library *library, const char *name)
 {
 	const GArray *symbols = symbols_of(library);
 
 	for (guint i = 0; i < symbols->len; i++) {
 		if (!strcmp(g_array_index(symbols, struct range, i).name, name))
-			return true;
+			return g_array_index(symbols, struct range, i).start;
 	}
-	return false;
+	return 0;
 }
 
 /* Left to itself, libdw would open the shared file with our rights. */

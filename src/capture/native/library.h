@@ -22,7 +22,10 @@ uint64_t library_bias(const struct library *library, const struct mapping *mappi
 
 /* The function or variable that covers the address, demangled; else "". */
 const char *library_symbol(struct library *library, uint64_t address);
-bool library_defines(struct library *library, const char *name);
+/* Where that starts, else 0. */
+uint64_t library_symbol_start(struct library *library, uint64_t address);
+/* The address of the function or variable with that name, else 0. */
+uint64_t library_address_of(struct library *library, const char *name);
 
 struct code_place {
 	const char *function; /* may be empty */

@@ -7,13 +7,12 @@ enum {
 	LOOP_BYTES = 24
 };
 
-static const char *function_of(const struct code_address *code)
+const char *runtime_function(const struct code_address *code)
 {
 	return code->library ? library_symbol(code->library, code->in_library) : "";
 }
 
-/* How many of the innermost frames are the C library's, or those of hooks around it. */
-static unsigned libc_frames(const struct native_trace *trace)
+unsigned runtime_libc_frames(const struct native_trace *trace)
 {
 	unsigned count = 0;
 
@@ -33,9 +32,10 @@ void runtime_describe_wait(struct native_stacks *stacks, const struct native_tra
 		{ "pthread_cond_", "pthread_cond", RESOURCE_CONDITION },
 		{ "pthread_barrier_", "pthread_barrier", RESOURCE_BARRIER },
 	};
-	unsigned count = libc_frames(trace);
-	const char *entered =
-		call->kind == RESOURCE_FUTEX && count ? function_of(&trace->frames[count - 1]) : "";
+	unsigned count = runtime_libc_frames(trace);
+	const char *entered = call->kind == RESOURCE_FUTEX && count
+	                              ? runtime_function(&trace->frames[count - 1])
+	                              : "";
 
 	for (size_t i = 0; i < G_N_ELEMENTS(waits); i++) {
 		if (strstr(entered, waits[i].function)) {
@@ -68,7 +68,7 @@ static const char *pool_runtime(const struct code_address *code)
  * These libraries are usually stripped. A sample in such a loop falls just after its slow
  * instruction: `pause`, or the `rdtsc` with which it times itself.
  */
-static bool is_in_waiting_loop(int tid, uint64_t address)
+bool runtime_is_in_waiting_loop(int tid, uint64_t address)
 {
 	uint8_t before[LOOP_BYTES];
 
@@ -78,16 +78,24 @@ static bool is_in_waiting_loop(int tid, uint64_t address)
 	       !memcmp(before + sizeof(before) - 4, "\x0f\x31", 2);
 }
 
+bool runtime_is_yielding(const struct native_trace *trace)
+{
+	unsigned count = runtime_libc_frames(trace);
+
+	return count &&
+	       g_str_has_suffix(runtime_function(&trace->frames[count - 1]), "sched_yield");
+}
+
 const char *runtime_spinning(const struct native_trace *trace, int tid)
 {
 	const struct code_address *innermost = trace->frames;
 	const char *runtime = trace->count ? pool_runtime(innermost) : NULL;
 
 	if (runtime)
-		return is_in_waiting_loop(tid, innermost->address) ? runtime : NULL;
+		return runtime_is_in_waiting_loop(tid, innermost->address) ? runtime : NULL;
 
-	unsigned count = libc_frames(trace);
-	if (!count || !g_str_has_suffix(function_of(&trace->frames[count - 1]), "sched_yield"))
+	unsigned count = runtime_libc_frames(trace);
+	if (!runtime_is_yielding(trace))
 		return NULL;
 	return (count < trace->count ? pool_runtime(&trace->frames[count]) : NULL) ?: "sched_yield";
 }
@@ -98,7 +106,7 @@ static bool is_interpreter(const struct code_address *code)
 
 	/* The name spares reading the symbols of every library. */
 	return name && (g_str_has_prefix(name, "/libpython") || !strstr(name, ".so")) &&
-	       library_defines(code->library, "PyEval_SaveThread");
+	       library_address_of(code->library, "PyEval_SaveThread");
 }
 
 struct python_boundary runtime_python_boundary(const struct native_trace *trace)
@@ -113,6 +121,6 @@ struct python_boundary runtime_python_boundary(const struct native_trace *trace)
 		/* An attached probe is in no file. */
 		boundary.hooked |= !*code->mapping->path || mapping_is_treadles(code->mapping);
 	}
-	boundary.direct = boundary.frames == libc_frames(trace);
+	boundary.direct = boundary.frames == runtime_libc_frames(trace);
 	return boundary;
 }

@@ -4,6 +4,13 @@
 #include "capture/kernel/blocked_call.h"
 #include "capture/native/stacks.h"
 
+/* Its symbol, else "". */
+const char *runtime_function(const struct code_address *code);
+/* How many of the innermost frames are the C library's, or those of hooks around it. */
+unsigned runtime_libc_frames(const struct native_trace *trace);
+bool runtime_is_yielding(const struct native_trace *trace);
+bool runtime_is_in_waiting_loop(int tid, uint64_t address);
+
 /* Tells a condition or barrier from other futexes, and names a lock that is a static variable. */
 void runtime_describe_wait(struct native_stacks *stacks, const struct native_trace *trace,
                            struct blocked_call *call);

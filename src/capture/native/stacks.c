@@ -66,10 +66,13 @@ static bool is_users_own(const char *library, const struct code_place *place)
 	static const char *const system_folders[] = { "/usr/lib/", "/usr/lib64/", "/lib/",
 		                                      "/lib64/", NULL };
 	static const char *const runtimes[] = {
-		"/site-packages/", "/dist-packages/", "/lib-dynload/", "/libc.so", "/libc-2",
-		"/libm.so",        "/libpthread",     "/ld-linux",     "/ld-musl", "/libstdc++",
-		"/libc++",         "/libgcc_s",       "/libgomp",      "/libomp",  "/libiomp",
-		"/libopenblas",    "/libffi",         "/libpython",    "[vdso]",   NULL,
+		"/site-packages/", "/dist-packages/", "/lib-dynload/",
+		"/libc.so",        "/libc-2",         "/libm.so",
+		"/libpthread",     "/ld-linux",       "/ld-musl",
+		"/libstdc++",      "/libc++",         "/libgcc_s",
+		"/libgomp",        "/libomp",         "/libiomp",
+		"/libopenblas",    "/libffi",         "/libpython",
+		"[vdso]",          "/beam.smp",       NULL,
 	};
 	static const char *const their_sources[] = { "/usr/include/", "/include/c++/", "/usr/lib/",
 		                                     "/rustc/",       "/.cargo/",      "/go/src/",
@@ -83,24 +86,22 @@ static bool is_users_own(const char *library, const struct code_place *place)
 	       !has_any(place->function, their_functions, true);
 }
 
-static uint32_t push(struct native_stacks *stacks, uint32_t caller, const struct frame_entry *frame)
+uint32_t native_push(struct native_stacks *stacks, uint32_t caller, const struct frame_entry *frame)
 {
 	struct stack_entry entry = { caller, catalog_intern(stacks->catalog, TABLE_FRAME, frame) };
 
 	return entry.frame ? catalog_intern(stacks->catalog, TABLE_STACK, &entry) : 0;
 }
 
-/*
- * Code that is in no file. This is where a runtime that generates code can name the address, from
- * the memory of `stacks->tid`.
- */
+/* Code that is in no file. */
 static uint32_t push_generated(struct native_stacks *stacks, uint32_t caller,
                                const struct code_address *code)
 {
-	return push(stacks, caller,
-	            &(struct frame_entry){ .flags = FRAME_NATIVE,
-	                                   .file = *code->mapping->path ? code->mapping->path
-	                                                                : "[generated code]" });
+	return native_push(stacks, caller,
+	                   &(struct frame_entry){ .flags = FRAME_NATIVE,
+	                                          .file = *code->mapping->path
+	                                                          ? code->mapping->path
+	                                                          : "[generated code]" });
 }
 
 static const char *source_of(struct native_stacks *stacks, struct code_place *place)
@@ -137,7 +138,7 @@ static uint32_t push_places(struct native_stacks *stacks, uint32_t stack,
 			g_snprintf(offset, sizeof(offset), "0x%" PRIx64, code->in_library);
 			frame.function = offset;
 		}
-		stack = push(stacks, stack, &frame);
+		stack = native_push(stacks, stack, &frame);
 	}
 	return stack;
 }
@@ -156,6 +157,11 @@ uint32_t native_stack(struct native_stacks *stacks, unsigned count, uint32_t cal
 		                      : push_generated(stacks, stack, code);
 	}
 	return stack;
+}
+
+struct code_map *native_code_map(struct native_stacks *stacks)
+{
+	return stacks->map;
 }
 
 const char *native_variable(struct native_stacks *stacks, uint64_t address)

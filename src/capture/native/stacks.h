@@ -16,6 +16,11 @@ const struct native_trace *native_trace_from(struct native_stacks *stacks, int p
                                              const struct unwind_start *start, uint64_t now);
 /* The latest trace's innermost `count` frames, on top of the Python stack `caller`, or of 0. */
 uint32_t native_stack(struct native_stacks *stacks, unsigned count, uint32_t caller);
+/* The stack `caller` with one more frame. */
+uint32_t native_push(struct native_stacks *stacks, uint32_t caller,
+                     const struct frame_entry *frame);
+/* The mappings of the latest trace's process. */
+struct code_map *native_code_map(struct native_stacks *stacks);
 /* The static variable at an address in the latest trace's process, else "". */
 const char *native_variable(struct native_stacks *stacks, uint64_t address);
 

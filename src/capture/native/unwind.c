@@ -191,6 +191,7 @@ static bool walk(struct code_map *map, const struct unwind_start *start, struct 
 	struct registers registers = { start->stack_pointer, start->frame_pointer, 0 };
 	uint64_t address = start->program_counter;
 
+	trace->start = *start;
 	trace->whole = false;
 	for (trace->count = 0; address && trace->count < NATIVE_FRAMES_MAX; trace->count++) {
 		struct code_address *code = &trace->frames[trace->count];
@@ -198,6 +199,7 @@ static bool walk(struct code_map *map, const struct unwind_start *start, struct 
 		*code = code_map_find(map, address);
 		if (!code->mapping)
 			return false;
+		trace->stack_pointers[trace->count] = registers.stack_pointer;
 		address = step(map, start, trace, &registers);
 	}
 	return true;

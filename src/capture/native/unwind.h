@@ -24,6 +24,8 @@ struct native_trace {
 	unsigned count;
 	bool whole; /* it reaches the thread's first function */
 	struct code_address frames[NATIVE_FRAMES_MAX];
+	uint64_t stack_pointers[NATIVE_FRAMES_MAX];
+	struct unwind_start start;
 };
 
 /* Call code_map_begin() first. It stops early where it cannot be sure. */

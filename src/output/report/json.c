@@ -137,6 +137,8 @@ static json_t *thread_json(const struct subject *c, uint32_t id)
 		json_pack("{si sI sI ss}", "id", id, "pid",
 	                  (json_int_t)catalog_process(c->catalog, entry->process)->pid, "tid",
 	                  (json_int_t)entry->tid, "name", catalog_thread_name(c->catalog, id));
+	enum beam_role role = thread_in_erlang(c->catalog, id).role;
+	set(object, "role", role == BEAM_NO_ROLE ? json_null() : json_string(beam_role_name(role)));
 	set(object, "gil", number_if(thread->gil, thread->gil));
 	set(object, "takes", json_count(thread->takes));
 	set(object, "requested_drops", number_if(!c->info->ticks_only, thread->requested_drops));
