@@ -311,12 +311,14 @@ static void encode_row(int table, uint32_t id, const struct row *row, GByteArray
 
 	at = varint_put(varint_put(at, table), id);
 	at = varint_put(varint_put(at, schema->numbers), schema->strings);
+	/* NOLINTBEGIN(*.CallAndMessage,*.NonNullParamChecker): the analyser cannot read schemas */
 	for (int i = 0; i < schema->numbers; i++)
 		at = varint_put(at, row->numbers[i]);
 	g_byte_array_append(out, head, at - head);
 	for (int i = 0; i < schema->strings; i++)
 		g_byte_array_append(out, (const uint8_t *)row->strings[i],
 		                    strlen(row->strings[i]) + 1);
+	/* NOLINTEND(*.CallAndMessage,*.NonNullParamChecker) */
 }
 
 /* Also marks the frames that those stacks need. */

@@ -85,7 +85,7 @@ void stack_table_age_callers(struct stack_table *table)
 
 void stack_table_sweep(struct stack_table *table, uint32_t before)
 {
-	g_autofree bool *calls_one_kept = g_new0(bool, table->places->len);
+	bool *calls_one_kept = g_new0(bool, table->places->len);
 
 	for (uint32_t at = table->places->len; --at;) {
 		struct stack_place *place = PLACE(at);
@@ -100,5 +100,6 @@ void stack_table_sweep(struct stack_table *table, uint32_t before)
 		table->count--;
 		table->lowest_free = MIN(table->lowest_free, at);
 	}
+	g_free(calls_one_kept);
 	rebuild_index(table);
 }
