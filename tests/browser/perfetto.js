@@ -28,7 +28,10 @@ page.setDefaultTimeout(120_000);
 await page.goto(origin);
 await page.setInputFiles("input.trace_file", trace);
 await page.getByText(/^python\S* \d+$/).click();
-await page.getByText(/: waits$/).first().waitFor();
+await page
+  .getByText(/: waits$/)
+  .first()
+  .waitFor();
 await page.evaluate(() => window.waitForPerfettoIdle?.());
 
 const answers = await page.evaluate(async (list) => {
