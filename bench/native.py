@@ -50,13 +50,15 @@ def measure(command: Command, server: int, load: Command, seconds: float) -> lis
         ]
 
 
-def compare(server: int, load: Command, rounds: int, seconds: float) -> None:
-    commands: dict[str, Command] = {
+def watchers(server: int) -> dict[str, Command]:
+    return {
         "bare": ["sleep", "600"],
         "record": [TREADLE, "record", "--force", "-o", "trace", "-p", server],
         "watch": [TREADLE, "watch", "--listen", "127.0.0.1:0", "-p", server],
     }
-    results = interleaved(commands, lambda each: measure(each, server, load, seconds), rounds)
+
+
+def print_costs(title: str, unit: str, results: dict[str, list[list[float]]]) -> None:
     rows = []
     for name, runs in results.items():
         pairs = list(zip(results["bare"], runs))
@@ -69,8 +71,13 @@ def compare(server: int, load: Command, rounds: int, seconds: float) -> None:
                 f"{statistics.median(run[2] for run in runs):.2%}",
             ]
         )
-    header = ["memcached", "requests/s", "time a request", "its CPU a request", "treadle's CPU"]
-    table(header, rows)
+    table([title, f"{unit}s/s", f"time a {unit}", f"its CPU a {unit}", "treadle's CPU"], rows)
+
+
+def compare(server: int, load: Command, rounds: int, seconds: float) -> None:
+    commands = watchers(server)
+    results = interleaved(commands, lambda each: measure(each, server, load, seconds), rounds)
+    print_costs("memcached", "request", results)
     findings = json.loads(output([TREADLE, "report", "--json", "trace"]))["findings"]
     print("Findings of the last recording:", [each["kind"] for each in findings])
 

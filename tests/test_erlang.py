@@ -57,10 +57,13 @@ def test_a_bif_is_named_with_its_caller():
 @on_erl
 @pytest.mark.parametrize(("name", "nif"), [("long_nif", "compute"), ("sleeping_nif", "doze")])
 def test_a_long_nif_is_found_with_its_process(name, nif):
+    def in_that_nif(result):
+        return [each for each in result["findings"] if f"in beam_scenes:{nif}/1" in each["text"]]
+
     with scene(name) as erl:
-        _, found = seen(erl, lambda result: finding(result, "long-schedule"), first=700)
+        _, (found,) = seen(erl, in_that_nif, first=700)
     assert f"The process {erl.first_line.strip()} kept scheduler" in found["text"]
-    assert f"in beam_scenes:{nif}/1, at " in found["text"]
+    assert found["kind"] == "long-schedule"
     assert "ERL_NIF_DIRTY_JOB_CPU_BOUND" in found["advice"]
 
 
@@ -87,7 +90,7 @@ THREADS = """
     resource work spin type=BEAM flags=resource_sampled
     resource ets mutex "type=ETS lock" flags=resource_sampled
     resource kept scheduler "type=scheduler 1" name=<0.85.0> flags=resource_sampled
-    stack count :0:app:x /usr/beam.so:0:ethr_event_swait
+    stack count app.c:9 /usr/beam.so:0:ethr_event_swait
     end 2s
 """
 

@@ -179,7 +179,7 @@ static char *explain_own_threads(struct analysis *analysis, const struct crowd *
 }
 
 static char *explain_neighbour(struct analysis *analysis, const struct crowd *crowd,
-                               const struct queueing *queueing, GString *text)
+                               const struct queueing *queueing, uint32_t thread, GString *text)
 {
 	g_autoptr(CpuSet) spare = allowed_cpus(analysis);
 
@@ -190,6 +190,11 @@ static char *explain_neighbour(struct analysis *analysis, const struct crowd *cr
 			.text,
 		crowd->width > 1 ? "those CPUs" : "that CPU");
 	hwloc_bitmap_andnot(spare, spare, crowd->cpus);
+	if (!hwloc_bitmap_iszero(spare) && crowd->width == 1 &&
+	    thread_in_erlang(analysis->catalog, thread).role == BEAM_SCHEDULER)
+		return g_strdup("That scheduler is bound to a CPU that other work wants too. Leave "
+		                "the schedulers unbound with erl's '+sbt u' (for RabbitMQ, "
+		                "RABBITMQ_SCHEDULER_BIND_TYPE=u), or move the other work away.");
 	if (!hwloc_bitmap_iszero(spare))
 		return g_strdup("It is confined to CPUs that other work wants too, and cannot move "
 		                "when another is free. Remove that binding, bind it to CPUs of its "
@@ -209,10 +214,11 @@ void report_queueing(struct analysis *analysis, const struct crowd *crowd,
 	if (cause == CAUSE_PROGRAM) {
 		finding.advice = explain_own_threads(analysis, crowd, text);
 	} else if (cause == CAUSE_NEIGHBOUR) {
-		finding.advice = explain_neighbour(analysis, crowd, queueing, text);
+		finding.advice = explain_neighbour(analysis, crowd, queueing, finding.thread, text);
 		g_string_append(text, " The cause lies outside this program.");
 	} else if (cause == CAUSE_BOTH) {
-		g_autofree char *first = explain_neighbour(analysis, crowd, queueing, text);
+		g_autofree char *first =
+			explain_neighbour(analysis, crowd, queueing, finding.thread, text);
 		g_autofree char *then = explain_own_threads(analysis, crowd, text);
 
 		finding.advice = g_strdup_printf("%s If threads still queue: %s", first, then);

@@ -234,8 +234,11 @@ static void complete_objects(struct analysis *analysis, const struct signs *sign
 
 		object->threads++;
 		object->waited_ns += thread->time.ns[STATE_LOCK] + thread->time.ns[STATE_SPINNING];
-		object->threads_ns +=
-			MIN(life - MIN(life, thread->time.idle_ns), object->last - object->first);
+		/* A few of Erlang's rare samples would fill any stretch that they cover. */
+		object->threads_ns += is_erlangs(analysis, &object->longest)
+		                              ? thread->time.cpu_ns + thread->time.ns[STATE_LOCK]
+		                              : MIN(life - MIN(life, thread->time.idle_ns),
+		                                    object->last - object->first);
 	}
 	/* Erlang's waits last microseconds, so the time between two samples overstates them. */
 	for (guint i = 0; i < signs->by_number->len; i++) {

@@ -48,7 +48,9 @@ static const char *advise(const struct catalog *catalog, uint32_t stack)
 	if (passes_through(catalog, stack, "garbage_collect"))
 		return "The time went on collecting that process's garbage. Keep its large data in "
 		       "ETS or persistent_term, or divide it among several processes.";
-	return "That call does not yield, so give it less data at a time.";
+	return erlang_frame(catalog, stack)
+	               ? "That call does not yield, so give it less data at a time."
+	               : "Give that call less data at a time. If it is a NIF, make it a dirty one.";
 }
 
 static void report_long_schedule(struct analysis *analysis, const struct keeper *keeper)

@@ -143,6 +143,9 @@ static uint32_t take_sample(struct sampler *sampler, struct sampled_thread *thre
 	uint32_t stack = thread->long_call.erlang
 	                         ? scheduler_stack(sampler, thread, trace, false, &spin)
 	                         : native_stack(sampler->stacks, trace->count, 0);
+	/* Erlang's waits for locks are brief, so each sample has found another. */
+	if (spin.kind == RESOURCE_MUTEX)
+		sampled_end_wait(sampler, thread);
 	keep_spin_stack(sampler, thread, spin.type ? stack : 0);
 	thread->spin = spin.type ? catalog_intern(sampler->catalog, TABLE_RESOURCE, &spin) : 0;
 	return spin.type ? 0 : stack;

@@ -136,15 +136,24 @@ struct bif_call {
 	struct code_address caller;
 };
 
+/* This needs no symbols. */
+static bool is_called_as_bif(const struct erlang_thread *thread, const struct native_trace *trace)
+{
+	unsigned count = native_frames(trace);
+
+	return count && count < trace->count &&
+	       beam_returns_from_bif(&thread->beam, trace->frames[count].address + 1);
+}
+
 /* Most BIFs are called through shared code, which notes on the stack from where. */
 static struct bif_call noted_call(const struct erlang_thread *thread,
-                                  const struct native_trace *trace, unsigned generated)
+                                  const struct native_trace *trace)
 {
 	uint64_t words[SCRATCH_WORDS];
 
-	if (!beam_returns_from_bif(&thread->beam, trace->frames[generated].address + 1) ||
-	    !trace->start.read(trace->start.context, trace->stack_pointers[generated], words,
-	                       sizeof(words)))
+	if (!is_called_as_bif(thread, trace) ||
+	    !trace->start.read(trace->start.context, trace->stack_pointers[native_frames(trace)],
+	                       words, sizeof(words)))
 		return (struct bif_call){ 0 };
 	for (size_t i = 0; i < SCRATCH_WORDS; i++) {
 		struct bif_call call = { .caller = code_map_find(native_code_map(thread->stacks),
@@ -161,10 +170,8 @@ static struct bif_call bif_call_of(const struct erlang_thread *thread,
                                    const struct native_trace *trace)
 {
 	unsigned count = native_frames(trace);
-	struct bif_call call = { 0 };
+	struct bif_call call = noted_call(thread, trace);
 
-	if (count && count < trace->count)
-		call = noted_call(thread, trace, count);
 	while (!call.bif && count--) {
 		const struct code_address *code = &trace->frames[count];
 
@@ -194,7 +201,11 @@ uint32_t erlang_stack(struct erlang_thread *thread, const struct native_trace *t
 		else if (thread->nif.module)
 			stack = push_function(thread, 0, &thread->nif);
 	}
-	return native_stack(thread->stacks, count + (!count && !stack && in_erlang), stack);
+	if (!count && !stack && in_erlang)
+		return native_push(
+			thread->stacks, 0,
+			&(struct frame_entry){ .flags = FRAME_NATIVE, .file = "[generated code]" });
+	return native_stack(thread->stacks, count, stack);
 }
 
 static bool is_in_ets(const struct erlang_thread *thread, const struct beam_bif *bif)
@@ -231,7 +242,8 @@ bool erlang_waits_for(struct erlang_thread *thread, const struct native_trace *t
 
 	const struct beam_bif *bif = bif_call_of(thread, trace).bif;
 	bool for_lock = passes_through(trace, "ethr_rwmutex") ||
-	                passes_through(trace, "erts_proc_lock") || bif;
+	                passes_through(trace, "erts_proc_lock") || bif ||
+	                is_called_as_bif(thread, trace);
 	if (for_lock) {
 		resource->kind = RESOURCE_MUTEX;
 		resource->type = is_in_ets(thread, bif) ? RESOURCE_TYPE_ETS : RESOURCE_TYPE_ERTS;
