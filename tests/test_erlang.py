@@ -4,7 +4,7 @@ import collections
 import platform
 
 import pytest
-from attach_support import attached, mappings
+from attach_support import attached, has_ring
 from erlang_support import needs_erl, scene, seen
 from scripted import kinds, scripted_report, scripted_trace
 from support import finding, own_findings, treadle
@@ -30,7 +30,7 @@ def running_in(function):
 def test_an_idle_erl_has_its_threads_known_and_no_finding():
     with scene("idle", "+SDcpu", "1:1", "+SDio", "3") as erl:
         result = attached(erl.pid)
-        assert not [path for _, _, path in mappings(erl.pid) if "treadle" in path]
+        assert not has_ring(erl.pid)
     roles = collections.Counter(thread["role"] for thread in result["threads"])
     assert roles["scheduler"] == 2
     assert (roles["dirty CPU scheduler"], roles["dirty I/O scheduler"]) == (1, 3)

@@ -121,6 +121,12 @@ def test_a_neighbour_takes_a_second_and_a_third_of_a_threads_time():
     assert kinds(scripted_report(light, load(1, 1))) == []
 
 
+def test_a_bound_scheduler_of_erlang_is_told_to_unbind():
+    names = "process beam.smp", "thread a name= os_name=1_scheduler"
+    result = scripted_report(*names, busy("a", 0.4, 0.6, "0"), busy("b", 0.1, 0), load(1, 0.1))
+    assert "+sbt u" in only(result, "cpu-starved")["advice"]
+
+
 def test_no_neighbour_is_made_up_for_idle_cpus_or_an_unknown_load():
     assert kinds(scripted_report(busy("a", 0.3, 0.7), load(0.32, 0.02))) == []
     assert kinds(scripted_report(busy("a", 0.3, 0.7), "cpus 2")) == []
