@@ -65,6 +65,11 @@ static bool has_too_many_libraries(const struct code_map *map)
 	       (int)g_hash_table_size(map->libraries) > MIN(LIBRARIES_MAX, getdtablesize() / 16);
 }
 
+static gboolean is_stale(void *pid, void *maps, void *now)
+{
+	return *(uint64_t *)now - ((struct process_maps *)maps)->read_at >= MAPS_LAST;
+}
+
 void code_map_begin(struct code_map *map, int pid, int id, uint64_t now)
 {
 	if (map->now != now && has_too_many_libraries(map))
@@ -72,8 +77,9 @@ void code_map_begin(struct code_map *map, int pid, int id, uint64_t now)
 	map->id = id;
 	map->now = now;
 	map->maps = g_hash_table_lookup(map->processes, GINT_TO_POINTER(pid));
-	if (map->maps && now - map->maps->read_at < MAPS_LAST)
+	if (map->maps && !is_stale(NULL, map->maps, &now))
 		return;
+	g_hash_table_foreach_remove(map->processes, is_stale, &now);
 	if (g_hash_table_size(map->processes) == PROCESSES_MAX)
 		g_hash_table_remove_all(map->processes);
 	map->maps = g_memdup2(&(struct process_maps){ procfs_maps(id), now }, sizeof(*map->maps));
