@@ -82,3 +82,18 @@ def test_processes_that_wait_for_work_are_idle():
             time.sleep(0.5)
     """)
     assert own_findings(record("/usr/bin/python3", program)) == []
+
+
+def test_a_forked_worker_does_not_wait_at_the_line_that_started_it():
+    program = script("""
+        import multiprocessing, time
+        with multiprocessing.get_context("fork").Pool(2):
+            time.sleep(0.3)
+    """)
+    waits = record("/usr/bin/python3", program)["waits"]
+    in_workers = [
+        wait["at"]
+        for wait in waits
+        if wait["at"] and any(frame["function"] == "worker" for frame in wait["at"]["stack"])
+    ]
+    assert in_workers and all("/multiprocessing/" in at["file"] for at in in_workers)

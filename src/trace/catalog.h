@@ -171,6 +171,8 @@ static inline struct beam_thread thread_in_erlang(const struct catalog *catalog,
 
 /* The name to show: Python's, else the kernel's, else "thread". */
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t thread);
+/* Whether a process of multiprocessing begins here. The frames outside it are its parent's. */
+bool frame_starts_process(const struct frame_entry *frame);
 /* The stack's innermost frame in the user's own code, else its innermost frame; 0 for stack 0. */
 uint32_t catalog_site(const struct catalog *catalog, uint32_t stack);
 

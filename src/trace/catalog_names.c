@@ -18,13 +18,21 @@ static bool is_inline(const struct catalog *catalog, const struct stack_entry *s
 	       frame->line == caller->line && g_str_equal(frame->file, caller->file);
 }
 
+bool frame_starts_process(const struct frame_entry *frame)
+{
+	return g_str_equal(frame->function, "_bootstrap") &&
+	       g_str_has_suffix(frame->file, "/multiprocessing/process.py");
+}
+
 uint32_t catalog_site(const struct catalog *catalog, uint32_t stack)
 {
 	for (uint32_t at = stack; at; at = catalog_stack(catalog, at)->caller) {
 		const struct stack_entry *entry = catalog_stack(catalog, at);
-		if (catalog_frame(catalog, entry->frame)->flags & FRAME_USER &&
-		    !is_inline(catalog, entry))
+		const struct frame_entry *frame = catalog_frame(catalog, entry->frame);
+		if (frame->flags & FRAME_USER && !is_inline(catalog, entry))
 			return entry->frame;
+		if (frame_starts_process(frame))
+			break;
 	}
 	return catalog_stack(catalog, stack)->frame;
 }

@@ -11,7 +11,7 @@ static inline bool stack_has_file_before(const struct catalog *catalog, uint32_t
 	for (; stack; stack = catalog_stack(catalog, stack)->caller) {
 		const struct frame_entry *frame =
 			catalog_frame(catalog, catalog_stack(catalog, stack)->frame);
-		if (frame->flags & last_flags)
+		if (frame->flags & last_flags || frame_starts_process(frame))
 			return false;
 		if (strstr(frame->file, part))
 			return true;
