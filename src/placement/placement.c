@@ -100,8 +100,8 @@ static void leave_room(GPtrArray *places, const CpuSet *mask)
 	}
 }
 
-GPtrArray *placement_places(const struct placement *placement, const struct machine *machine,
-                            const CpuSet *mask, GError **error)
+GArray *placement_order(const struct placement *placement, const struct machine *machine,
+                        const CpuSet *mask, GError **error)
 {
 	g_autoptr(CpuSet) usable = placement_cpus(placement, machine, mask, error);
 	if (!usable)
@@ -117,6 +117,15 @@ GPtrArray *placement_places(const struct placement *placement, const struct mach
 		                 : placement->sct ? "the +sct string"
 		                                  : "the detected topology",
 		                 error);
+	return g_steal_pointer(&order);
+}
+
+GPtrArray *placement_places(const struct placement *placement, const struct machine *machine,
+                            const CpuSet *mask, GError **error)
+{
+	g_autoptr(GArray) order = placement_order(placement, machine, mask, error);
+	if (!order)
+		return NULL;
 
 	g_autoptr(GPtrArray) places =
 		placement->each == HWLOC_OBJ_PU

@@ -31,6 +31,10 @@ enum detail placement_detail(const struct placement *placement);
 CpuSet *placement_cpus(const struct placement *placement, const struct machine *machine,
                        const CpuSet *mask, GError **error);
 
+/* The CPUs in the order of binding, as an array of int. Fails rather than give none. */
+GArray *placement_order(const struct placement *placement, const struct machine *machine,
+                        const CpuSet *mask, GError **error);
+
 /* The set for each thread or process in turn, as an array of CpuSet. Fails rather than give none.
  */
 GPtrArray *placement_places(const struct placement *placement, const struct machine *machine,

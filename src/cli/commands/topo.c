@@ -119,11 +119,21 @@ static GPtrArray *make_sets(const struct placement *placement, const struct mach
 	return machine_split(machine, usable, count, error);
 }
 
-static void print_order(const GPtrArray *places)
+/* Makes no set for each CPU, which takes memory by the square of their number. */
+static int print_order(const struct placement *placement, const struct machine *machine,
+                       const CpuSet *mask)
 {
-	for (guint i = 0; i < places->len; i++)
-		printf(i ? ",%d" : "%d", hwloc_bitmap_first(places->pdata[i]));
+	g_autoptr(GError) error = NULL;
+	g_autoptr(GArray) order = placement_binds(placement)
+	                                  ? placement_order(placement, machine, mask, &error)
+	                                  : g_array_new(false, false, sizeof(int));
+
+	if (!order)
+		return cli_fail(error);
+	for (guint i = 0; i < order->len; i++)
+		printf(i ? ",%d" : "%d", g_array_index(order, int, i));
 	putchar('\n');
+	return 0;
 }
 
 static void print_topology(const struct machine *machine, const CpuSet *cpus, enum format format)
@@ -169,8 +179,6 @@ static void print(const struct placement *placement, const struct machine *machi
 		cli_print_json(json);
 	} else if (format == FORMAT_SVG) {
 		draw(placement, machine, sets, cpus);
-	} else if (format == FORMAT_ORDER) {
-		print_order(sets);
 	} else if (format >= FORMAT_LIST) {
 		sets_print(stdout, machine, sets, SETS_AS_LISTS + (format - FORMAT_LIST));
 	} else if (wants_sets()) {
@@ -209,6 +217,8 @@ int command_topo(int argc, char **argv)
 	g_autoptr(CpuSet) mask =
 		machine->is_local ? hwloc_bitmap_dup(machine->allowed) : machine_cpus(machine);
 	g_autoptr(CpuSet) cpus = placement_cpus(&placement, machine, mask, &error);
+	if (cpus && format == FORMAT_ORDER)
+		return print_order(&placement, machine, mask);
 	g_autoptr(GPtrArray) sets =
 		cpus ? make_sets(&placement, machine, format, mask, cpus, &error) : NULL;
 	if (!sets)
