@@ -67,6 +67,12 @@ def python(request):
     return PYTHONS[request.param]
 
 
+@pytest.fixture(params=sorted({"3.8", "system", "3.12", "3.15"} & set(PYTHONS)))
+def some_python(request):
+    """A few interpreters, oldest to newest, for tests that take seconds on each."""
+    return PYTHONS[request.param]
+
+
 @pytest.fixture(scope="session")
 def browser():
     if not AVAILABLE:

@@ -42,8 +42,8 @@ def test_no_convoy_without_a_busy_thread():
     assert not finding(record(*PYTHON, WORKLOADS / "convoy.py", 0, 0.3), "convoy")
 
 
-def test_two_culprits_are_ranked_apart(python):
-    result = workload(python, "two_culprits.py", "long-hold")
+def test_two_culprits_are_ranked_apart(some_python):
+    result = workload(some_python, "two_culprits.py", "long-hold")
     assert finding(result, "convoy")["site"]["function"] == "crunch"
     assert finding(result, "long-hold")["site"]["source"] == "json.dumps(ROWS)"
     assert "fair" not in finding(result, "long-hold")["advice"]
@@ -53,16 +53,16 @@ def test_two_culprits_are_ranked_apart(python):
 
 
 @pytest.mark.two_cpus
-def test_starvation(python):
-    result = workload(python, "starvation.py", "starvation", options=APART)
+def test_starvation(some_python):
+    result = workload(some_python, "starvation.py", "starvation", options=APART)
     assert finding(result, "starvation")["site"]["function"] == "greedy"
     assert not finding(result, "long-hold")
     assert "native code" not in result["stalls"][0]["text"]
 
 
 @pytest.mark.two_cpus
-def test_handover_storm(python):
-    result = workload(python, "handover_storm.py", "handover-storm", options=APART)
+def test_handover_storm(some_python):
+    result = workload(some_python, "handover_storm.py", "handover-storm", options=APART)
     assert finding(result, "handover-storm")["site"]["function"] == "poll"
 
 
