@@ -16,16 +16,25 @@ struct pauses {
 	bool stopped_work;
 };
 
+/* An interpreter that is ending collects too. By then it runs no code, or only finalizers. */
+static bool is_ending(const struct catalog *catalog, uint32_t stack)
+{
+	while (catalog_stack(catalog, stack)->caller)
+		stack = catalog_stack(catalog, stack)->caller;
+	return !stack ||
+	       g_str_has_suffix(catalog_frame(catalog, catalog_stack(catalog, stack)->frame)->file,
+	                        "/weakref.py");
+}
+
 static void on_span(struct analysis *analysis, void *threads, const struct span *span)
 {
 	struct causes causes = { 0 };
 
 	tracker_causes(analysis->tracker, span->thread, (struct window){ span->start, span->end },
 	               &causes);
-	/* An interpreter that is ending collects too, and has no frames by then. */
 	uint32_t stack = causes.count ? causes_largest(&causes)->stack : 0;
 	struct pauses *pauses = sums_at(threads, SUM_KEY(span->thread));
-	if (!stack || !sum_add(&pauses->sum, span->end - span->start))
+	if (is_ending(analysis->catalog, stack) || !sum_add(&pauses->sum, span->end - span->start))
 		return;
 	pauses->worst = *span;
 	pauses->worst.stack = stack;
